@@ -1,0 +1,54 @@
+# The test targets, and the rules that build test programs. c_tests/README.md describes the suite.
+
+CARGO_TEST ?= cargo test --release --workspace
+TEST_PREFIX ?= build
+TEST_INCLUDE ?= include
+export TEST_PREFIX TEST_INCLUDE
+
+.PHONY: test test-c test-programs
+
+test: all
+	@c_tests/run --rust '$(CARGO_TEST)' --rust '$(MAKE) --no-print-directory test-models'
+
+test-c: all
+	@c_tests/run '$(ONLY)'
+
+test-programs: all
+	@c_tests/run --programs '$(ONLY)'
+
+# The runner asks for the programs below by name, so that one which does not build is one failed test.
+
+TEST_OUT := $(TEST_PREFIX)/tests
+TEST_LIB := $(abspath $(TEST_PREFIX)/lib)
+TEST_LINKED := -L$(TEST_LIB) -Wl,-rpath,$(TEST_LIB) -lhunkgc
+
+# Flags by kind, which is the folder's name. Without -fno-builtin the compiler would answer for malloc.
+TEST_FLAGS_malloc := -fno-builtin
+TEST_FLAGS_misuse := -fno-builtin
+TEST_FLAGS_collector := $(TEST_LINKED)
+TEST_FLAGS_programs := $(TEST_LINKED)
+TEST_FLAGS_linking := -fno-builtin
+
+$(TEST_OUT)/linking/static_%: TEST_FLAGS_linking += $(TEST_LIB)/libhunkgc.a -lpthread -ldl -lm
+$(patsubst c_tests/%.c,$(TEST_OUT)/%,$(wildcard c_tests/linking/static_*.c)): $(TEST_LIB)/libhunkgc.a
+
+# $(1) is the compiler and $(2) any further flags. The old program goes first, so that a stale one is never run.
+define build_test
+@mkdir -p $(@D) && rm -f $@
+$(1) -O2 -g -pthread -Wall -Wextra -Werror -Ic_tests/support -I$(TEST_INCLUDE) -MMD -MP -MF $@.d $(2) $< -o $@ \
+  $(TEST_FLAGS_$(notdir $(@D))) $(shell sed -n 's|^// flags: ||p' $<)
+endef
+
+$(TEST_OUT)/%.so: c_tests/%.c c_tests/tests.mk
+	$(call build_test,$(CC),-DPLUGIN -shared -fPIC)
+
+$(TEST_OUT)/%.so: c_tests/%.cpp c_tests/tests.mk
+	$(call build_test,$(CXX) -std=c++17,-DPLUGIN -shared -fPIC)
+
+$(TEST_OUT)/%: c_tests/%.c c_tests/tests.mk
+	$(call build_test,$(CC))
+
+$(TEST_OUT)/%: c_tests/%.cpp c_tests/tests.mk
+	$(call build_test,$(CXX) -std=c++17)
+
+-include $(wildcard $(TEST_OUT)/*/*.d)
