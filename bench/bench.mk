@@ -1,0 +1,91 @@
+# Benchmarks; see bench/README.md. Included by the top Makefile, whose `all` builds the library.
+#
+#   make bench [BENCH="SUITE... OPTION..."]    BENCH=--help lists both
+#   make instruction-counts [UPDATE=1]
+
+BENCH_OUT := build/bench
+BENCH_SOURCES := bench/workloads
+BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h $(BENCH_SOURCES)/*/*.h)
+BENCH_CARGO := --quiet --locked --manifest-path bench/Cargo.toml --target-dir $(BENCH_OUT)/cargo
+BENCH_HARNESS := $(BENCH_OUT)/cargo/release/hunkgc-bench
+
+# Without the -fno-builtin flags the compiler removes the very calls that are measured.
+BENCH_CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread \
+  -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free
+BENCH_LINK_HUNKGC := -Iinclude -Lbuild/lib -Wl,--no-as-needed -lhunkgc -Wl,-rpath,'$$ORIGIN/../../../lib'
+
+# $(call bench_programs,FLAVOUR,PATTERN): the programs that the sources matching PATTERN give in that flavour.
+bench_programs = $(patsubst $(BENCH_SOURCES)/%.c,$(BENCH_OUT)/$(1)/%,$(wildcard $(BENCH_SOURCES)/$(2).c))
+bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
+
+# What each suite runs. Only the suites that BENCH names are built.
+BENCH_SUITES := malloc untuned startup collector heaps scaling
+BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
+BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
+BENCH_NEEDS_collector := $(call bench_collector,hunkgc) $(call bench_collector,boehm)
+BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \
+  $(BENCH_OUT)/hunkgc/collector/fragment $(BENCH_OUT)/boehm/collector/fragment
+BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/scaling/mark \
+  $(BENCH_OUT)/boehm/scaling/mark
+BENCH_CHOSEN := $(or $(filter $(BENCH_SUITES),$(BENCH)),$(BENCH_SUITES))
+
+.PHONY: bench bench-harness bench-peers instruction-counts test-bench
+
+bench: all bench-harness bench-peers $(BENCH_OUT)/plain/serves_malloc \
+    $(foreach suite,$(BENCH_CHOSEN),$(BENCH_NEEDS_$(suite)))
+	@$(BENCH_HARNESS) $(BENCH)
+
+instruction-counts: all bench-harness $(call bench_programs,hunkgc,fast_paths/*)
+	@$(BENCH_HARNESS) instruction-counts $(if $(filter-out 0,$(UPDATE)),--update)
+
+test-bench:
+	cargo fmt --manifest-path bench/Cargo.toml --check
+	cargo clippy $(BENCH_CARGO) --all-targets -- -D warnings
+	cargo test $(BENCH_CARGO)
+
+bench-harness:
+	@cargo build --release $(BENCH_CARGO)
+
+# Workloads come in three flavours: plain ones take their allocator from LD_PRELOAD, the others link a collector.
+
+$(BENCH_OUT)/plain/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	@$(CC) $(BENCH_CFLAGS) -DPEER_MALLOC $< -o $@ -ldl
+
+$(BENCH_OUT)/plain/%: $(BENCH_SOURCES)/%.cpp
+	@mkdir -p $(@D)
+	@$(CXX) -std=c++17 $(BENCH_CFLAGS) $< -o $@
+
+$(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
+	@mkdir -p $(@D)
+	@$(CC) $(BENCH_CFLAGS) $< -o $@ $(BENCH_LINK_HUNKGC)
+
+$(BENCH_OUT)/boehm/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
+	@mkdir -p $(@D)
+	@$(CC) -E -include gc.h -x c /dev/null >/dev/null 2>&1 || { echo "Boehm is missing: install libgc-dev" >&2; exit 1; }
+	@$(CC) $(BENCH_CFLAGS) -DPEER_BOEHM $< -o $@ -lgc
+
+# Debian's mimalloc is old and it has no snmalloc, so these two are built from the sources in their crates.
+
+BENCH_VENDOR := $(BENCH_OUT)/vendor
+BENCH_MIMALLOC := $(BENCH_VENDOR)/libmimalloc-sys/mimalloc
+
+bench-peers: $(BENCH_OUT)/peers/libmimalloc.so $(BENCH_OUT)/peers/libsnmallocshim.so
+
+$(BENCH_VENDOR)/fetched: bench/peers/Cargo.toml bench/peers/Cargo.lock
+	cargo vendor --quiet --locked --manifest-path $< $(@D) >/dev/null
+	@touch $@
+
+$(BENCH_OUT)/peers/libmimalloc.so: $(BENCH_VENDOR)/fetched
+	@mkdir -p $(@D)
+	$(CC) -O3 -DNDEBUG -fPIC -shared -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
+	  -DMI_BUILD_RELEASE -DMI_MALLOC_OVERRIDE -DMI_SHARED_LIB -DMI_SHARED_LIB_EXPORT \
+	  -I$(BENCH_MIMALLOC)/include $(BENCH_MIMALLOC)/src/static.c -o $@ -pthread
+
+$(BENCH_OUT)/peers/libsnmallocshim.so: $(BENCH_VENDOR)/fetched
+	@command -v cmake >/dev/null || { echo "snmalloc cannot be built: install cmake" >&2; exit 1; }
+	@mkdir -p $(@D)
+	cmake -S $(BENCH_VENDOR)/snmalloc-sys/upstream -B $(BENCH_OUT)/snmalloc -DCMAKE_BUILD_TYPE=Release \
+	  -DSNMALLOC_BUILD_TESTING=OFF >/dev/null
+	cmake --build $(BENCH_OUT)/snmalloc --target snmallocshim >/dev/null
+	cp $(BENCH_OUT)/snmalloc/libsnmallocshim.so $@

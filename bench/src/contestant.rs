@@ -1,0 +1,115 @@
+//! Who takes part: builds of hunkgc, and its peers.
+
+use std::path::Path;
+
+use crate::Result;
+use crate::job::Job;
+use crate::paths::{self, Flavour};
+
+pub struct Peer {
+    pub name: &'static str,
+    /// A path, or a name for the loader to look up.
+    library: &'static str,
+    remedy: &'static str,
+}
+
+/// The first of these to take part is the baseline. glibc is preloaded like the rest, to displace an allocator that a
+/// program links itself.
+pub const PEERS: &[Peer] = &[
+    Peer { name: "mimalloc", library: "build/bench/peers/libmimalloc.so", remedy: "run make bench-peers" },
+    Peer { name: "glibc", library: "libc.so.6", remedy: "use a system with glibc" },
+    Peer { name: "snmalloc", library: "build/bench/peers/libsnmallocshim.so", remedy: "run make bench-peers" },
+    Peer { name: "jemalloc", library: "libjemalloc.so.2", remedy: "install libjemalloc2" },
+    Peer { name: "tcmalloc", library: "libtcmalloc_minimal.so.4", remedy: "install libtcmalloc-minimal4" },
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A build of hunkgc: targets are judged for it.
+    Subject,
+    Peer,
+    /// The baseline again: its distance from 1.00 shows the noise.
+    Control,
+}
+
+#[derive(Clone)]
+pub struct Contestant {
+    pub name: String,
+    pub role: Role,
+    preload: Option<String>,
+}
+
+impl Contestant {
+    pub fn subject(name: String, library: &str) -> Result<Self> {
+        let path = std::fs::canonicalize(library).map_err(|error| format!("{library}: {error}"))?;
+        Self::preloading(name, Role::Subject, &path.to_string_lossy())
+    }
+
+    pub fn peer(peer: &Peer) -> Result<Self> {
+        Self::preloading(peer.name.into(), Role::Peer, peer.library)
+            .map_err(|error| format!("{} is missing ({error}): {}", peer.name, peer.remedy).into())
+    }
+
+    pub fn boehm() -> Self {
+        Self { name: "Boehm".into(), role: Role::Peer, preload: None }
+    }
+
+    pub fn control(&self) -> Self {
+        Self { name: "control".into(), role: Role::Control, preload: self.preload.clone() }
+    }
+
+    fn preloading(name: String, role: Role, library: &str) -> Result<Self> {
+        let contestant = Self { name, role, preload: Some(library.into()) };
+        let probe = contestant.runs(Job::new(paths::program(Flavour::Plain, "serves_malloc"))).run(None)?;
+        let server = probe.output.trim_end();
+        if Path::new(server).file_name() != Path::new(library).file_name() {
+            return Err(format!("with {library} preloaded, malloc still comes from {server}").into());
+        }
+        Ok(contestant)
+    }
+
+    /// The job, on this contestant's allocator.
+    pub fn runs(&self, job: Job) -> Job {
+        let job = Job { label: self.name.clone(), ..job };
+        match &self.preload {
+            Some(library) => job.env("LD_PRELOAD", library),
+            None => job,
+        }
+    }
+
+    /// A compiled workload that links a collector, with one marker. A preloaded build of hunkgc takes the place of the
+    /// linked one, since they share a soname.
+    pub fn collects(&self, workload: &str) -> Job {
+        let flavour = if self.role == Role::Subject { Flavour::Hunkgc } else { Flavour::Boehm };
+        self.runs(Job::new(paths::program(flavour, workload))).markers(1)
+    }
+}
+
+/// The contestants of one table: the subjects, the peers with the baseline first, then the control.
+#[derive(Clone)]
+pub struct Field(pub Vec<Contestant>);
+
+impl Field {
+    pub fn jobs(&self, job_for: impl Fn(&Contestant) -> Job) -> Vec<Job> {
+        self.0.iter().map(job_for).collect()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|contestant| contestant.name.as_str())
+    }
+
+    /// The column and name of each contestant in that role.
+    pub fn in_role(&self, role: Role) -> impl Iterator<Item = (usize, &str)> {
+        self.names().enumerate().filter(move |&(column, _)| self.0[column].role == role)
+    }
+
+    pub fn baseline(&self) -> (usize, &str) {
+        self.in_role(Role::Peer).next().expect("a field has a peer")
+    }
+
+    /// The subjects, if targets that are stated against `peer` can be judged here.
+    pub fn subjects_against(&self, peer: &str) -> impl Iterator<Item = (usize, &str)> {
+        let comparable = self.baseline().1 == peer;
+        self.in_role(Role::Subject).filter(move |_| comparable)
+    }
+}

@@ -1,0 +1,30 @@
+//! The suites. To add one, write its file, list it here, and say in `bench.mk` which programs it needs.
+
+mod collector;
+mod heaps;
+mod malloc;
+mod scaling;
+mod startup;
+mod untuned;
+
+use crate::Result;
+use crate::bench::Bench;
+
+pub struct Suite {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub run: fn(&mut Bench) -> Result<()>,
+}
+
+pub const SUITES: &[Suite] = &[
+    Suite {
+        name: "malloc",
+        summary: "Ten C workloads and four interpreters, beside five allocators",
+        run: malloc::run,
+    },
+    Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
+    Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
+    Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
+    Suite { name: "heaps", summary: "Packs, roads, private heaps, audits and ephemerons", run: heaps::run },
+    Suite { name: "scaling", summary: "Ten times the heap; 2, 16 and 200 threads", run: scaling::run },
+];
