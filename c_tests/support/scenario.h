@@ -34,15 +34,16 @@ static int passes_in_new_process(const struct scenario *scenario) {
 }
 
 int main(int argc, char **argv) {
+  const char *wanted = argc > 1 && !strchr(argv[1], '/') ? argv[1] : NULL;  // a path is a plugin's, and no name
   int failures = 0;
   for (size_t i = 0; i < scenario_count; i++) {
-    if (argc == 1) {
+    if (!wanted) {
       failures += !passes_in_new_process(&scenarios[i]);
-    } else if (strcmp(argv[1], scenarios[i].name) == 0) {
+    } else if (strcmp(wanted, scenarios[i].name) == 0) {
       scenarios[i].body();
       return 0;
     }
   }
-  CHECKF(argc == 1, "no scenario is called %s", argv[1]);
+  CHECKF(!wanted, "no scenario is called %s", wanted);
   return failures != 0;
 }
