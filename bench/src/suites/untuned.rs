@@ -47,7 +47,8 @@ fn generated_c(functions: usize) -> String {
         let case = |case: usize| {
             let (factor, field) = (id * 7 + case + 3, (id + case) % 8);
             format!(
-                "    case {case}: if (r->v[{field}] > sum) sum += r->v[i & 7] * {factor}; else r->v[{field}] ^= sum; break;\n"
+                "    case {case}: if (r->v[{field}] > sum) sum += r->v[i & 7] * {factor}; \
+                 else r->v[{field}] ^= sum; break;\n"
             )
         };
         format!(

@@ -2,7 +2,7 @@
  * blocks that they share out. The total work is fixed. Figure: wall time per free and malloc, once the set is built. */
 #include "../malloc/malloc_workload.h"
 
-enum { STEPS = 4000000, MAX_THREADS = 256 };
+enum { STEPS = 10000000, MAX_THREADS = 256 };
 
 static long thread_count, live_blocks;
 static pthread_barrier_t barrier;
