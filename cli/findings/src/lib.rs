@@ -1,0 +1,31 @@
+//! What `libhunkgc.so` and the `hunkgc` command say to each other.
+//!
+//! The library finds leaks and knows only addresses. The command turns addresses into names, applies suppressions and
+//! writes reports, so programs that never report carry none of that.
+//!
+//! | Module | Defines |
+//! |---|---|
+//! | [`stream`] | [`Findings`]: the result of one check, and how blocks are grouped in it |
+//! | [`sites`] | The sets that make "what a suppressed block reaches is suppressed" exact |
+//! | [`delivery`] | How findings reach the command at exit or from `gc_check_leaks`, and the answer |
+//! | [`live`] | How the command asks a running process |
+//!
+//! Both sides are built from one source tree, so the encoding is private and any change to it raises [`VERSION`].
+
+#![no_std]
+
+extern crate alloc;
+
+pub mod delivery;
+pub mod live;
+pub mod sites;
+pub mod stream;
+mod validate;
+mod wire;
+
+pub use sites::{Site, SiteSet, SiteSetId, SiteSets};
+pub use stream::*;
+pub use wire::{DecodeError, HEADER_SIZE, body_size};
+
+/// The version of everything in this crate. Each side refuses any other.
+pub const VERSION: u32 = 1;

@@ -1,0 +1,94 @@
+//! Sets of allocation sites, each stored once.
+//!
+//! A suppression matches a site, and hides every block that a block from that site reaches. So blocks that are reached
+//! from the same set of sites share their fate under any suppressions, and can travel as one group. The sets are
+//! binary tries over the sites' numbers with shared nodes: equal sets have equal ids, adding a site costs a
+//! logarithmic number of nodes, and the command judges all sets in one pass.
+
+use crate::StackId;
+use crate::wire::wire;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+
+/// A position in [`Findings::site_sets`](crate::Findings::site_sets).
+pub type SiteSetId = u32;
+
+wire! {
+    /// Where a leaked block was allocated, and its kind, which valgrind's suppressions can ask for.
+    #[derive(Copy)]
+    pub struct Site {
+        pub stack: StackId,
+        pub indirect: bool,
+    }
+}
+
+wire! {
+    pub enum SiteSet {
+        One { site: Site },
+        /// Both parts come earlier in the list.
+        Union { low: SiteSetId, high: SiteSetId },
+    }
+}
+
+/// The aligned range of `1 << bits` site numbers that a set lies in.
+#[derive(Clone, Copy)]
+struct Span {
+    first: u64,
+    bits: u32,
+}
+
+/// Builds the sets.
+#[derive(Default)]
+pub struct SiteSets {
+    sets: Vec<(SiteSet, Span)>,
+    ids: BTreeMap<SiteSet, SiteSetId>,
+}
+
+impl SiteSets {
+    /// The set of one site.
+    pub fn one(&mut self, site: Site) -> SiteSetId {
+        let first = u64::from(site.stack) << 1 | u64::from(site.indirect);
+        self.intern(SiteSet::One { site }, Span { first, bits: 0 })
+    }
+
+    /// The union of two sets. It takes time by their difference, and recurses at most 34 deep.
+    pub fn union(&mut self, a: SiteSetId, b: SiteSetId) -> SiteSetId {
+        if a == b {
+            return a;
+        }
+        let (span_a, span_b) = (self.sets[a as usize].1, self.sets[b as usize].1);
+        let bits = (u64::BITS - (span_a.first ^ span_b.first).leading_zeros()).max(span_a.bits).max(span_b.bits);
+        let ([low_a, high_a], [low_b, high_b]) = (self.halves(a, bits), self.halves(b, bits));
+        match (self.union_of(low_a, low_b), self.union_of(high_a, high_b)) {
+            (Some(low), Some(high)) => {
+                self.intern(SiteSet::Union { low, high }, Span { first: span_a.first >> bits << bits, bits })
+            }
+            _ => unreachable!("the smallest span that holds two different sets has sites in both halves"),
+        }
+    }
+
+    /// [`SiteSets::union`], where `None` is the empty set.
+    pub fn union_of(&mut self, a: Option<SiteSetId>, b: Option<SiteSetId>) -> Option<SiteSetId> {
+        a.zip(b).map(|(a, b)| self.union(a, b)).or(a).or(b)
+    }
+
+    pub fn into_vec(self) -> Vec<SiteSet> {
+        self.sets.into_iter().map(|(set, _)| set).collect()
+    }
+
+    /// A set's parts in the two halves of the span of `bits` around it.
+    fn halves(&self, id: SiteSetId, bits: u32) -> [Option<SiteSetId>; 2] {
+        match self.sets[id as usize] {
+            (SiteSet::Union { low, high }, span) if span.bits == bits => [Some(low), Some(high)],
+            (_, span) if span.first >> (bits - 1) & 1 == 0 => [Some(id), None],
+            _ => [None, Some(id)],
+        }
+    }
+
+    fn intern(&mut self, set: SiteSet, span: Span) -> SiteSetId {
+        *self.ids.entry(set).or_insert_with(|| {
+            self.sets.push((set, span));
+            (self.sets.len() - 1) as SiteSetId
+        })
+    }
+}
