@@ -1,0 +1,58 @@
+//! `hunkgc leaks`: checks a running process.
+
+use super::LEAKED;
+use super::reporting::{ReportOptions, Reporter};
+use crate::files::Output;
+use crate::formats::{Format, json};
+use crate::live::{self, Process};
+use crate::report::Amount;
+use crate::terminal::{say, with_progress};
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Report what a running process has leaked so far
+///
+/// The process must have been started with the library (LD_PRELOAD=libhunkgc.so) and needs no option. It pauses while
+/// it forks a snapshot, which does the work. The report goes to standard output. The exit status is 23 if there are
+/// leaks, 0 if there are none, and 2 if no check could be made.
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The process
+    #[arg(long, short, value_name = "N")]
+    pid: u32,
+    #[command(flatten)]
+    report: ReportOptions,
+    /// Leave out the leaks that an earlier JSON report already had
+    #[arg(long, value_name = "REPORT.json")]
+    since: Option<PathBuf>,
+    /// Show the start of a block from each leak; heaps may hold secrets
+    #[arg(long)]
+    contents: bool,
+}
+
+pub fn execute(mut arguments: Arguments) -> Result<u8> {
+    let earlier = arguments.since.as_deref().map(json::read).transpose()?.unwrap_or_default();
+    let process = Process::new(arguments.pid)?;
+    let format = *arguments.report.format.get_or_insert(Format::Text);
+    let program = process.file("exe").read_link().ok();
+    let mut reporter = Reporter::new(arguments.report, program.as_deref(), process.file("root"))?;
+
+    let mut findings = with_progress("checking a snapshot", || live::leaks(&process, arguments.contents))?;
+    // The process's log is for its own reports.
+    findings.options.log_path.clear();
+    let mut report = reporter.build(&findings);
+    if let Some(earlier) = earlier.iter().rfind(|earlier| earlier.pid == process.pid).or(earlier.last()) {
+        report.subtract(earlier);
+    }
+    reporter.write(&findings, &report, Output::Stdout, arguments.contents)?;
+
+    let name = format!("process {} ({})", process.pid, report.program);
+    let Amount { bytes, blocks } = report.leaked;
+    match (blocks, reporter.has_log(&findings)) {
+        (0, false) if format == Format::Json => {}
+        (0, _) => say(format_args!("no {}leaks found in {name}", if earlier.is_empty() { "" } else { "new " })),
+        (_, true) => say(format_args!("{bytes} byte(s) in {blocks} allocation(s) leaked from {name}; see the log")),
+        (_, false) => {}
+    }
+    Ok(if blocks == 0 { 0 } else { LEAKED })
+}

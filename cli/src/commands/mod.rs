@@ -1,0 +1,58 @@
+//! The command line.
+
+mod deliver;
+mod growth;
+mod leaks;
+mod report;
+mod reporting;
+mod run;
+mod stacks;
+
+use anyhow::Result;
+
+/// The exit status when leaks were found.
+pub const LEAKED: u8 = 23;
+/// The exit status when no check could be made. clap uses it for bad arguments too.
+pub const FAILED: u8 = 2;
+
+/// Finds memory leaks in unmodified programs, at exit and while they run
+#[derive(clap::Parser)]
+#[command(name = "hunkgc", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  hunkgc run -- ./server --once          check a program when it exits
+  hunkgc leaks --pid 4711                check one that was started with LD_PRELOAD=libhunkgc.so
+  hunkgc growth --pid 4711 --over 60s    see what grows in it, and what holds that
+
+Exit status: 23 if leaks were found, 2 if no check could be made, and otherwise 0 or the program's own.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Run(run::Arguments),
+    Leaks(leaks::Arguments),
+    Growth(growth::Arguments),
+    Stacks(stacks::Arguments),
+    Report(report::Arguments),
+    /// Reports the findings that the library sends on standard input
+    #[command(name = hunkgc_findings::delivery::SUBCOMMAND, hide = true)]
+    Deliver,
+}
+
+impl Arguments {
+    /// Returns the exit status.
+    pub fn execute(self) -> Result<u8> {
+        match self.command {
+            Command::Run(arguments) => run::execute(arguments),
+            Command::Leaks(arguments) => leaks::execute(arguments),
+            Command::Growth(arguments) => growth::execute(arguments),
+            Command::Stacks(arguments) => stacks::execute(arguments),
+            Command::Report(arguments) => report::execute(arguments),
+            Command::Deliver => deliver::execute(),
+        }
+    }
+}

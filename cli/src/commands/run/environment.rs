@@ -1,0 +1,65 @@
+//! Finds the libraries beside this command, and puts them into a program's environment.
+
+use super::Mode;
+use crate::formats::Format;
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use std::env;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const LIBRARY: &str = "libhunkgc.so";
+
+pub fn check_leaks(command: &mut Command, format: Option<Format>, stacks: Option<Mode>) -> Result<()> {
+    let directory = installed("lib", LIBRARY)?;
+    // The loader splits LD_PRELOAD at spaces, but not its search path.
+    if directory.to_string_lossy().contains(' ') {
+        prepend(command, "LD_LIBRARY_PATH", directory);
+        prepend(command, "LD_PRELOAD", LIBRARY);
+    } else {
+        prepend(command, "LD_PRELOAD", directory.join(LIBRARY));
+    }
+    // The last setting of an option wins.
+    let mut options = env::var_os("HUNKGC_OPTIONS").unwrap_or_default();
+    options.push(if options.is_empty() { "leaks=1" } else { ":leaks=1" });
+    let format = format.and_then(|format| format.to_possible_value());
+    for (name, value) in [("format", format), ("stacks", stacks.and_then(|mode| mode.to_possible_value()))] {
+        if let Some(value) = value {
+            options.push(format!(":{name}={}", value.get_name()));
+        }
+    }
+    command.env("HUNKGC_OPTIONS", options);
+    Ok(())
+}
+
+pub fn use_libgc(command: &mut Command) -> Result<()> {
+    prepend(command, "LD_LIBRARY_PATH", installed("lib/hunkgc", "libgc.so.1")?);
+    Ok(())
+}
+
+/// The file that running `program` would run.
+pub fn locate(program: &Path) -> Option<PathBuf> {
+    if program.components().count() > 1 {
+        return Some(program.into());
+    }
+    env::split_paths(&env::var_os("PATH")?).map(|directory| directory.join(program)).find(|path| path.is_file())
+}
+
+/// A directory of the prefix that this command is installed in, if it holds `file`.
+fn installed(directory: &str, file: &str) -> Result<PathBuf> {
+    let command = env::current_exe().context("cannot tell where hunkgc is installed")?;
+    let directory = command.ancestors().nth(2).unwrap_or(Path::new("/")).join(directory);
+    let path = directory.join(file);
+    ensure!(path.is_file(), "{} is missing; hunkgc needs its bin and lib directories side by side", path.display());
+    ensure!(!path.to_string_lossy().contains(':'), "the loader cannot take {}, which has a colon", path.display());
+    Ok(directory)
+}
+
+fn prepend(command: &mut Command, variable: &str, first: impl AsRef<OsStr>) {
+    let mut value = first.as_ref().to_owned();
+    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        value.extend([":".into(), rest]);
+    }
+    command.env(variable, value);
+}

@@ -1,0 +1,88 @@
+//! `hunkgc run`: starts a program with the library, and reports for it.
+
+mod environment;
+mod server;
+
+use super::FAILED;
+use super::reporting::{ReportOptions, Reporter};
+use super::stacks::Mode;
+use crate::signals::{self, Blocked, Ended};
+use crate::terminal::say;
+use anyhow::{Context, Result};
+use hunkgc_findings::delivery::{RUN_VARIABLE, Run};
+use server::{Server, Tally};
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::Command;
+
+/// Run a program, and report its leaks when it exits
+///
+/// The program needs no rebuild, but must be linked dynamically. It gets this command's standard input and signals.
+/// The report goes to standard error. The exit status is 23 if there were leaks, 2 if no check ran, and otherwise the
+/// program's own.
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    report: ReportOptions,
+    /// Also check the processes that it starts; their own exit status does not change
+    #[arg(long)]
+    children: bool,
+    /// Which allocations get a stack [default: all]
+    #[arg(long, value_name = "MODE")]
+    stacks: Option<Mode>,
+    /// Check nothing, and run a program that links Boehm's libgc on hunkgc's collector instead
+    #[arg(long, conflicts_with_all = ["ReportOptions", "children", "stacks"])]
+    libgc: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn execute(arguments: Arguments) -> Result<u8> {
+    let program = Path::new(&arguments.command[0]);
+    let cannot_run = || format!("cannot run {}", program.display());
+    let mut command = Command::new(program);
+    command.args(&arguments.command[1..]);
+    if arguments.libgc {
+        environment::use_libgc(&mut command)?;
+        return Err(command.exec()).with_context(cannot_run);
+    }
+    environment::check_leaks(&mut command, arguments.report.format, arguments.stacks)?;
+    let reporter = Reporter::new(arguments.report, environment::locate(program).as_deref(), "/".into())?;
+
+    let (listener, socket) = server::listen()?;
+    let run = Run { pid: std::process::id(), children: arguments.children, socket: &socket };
+    // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
+    let blocked = std::mem::ManuallyDrop::new(Blocked::for_passing_on());
+    let mut child = blocked.spawn(command.env(RUN_VARIABLE, run.to_string())).with_context(cannot_run)?;
+    let server = Server::start(listener, reporter, child.id(), arguments.children);
+    let ended = blocked.pass_on(&mut child)?;
+    Ok(conclude(&program.to_string_lossy(), &ended, &server.finish()))
+}
+
+/// Says what the reports have not said, and returns the exit status.
+fn conclude(program: &str, ended: &Ended, tally: &Tally) -> u8 {
+    if !tally.top_checked {
+        let reason = match (ended.status.code(), ended.status.signal()) {
+            (_, Some(signal)) => format!("it was killed by {}", signals::describe(signal)),
+            (code, _) => format!(
+                "it ended with status {}, but it is linked statically, is set-user-ID, has its own malloc, or left \
+                 through _exit",
+                code.unwrap_or_default()
+            ),
+        };
+        say(format_args!("no leak check ran in {program}: {reason}"));
+    } else if tally.top_turned_off {
+        say(format_args!("{program} turned its leak check off"));
+    }
+    tally.say_outcome(program);
+    match (ended.status.code(), ended.status.signal()) {
+        // A shell stops its script after Ctrl-C only if the command dies of it. `abort_on_error` ends here too.
+        (_, Some(signal)) if tally.top_checked || ended.signals.contains(&signal) => signals::die_by(signal),
+        (Some(own), _) if !tally.failed && (tally.top_checked || tally.children_checked > 0) => {
+            tally.leak_status.unwrap_or(own as u8)
+        }
+        _ => FAILED,
+    }
+}

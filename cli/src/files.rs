@@ -1,0 +1,91 @@
+//! Files that the command reads and writes. Reports may hold heap contents, so only their owner can read them.
+
+use crate::terminal::wants_colour;
+use anyhow::{Context, Result};
+use std::ffi::OsStr;
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+const OWNER_ONLY: u32 = 0o600;
+
+pub fn path_of(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Replaces each `%p`.
+pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
+    let mut rest = path.as_os_str().as_bytes();
+    let mut out = Vec::new();
+    while let Some(at) = rest.windows(2).position(|pair| pair == b"%p") {
+        out.extend([&rest[..at], pid.to_string().as_bytes()].concat());
+        rest = &rest[at + 2..];
+    }
+    out.extend(rest);
+    path_of(&out).to_owned()
+}
+
+/// Where output goes.
+pub enum Output {
+    Stdout,
+    Stderr,
+    File(File, PathBuf),
+}
+
+impl Output {
+    /// Opens a file to add to it. Opening early finds an unwritable path before any work is done.
+    pub fn open(path: &Path) -> Result<Self> {
+        match path.to_str() {
+            Some("-" | "/dev/stdout") => return Ok(Self::Stdout),
+            Some("/dev/stderr") => return Ok(Self::Stderr),
+            _ => {}
+        }
+        let file = File::options().create(true).append(true).mode(OWNER_ONLY).open(path);
+        let file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        if file.metadata()?.is_file() {
+            // This fails only for another user's file, whose mode is that user's choice.
+            let _ = file.set_permissions(Permissions::from_mode(OWNER_ONLY));
+        }
+        Ok(Self::File(file, path.to_owned()))
+    }
+
+    /// Opens a file and empties it.
+    pub fn create(path: &Path) -> Result<Self> {
+        let output = Self::open(path)?;
+        output.clear()?;
+        Ok(output)
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        match self {
+            Self::File(file, path) if file.metadata()?.is_file() => {
+                file.set_len(0).with_context(|| format!("cannot write {}", path.display()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn wants_colour(&self) -> bool {
+        match self {
+            Self::Stdout => wants_colour(&io::stdout()),
+            Self::Stderr => wants_colour(&io::stderr()),
+            Self::File(..) => false,
+        }
+    }
+
+    pub fn write(&mut self, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let bytes = bytes.as_ref();
+        let (result, name) = match self {
+            Self::Stdout => (io::stdout().write_all(bytes), Path::new("standard output")),
+            Self::Stderr => (io::stderr().write_all(bytes), Path::new("standard error")),
+            Self::File(file, path) => (file.write_all(bytes), path.as_path()),
+        };
+        match result {
+            // A reader such as `head` has seen enough.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            other => other.with_context(|| format!("cannot write {}", name.display())),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+// The page's state, and what changes it.
+
+const byId = (id) => document.getElementById(id);
+const number = (value) => Math.round(value).toLocaleString("en-US");
+const blocks = (count) => `${number(count)} block${count === 1 ? "" : "s"}`;
+const sum = (rows, key) => rows.reduce((total, row) => total + row[key], 0);
+
+// The only way that content gets onto the page: `append` makes text of a string, never markup.
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+}
+
+function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(bytes || 1) / 10));
+  return power ? `${(bytes / 1024 ** power).toFixed(1)} ${" KMGT"[power]}iB` : `${bytes} B`;
+}
+
+const report = JSON.parse(byId("data").textContent);
+for (const frame of report.frames) frame.words = `${frame.text}\n${frame.path}`.toLowerCase();
+for (const row of report.rows) {
+  row.stack = row.stack.map((id) => report.frames[id]);
+  row.average = row.bytes / (row.blocks || 1);
+  row.words = [row.site, ...row.notes].join("\n").toLowerCase();
+}
+
+const FIRST_ROWS = 200;
+const state = { rows: [], focus: null, key: "bytes", descending: true, limit: FIRST_ROWS };
+
+function show(view) {
+  state.rows = report.rows.filter((row) => view === "all" || (row.kind === "live") === (view === "live"));
+  state.focus = callTree(state.rows);
+  state.limit = FIRST_ROWS;
+  for (const button of byId("views").children) button.setAttribute("aria-pressed", button.dataset.view === view);
+  update({});
+}
+
+function update(change) {
+  Object.assign(state, change);
+  const query = byId("search").value.trim().toLowerCase();
+  const matches = (item) => item.words.includes(query);
+  const rows = state.rows.filter((row) => matches(row) || row.stack.some(matches));
+  byId("matched").textContent = `${number(rows.length)} of ${number(state.rows.length)} sites, ${size(sum(rows, "bytes"))}`;
+  drawFlame(state.focus, query, (focus) => update({ focus }));
+  drawTable(rows, state);
+}
+
+function drawHeader() {
+  const occasion = { exit: "at exit", call: "on request", live: "while running" }[report.occasion] ?? "";
+  const others = report.processes > 1 ? ` and ${report.processes - 1} more` : "";
+  const time = new Date(report.time * 1000).toUTCString();
+  document.title = `hunkgc: ${report.program}`;
+  byId("program").textContent = `Memory of ${report.program}`;
+  byId("about").textContent = `Process ${report.pid}${others}, checked ${occasion} with stacks=${report.stacks} on ${time}`;
+  const total = (kind, title, amount) =>
+    byId("totals").append(element("div", kind, title, element("strong", "", size(amount.bytes)), blocks(amount.blocks)));
+  for (const [kind, title] of [["direct", "Direct leaks"], ["indirect", "Indirect leaks"], ["live", "Live (reachable)"]]) {
+    const rows = report.rows.filter((row) => row.kind === kind);
+    total(kind, title, { bytes: sum(rows, "bytes"), blocks: sum(rows, "blocks") });
+  }
+  if (report.suppressed.blocks) total("", "Suppressed", report.suppressed);
+}
+
+for (const button of byId("views").children) button.onclick = () => show(button.dataset.view);
+for (const heading of document.querySelectorAll("th")) {
+  const key = heading.dataset.key;
+  heading.onclick = () => update({ key, descending: key === state.key ? !state.descending : heading.matches(".number") });
+}
+byId("search").oninput = () => update({ limit: FIRST_ROWS });
+byId("more").onclick = () => update({ limit: state.limit * 4 });
+document.onkeydown = (event) => {
+  if (event.key !== "/" || event.target === byId("search")) return;
+  event.preventDefault();
+  byId("search").focus();
+};
+
+drawHeader();
+show(report.rows.some((row) => row.kind !== "live") ? "leaked" : "live");

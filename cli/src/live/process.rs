@@ -1,0 +1,103 @@
+//! What `/proc` says about a process, and what to tell the user when it cannot be asked.
+
+use super::ptrace::Tid;
+use anyhow::{Result, anyhow, ensure};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+pub struct Process {
+    pub pid: u32,
+    /// When it started, which tells it from a later process with the same id.
+    birth: Option<String>,
+}
+
+/// The kernel's flag on the workers that io_uring adds to a process. They never run its code.
+const PF_IO_WORKER: u64 = 0x10;
+
+impl Process {
+    /// `id` may be that of any of its threads.
+    pub fn new(id: u32) -> Result<Self> {
+        let pid = status(id, "Tgid").and_then(|pid| pid.parse().ok());
+        let pid = pid.ok_or_else(|| anyhow!("there is no process {id}"))?;
+        let process = Self { pid, birth: stat(pid, 22) };
+        ensure!(!process.is_gone(), "process {pid} has exited");
+        Ok(process)
+    }
+
+    /// The threads that can still run. The first may have exited long ago, while the others go on.
+    pub fn threads(&self) -> Vec<Tid> {
+        let entries = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|&tid| can_run(tid)).collect()
+    }
+
+    pub fn thread_names(&self) -> HashMap<u32, String> {
+        self.threads().into_iter().filter_map(|tid| Some((tid, status(tid, "Name")?))).collect()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        stat(self.pid, 22) != self.birth || self.threads().is_empty()
+    }
+
+    /// A file in `/proc`, through a thread that is alive: those of an exited first thread are empty.
+    pub fn file(&self, name: &str) -> PathBuf {
+        let tid = if can_run(self.pid) { None } else { self.threads().first().copied() };
+        format!("/proc/{}/{name}", tid.unwrap_or(self.pid)).into()
+    }
+
+    pub fn memory(&self) -> io::Result<File> {
+        File::options().read(true).write(true).open(self.file("mem"))
+    }
+
+    pub fn parent(&self) -> Option<Self> {
+        Self::new(stat(self.pid, 4)?.parse().ok()?).ok()
+    }
+
+    /// Puts the cause of a failure in place of its symptom.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let pid = self.pid;
+        let system = error.downcast_ref::<io::Error>();
+        if self.is_gone() || system.is_some_and(|error| error.raw_os_error() == Some(libc::ESRCH)) {
+            anyhow!("process {pid} has exited")
+        } else if system.is_some_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+            anyhow!("not permitted to trace process {pid}: {}", self.why_refused())
+        } else {
+            error
+        }
+    }
+
+    fn why_refused(&self) -> String {
+        let tracer = self.threads().into_iter().filter_map(|tid| status(tid, "TracerPid")).find(|pid| pid != "0");
+        let (owners, ours) = (status(self.pid, "Uid"), status(std::process::id(), "Uid"));
+        let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+        match (tracer, scope.trim()) {
+            (Some(tracer), _) => format!("process {tracer} is tracing it; detach that debugger or wait for that check"),
+            (_, "3") => "kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot; use `hunkgc run`".into(),
+            _ if owners != ours => "it belongs to another user; run hunkgc as that user, or with sudo".into(),
+            (_, scope @ ("1" | "2")) => {
+                format!("kernel.yama.ptrace_scope is {scope}; use sudo, or `sysctl kernel.yama.ptrace_scope=0`")
+            }
+            _ => "it is not dumpable, or a security policy forbids ptrace; use sudo, and in a container add the \
+                  SYS_PTRACE capability"
+                .into(),
+        }
+    }
+}
+
+pub fn can_run(tid: Tid) -> bool {
+    let flags = stat(tid, 9).and_then(|flags| flags.parse::<u64>().ok());
+    flags.is_some_and(|flags| flags & PF_IO_WORKER == 0) && stat(tid, 3).is_some_and(|state| !"ZX".contains(&state))
+}
+
+/// A field of `stat`, numbered as in proc(5). The second is a name that may hold any character.
+fn stat(tid: Tid, field: usize) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{tid}/task/{tid}/stat")).ok()?;
+    String::from_utf8_lossy(&bytes).rsplit_once(')')?.1.split_whitespace().nth(field - 3).map(String::from)
+}
+
+fn status(tid: Tid, key: &str) -> Option<String> {
+    let bytes = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).map(|value| value.trim().into())
+}

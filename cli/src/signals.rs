@@ -1,0 +1,114 @@
+//! Holding signals back, and passing them on to a child.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+
+/// Job control must stop this process too, or the shell would wait for it for ever.
+const JOB_CONTROL: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+/// Signals are blocked in this thread, and in threads that it starts, until this is dropped.
+pub struct Blocked {
+    set: libc::sigset_t,
+    before: libc::sigset_t,
+}
+
+/// How a child ended.
+pub struct Ended {
+    pub status: ExitStatus,
+    /// The signals that were meant for the two of us meanwhile.
+    pub signals: Vec<i32>,
+}
+
+impl Blocked {
+    pub fn all() -> Self {
+        Self::except(&[])
+    }
+
+    pub fn for_passing_on() -> Self {
+        Self::except(&JOB_CONTROL)
+    }
+
+    fn except(signals: &[i32]) -> Self {
+        // SAFETY: zeros are a valid `sigset_t`, and each call is given valid sets.
+        unsafe {
+            let mut blocked = Self { set: std::mem::zeroed(), before: std::mem::zeroed() };
+            libc::sigfillset(&mut blocked.set);
+            for &signal in signals {
+                libc::sigdelset(&mut blocked.set, signal);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked.set, &mut blocked.before);
+            blocked
+        }
+    }
+
+    /// Starts a child with the signals as they were given to us. `SIGKILL` cannot be passed on, so it dies with us.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let mask = self.before;
+        // SAFETY: no handler is installed, and the closure makes only system calls, as a forked child must.
+        unsafe {
+            // With `SIGCHLD` ignored, the child's status would be lost.
+            let disposition = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            command.pre_exec(move || {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                libc::signal(libc::SIGCHLD, disposition);
+                libc::sigprocmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut());
+                Ok(())
+            });
+        }
+        command.spawn()
+    }
+
+    /// Waits for the child, and sends it the signals that it has not had itself.
+    pub fn pass_on(&self, child: &mut Child) -> io::Result<Ended> {
+        let mut signals = Vec::new();
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Ended { status, signals });
+            }
+            // SAFETY: zeros are a valid `siginfo_t`. The child has not been reaped, so its id is still its own.
+            unsafe {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                let signal = libc::sigwaitinfo(&self.set, &mut info);
+                if signal < 0 || signal == libc::SIGCHLD {
+                    continue;
+                }
+                // A terminal signals the whole group, except that it tells only the session's leader of a hang-up.
+                if info.si_code <= 0 || signal == libc::SIGHUP && libc::getsid(0) == libc::getpid() {
+                    libc::kill(child.id() as i32, signal);
+                }
+                if !signals.contains(&signal) {
+                    signals.push(signal);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        // SAFETY: the set is valid.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
+    }
+}
+
+/// Ends this process by a signal, without a core dump, so that its parent sees what the child's end was.
+pub fn die_by(signal: i32) -> ! {
+    // SAFETY: zeros are a valid, empty `sigset_t`, and no handler is installed.
+    unsafe {
+        libc::prctl(libc::PR_SET_DUMPABLE, 0);
+        libc::signal(signal, libc::SIG_DFL);
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+        libc::raise(signal);
+    }
+    std::process::exit(128 + signal)
+}
+
+/// `signal 11 (Segmentation fault)`.
+pub fn describe(signal: i32) -> String {
+    // SAFETY: `strsignal` gives a string for any number, which stays valid until this thread calls it again.
+    let name = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal)) };
+    format!("signal {signal} ({})", name.to_string_lossy())
+}

@@ -1,0 +1,135 @@
+//! From addresses to functions, files and lines.
+//!
+//! A module's files are opened when an address in it is first asked for, and only if their build id is the one that
+//! the process had loaded: no name is better than a wrong one.
+
+mod locate;
+mod table;
+
+use crate::files::path_of;
+use crate::terminal::say;
+use hunkgc_findings::Module;
+use locate::Elf;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use table::SymbolTable;
+
+/// One function at an address. There are several where calls were inlined.
+#[derive(Default)]
+pub struct Function {
+    /// Demangled.
+    pub name: Option<String>,
+    /// As the linker knows it.
+    pub symbol: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+pub struct Symbols {
+    /// Where to look for the process's files, in order.
+    roots: Vec<PathBuf>,
+    modules: HashMap<(Vec<u8>, Vec<u8>), ModuleSymbols>,
+}
+
+#[derive(Default)]
+struct ModuleSymbols {
+    table: SymbolTable,
+    dwarf: Option<addr2line::Loader>,
+}
+
+impl Symbols {
+    /// `root` is where the process has its `/`, which in a container is not ours.
+    pub fn under(root: PathBuf) -> Self {
+        Self { roots: vec![root, "/".into()], modules: HashMap::new() }
+    }
+
+    /// The functions at an address in the process, innermost first. There is always at least one.
+    pub fn functions(&mut self, module: &Module, address: u64) -> Vec<Function> {
+        let offset = address.wrapping_sub(module.bias);
+        let symbols = self.load(module);
+        let mut functions = symbols.dwarf.as_ref().map(|dwarf| from_dwarf(dwarf, offset)).unwrap_or_default();
+        let mut outermost = functions.pop().unwrap_or_default();
+        if let Some((symbol, _)) = symbols.table.find(offset) {
+            // Debug data has glibc's internal aliases (`__GI___strdup`), and leaves static C++ functions unqualified.
+            if symbol.starts_with("_Z") || outermost.name.as_ref().is_none_or(|name| name.starts_with('_')) {
+                outermost.name = Some(demangle(symbol));
+            }
+            outermost.symbol = Some(symbol.to_owned());
+        }
+        functions.push(outermost);
+        functions
+    }
+
+    /// The demangled symbol that covers an address in the process, and the distance into it.
+    pub fn symbol(&mut self, module: &Module, address: u64) -> Option<(String, u64)> {
+        let (symbol, distance) = self.load(module).table.find(address.wrapping_sub(module.bias))?;
+        Some((demangle(symbol), distance))
+    }
+
+    fn load(&mut self, module: &Module) -> &ModuleSymbols {
+        self.modules.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| {
+            let path = path_of(&module.path);
+            let binary = locate::binary(&self.roots, path, &module.build_id);
+            let debug = locate::debug_file(&self.roots, path, &module.build_id, binary.as_ref());
+            if binary.is_none() && debug.is_none() && path.is_absolute() {
+                say(format_args!("{} is gone or was replaced since it was loaded; it has no names", path.display()));
+            }
+            let dwarf = [&binary, &debug].into_iter().flatten().find(|elf| elf.has_dwarf()).and_then(|elf| {
+                addr2line::Loader::new_with_sup(&elf.path, locate::supplement(&self.roots, elf).map(|e| e.path)).ok()
+            });
+            ModuleSymbols {
+                table: SymbolTable::new([&binary, &debug].into_iter().flatten().flat_map(Elf::parse)),
+                dwarf,
+            }
+        })
+    }
+}
+
+fn from_dwarf(dwarf: &addr2line::Loader, offset: u64) -> Vec<Function> {
+    let mut functions = Vec::new();
+    let Ok(mut frames) = dwarf.find_frames(offset) else { return functions };
+    while let Ok(Some(frame)) = frames.next() {
+        let symbol = frame.function.as_ref().and_then(|function| function.raw_name().ok()).map(String::from);
+        functions.push(Function {
+            name: symbol.as_deref().map(demangle),
+            symbol,
+            file: frame.location.as_ref().and_then(|location| location.file).map(String::from),
+            line: frame.location.and_then(|location| location.line),
+        });
+    }
+    functions
+}
+
+/// The name in the source: demangled, and without the suffix of a compiler's copy (`.part.0`, `.cold`).
+pub fn demangle(symbol: &str) -> String {
+    if let Some(rust) = addr2line::demangle(symbol, addr2line::gimli::DW_LANG_Rust).filter(|_| is_rust(symbol)) {
+        return rust;
+    }
+    let copy = [".part.", ".isra.", ".constprop.", ".cold", ".lto_priv.", ".llvm."];
+    let symbol = &symbol[..copy.iter().filter_map(|suffix| symbol.find(suffix)).min().unwrap_or(symbol.len())];
+    // Unguarded, the demangler takes a C function named `f` for the type `float`.
+    let cpp = symbol.starts_with("_Z").then(|| addr2line::demangle(symbol, addr2line::gimli::DW_LANG_C_plus_plus));
+    cpp.flatten().unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Rust's older scheme is C++'s with a hash as the last part.
+fn is_rust(symbol: &str) -> bool {
+    symbol.starts_with("_R") || symbol.starts_with("_ZN") && symbol.contains("17h")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_are_demangled_and_lose_the_suffix_of_a_copy() {
+        for (symbol, name) in [
+            ("f", "f"),
+            ("make_ring.constprop.0.isra.0", "make_ring"),
+            ("_Znwm", "operator new(unsigned long)"),
+            ("_ZN4shop4Cart3addEPKc.cold", "shop::Cart::add(char const*)"),
+            ("_ZN5alloc7raw_vec11finish_grow17h0123456789abcdefE", "alloc::raw_vec::finish_grow"),
+            ("_RNvNtCs1234_7mycrate5cache6insert", "mycrate::cache::insert"),
+        ] {
+            assert_eq!(super::demangle(symbol), name);
+        }
+    }
+}

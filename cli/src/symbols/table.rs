@@ -1,0 +1,51 @@
+//! A module's functions and variables, by address.
+//!
+//! An address has a name only if it lies within a symbol's size. In a stripped file, the nearest exported symbol is
+//! nearly always another function.
+
+use object::{Object, ObjectSymbol, SymbolKind};
+
+#[derive(Default)]
+pub struct SymbolTable(Vec<Symbol>);
+
+struct Symbol {
+    address: u64,
+    size: u64,
+    local: bool,
+    name: String,
+}
+
+impl SymbolTable {
+    pub fn new<'a>(files: impl Iterator<Item = object::File<'a>>) -> Self {
+        let mut symbols = Vec::new();
+        for file in files {
+            for symbol in file.symbols().chain(file.dynamic_symbols()) {
+                let wanted = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data);
+                if let Ok(name) = symbol.name()
+                    && wanted
+                    && symbol.size() > 0
+                    && !symbol.is_undefined()
+                {
+                    let name = name.split_once('@').map_or(name, |(name, _version)| name).to_owned();
+                    symbols.push(Symbol {
+                        address: symbol.address(),
+                        size: symbol.size(),
+                        local: symbol.is_local(),
+                        name,
+                    });
+                }
+            }
+        }
+        // Of several names for one address, keep the one that a programmer would have written.
+        symbols.sort_by_key(|s| (s.address, s.local, s.name.starts_with('_'), s.name.len()));
+        symbols.dedup_by_key(|symbol| symbol.address);
+        Self(symbols)
+    }
+
+    /// The name, and the distance from its start.
+    pub fn find(&self, address: u64) -> Option<(&str, u64)> {
+        let symbol = self.0[..self.0.partition_point(|symbol| symbol.address <= address)].last()?;
+        let distance = address - symbol.address;
+        (distance < symbol.size).then_some((&symbol.name, distance))
+    }
+}

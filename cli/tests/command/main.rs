@@ -1,0 +1,8 @@
+//! The command as its users and the library see it, on the real stacks of small programs.
+
+mod formats;
+mod pid;
+mod run;
+mod scene;
+mod suppressions;
+mod symbols;

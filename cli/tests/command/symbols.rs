@@ -1,0 +1,67 @@
+use crate::scene::{Scene, assert_has, group};
+use hunkgc_findings::{LeakGroup, Module};
+use object::{Object, ObjectSymbol};
+
+#[test]
+fn inlined_calls_get_frames_of_their_own() {
+    let scene = Scene::new();
+    let mut findings = scene.ring("-O2");
+    findings.leaks = vec![group(findings.leaks[1].origin.stack, 1, 8)];
+    let frames = "#0 malloc\n    #1 make_tail ring.c:8\n    #2 make_ring ring.c:11\n    #3 main ring.c:19\n  To";
+    assert_has(&scene.deliver(&findings).1, frames);
+}
+
+#[test]
+fn a_stripped_program_gets_offsets_until_its_debug_file_is_found() {
+    let scene = Scene::new();
+    let findings = scene.ring("-O2");
+    scene.shell("objcopy --only-keep-debug --compress-debug-sections server server.debug && strip server");
+    let offset = findings.stacks.last().unwrap().returns[0] - 1 - findings.modules[0].bias;
+    let text = scene.deliver(&findings).1;
+    assert_has(&text, &format!("#1 (server+{offset:#x})\n"));
+    assert_has(&text, "To suppress: leak:/server$");
+    assert!(!text.contains("#3"), "{text}");
+
+    scene.shell("objcopy --add-gnu-debuglink=server.debug server");
+    assert_has(&scene.deliver(&findings).1, "#1 make_ring ring.c:12\n");
+}
+
+#[test]
+fn a_rebuilt_program_lends_no_names() {
+    let scene = Scene::new();
+    let findings = scene.ring("-O2");
+    scene.shell("cc -g -O0 ring.c -o server");
+    let text = scene.deliver(&findings).1;
+    assert_has(&text, "server is gone or was replaced");
+    assert!(!text.contains("make_ring"), "{text}");
+}
+
+#[test]
+fn an_unloaded_module_names_the_stacks_of_its_time() {
+    let scene = Scene::new();
+    let mut findings = scene.ring("-O2");
+    let successor = Module { path: b"later.so".into(), loaded: 1, ..findings.modules[0].clone() };
+    findings.modules[0].unloaded = Some(1);
+    findings.modules.insert(0, successor);
+    assert_has(&scene.deliver(&findings).1, "#1 make_ring ring.c:12\n");
+    findings.stacks.iter_mut().for_each(|stack| stack.epoch = 1);
+    assert_has(&scene.deliver(&findings).1, "#1 (later.so+0x");
+}
+
+#[test]
+fn cpp_leaks_show_their_class_and_are_not_blamed_on_new() {
+    let scene = Scene::new();
+    scene.shell("c++ -g -pthread $DATA/cart.cpp -o server");
+    let (mut findings, stacks) = scene.record();
+    let file = std::fs::read(scene.path("server")).unwrap();
+    let vtable = object::File::parse(&*file).unwrap().symbol_by_name("_ZTVN4shop4CartE").unwrap().address();
+    let contents = (findings.modules[0].bias + vtable + 16).to_le_bytes().into();
+    findings.leaks = vec![LeakGroup { contents, ..group(Some(stacks[&40]), 1, 40) }];
+    let text = scene.deliver(&findings).1;
+    assert_has(&text, "#1 operator new(unsigned long) ");
+    assert_has(
+        &text,
+        "#2 shop::open_cart(void*) cart.cpp:10\n  It is an object of class shop::Cart.\n  \
+         To suppress: leak:^shop::open_cart(void*)$\n",
+    );
+}
