@@ -92,6 +92,35 @@ impl Drop for Blocked {
     }
 }
 
+/// Carries on in a child with a session of its own, for which this process waits. Whatever ends this one, `SIGKILL` to
+/// its whole group included, reaches the child as a `SIGTERM`, which it can hold back while it has work to undo.
+///
+/// # Safety
+///
+/// The process must have only one thread.
+pub unsafe fn continue_in_shelter() -> io::Result<()> {
+    let mut status = 0;
+    // SAFETY: with one thread, the child may do anything. No handler is installed.
+    unsafe {
+        let parent = libc::getpid();
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        let child = libc::fork();
+        if child == 0 {
+            libc::setsid();
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+            return if libc::getppid() == parent { Ok(()) } else { die_by(libc::SIGTERM) };
+        }
+        if child < 0 || libc::waitpid(child, &mut status, 0) < 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    if libc::WIFSIGNALED(status) {
+        die_by(libc::WTERMSIG(status))
+    } else {
+        std::process::exit(libc::WEXITSTATUS(status))
+    }
+}
+
 /// Ends this process by a signal, without a core dump, so that its parent sees what the child's end was.
 pub fn die_by(signal: i32) -> ! {
     // SAFETY: zeros are a valid, empty `sigset_t`, and no handler is installed.

@@ -29,8 +29,12 @@
 //! opens that through `/proc`, calls `CLOSE`, and lets the process go.
 //!
 //! The snapshot must be no child that the program can see: fork it from an intermediate child that has no exit signal,
-//! and reap that with `__WCLONE`. It first closes every descriptor but the write end, so that it keeps no connection
-//! open. It takes the threads' roots from the [`Request`], writes [`Findings::encode`](crate::Findings::encode) and
+//! and reap that with `__WCLONE`. (If the process is the first of its pid namespace or a subreaper, the orphan comes
+//! back to it; there, fork the snapshot directly with no exit signal, and reap it at the next `OPEN`.)
+//!
+//! The snapshot first closes every descriptor but the write end, so that it keeps no connection open. It has one
+//! thread, and the locks of glibc may be held for good, so it must use none of them, the loader's included.
+//! It takes the threads' roots from the [`Request`], writes [`Findings::encode`](crate::Findings::encode) and
 //! calls `_exit`. If the command has gone, the write fails with `EPIPE`.
 
 use crate::StackMode;

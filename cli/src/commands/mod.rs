@@ -17,7 +17,7 @@ pub const FAILED: u8 = 2;
 
 /// Finds memory leaks in unmodified programs, at exit and while they run
 #[derive(clap::Parser)]
-#[command(name = "hunkgc", version, after_help = EXAMPLES)]
+#[command(name = "hunkgc", version, max_term_width = 120, after_help = EXAMPLES)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -46,6 +46,11 @@ enum Command {
 impl Arguments {
     /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
+        if matches!(self.command, Command::Leaks(_) | Command::Growth(_) | Command::Stacks(_)) {
+            // A process would crash if its tracer were killed in the middle of a call.
+            // SAFETY: no thread has been started yet.
+            unsafe { crate::signals::continue_in_shelter() }?;
+        }
         match self.command {
             Command::Run(arguments) => run::execute(arguments),
             Command::Leaks(arguments) => leaks::execute(arguments),

@@ -58,7 +58,12 @@ impl Process {
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let pid = self.pid;
         let system = error.downcast_ref::<io::Error>();
-        if self.is_gone() || system.is_some_and(|error| error.raw_os_error() == Some(libc::ESRCH)) {
+        // The only threads that we fail to let go are those that are being killed.
+        let dying = self.tracer() == Some(std::process::id().to_string());
+        if self.is_gone()
+            || dying && system.is_some()
+            || system.is_some_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+        {
             anyhow!("process {pid} has exited")
         } else if system.is_some_and(|error| error.kind() == ErrorKind::PermissionDenied) {
             anyhow!("not permitted to trace process {pid}: {}", self.why_refused())
@@ -67,11 +72,14 @@ impl Process {
         }
     }
 
+    fn tracer(&self) -> Option<String> {
+        self.threads().into_iter().filter_map(|tid| status(tid, "TracerPid")).find(|pid| pid != "0")
+    }
+
     fn why_refused(&self) -> String {
-        let tracer = self.threads().into_iter().filter_map(|tid| status(tid, "TracerPid")).find(|pid| pid != "0");
         let (owners, ours) = (status(self.pid, "Uid"), status(std::process::id(), "Uid"));
         let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        match (tracer, scope.trim()) {
+        match (self.tracer(), scope.trim()) {
             (Some(tracer), _) => format!("process {tracer} is tracing it; detach that debugger or wait for that check"),
             (_, "3") => "kernel.yama.ptrace_scope is 3, which forbids ptrace until a reboot; use `hunkgc run`".into(),
             _ if owners != ours => "it belongs to another user; run hunkgc as that user, or with sudo".into(),

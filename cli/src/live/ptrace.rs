@@ -1,10 +1,14 @@
 //! Safe forms of the ptrace requests that live checks use.
 
+use super::process::can_run;
 use hunkgc_findings::live::{Request, Thread};
 use std::io::{Error, ErrorKind, Result};
 use std::time::{Duration, Instant};
 
 pub type Tid = u32;
+
+/// How long a wait lasts before it is worth looking in `/proc` whether the thread is dead.
+const SUSPICION: Duration = Duration::from_millis(10);
 
 /// Why a thread is not running.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,6 +125,8 @@ pub fn wait(tid: Tid, limit: Duration) -> Result<Stop> {
         // SAFETY: `status` is valid for writing.
         match unsafe { libc::waitpid(tid as i32, &mut status, libc::__WALL | libc::WNOHANG) } {
             0 if start.elapsed() > limit => return Err(ErrorKind::TimedOut.into()),
+            // The end of the first thread is not reported while there are others, and its exit event can be missed.
+            0 if start.elapsed() > SUSPICION && !can_run(tid) => return Ok(Stop::Gone),
             0 => std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(1))),
             ..0 => return Ok(Stop::Gone),
             _ if !libc::WIFSTOPPED(status) => return Ok(Stop::Gone),
