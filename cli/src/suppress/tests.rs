@@ -66,6 +66,7 @@ fn valgrind_frames_match_in_order_and_whole_on_mangled_names() {
         "fun:_Znwm fun:_ZN4Cart3addEv fun:main",
         "fun:_Znam fun:_ZN?Cart*",
         "obj:*/vgpreload_memcheck-*.so src:cart.h:9 obj:/opt/shop",
+        "fun:_Znwm fun:add fun:main",
         "... fun:main ...",
         "fun:malloc ... src:cart.h ... obj:*/libc.so.6",
     ] {

@@ -45,6 +45,7 @@ impl FramePattern {
                     || symbol.split_once('.').is_some_and(|(original, _copy)| glob.matches(original))
                     // `new[]` jumps to `new`, and leaves no frame of its own.
                     || symbol.strip_prefix("_Znw").is_some_and(|rest| glob.matches(&format!("_Zna{rest}")))
+                    || frame.inlined && inlined_names(frame).any(|name| glob.matches(name))
                     || frame.startup && glob.matches("(below main)")
             }
             Self::Module(glob) => {
@@ -66,4 +67,21 @@ impl FramePattern {
 
 fn is_new(frame: &Frame) -> bool {
     frame.symbol.as_ref().is_some_and(|symbol| symbol.starts_with("_Znw") || symbol.starts_with("_Zna"))
+}
+
+/// valgrind knows an inlined function only by its bare name, `add` for `Cart<long>::add(int)`, or not at all.
+fn inlined_names(frame: &Frame) -> impl Iterator<Item = &str> {
+    let name = frame.function.as_deref().unwrap_or_default();
+    let (mut start, mut depth) = (0, 0);
+    let end = name.char_indices().find_map(|(position, c)| {
+        match c {
+            '<' => depth += 1,
+            '>' => depth -= 1,
+            ':' | ' ' if depth == 0 => start = position + 1,
+            '(' if depth == 0 && position > start => return Some(position),
+            _ => {}
+        }
+        None
+    });
+    [&name[start..end.unwrap_or(name.len())], "UnknownInlinedFun"].into_iter()
 }
