@@ -72,8 +72,9 @@ fn suppress<'a>(
     }
     let mut used = BTreeMap::<usize, Amount>::new();
     let mut remaining = Vec::new();
+    let rule_for = |group: &LeakGroup| rules[group.reached_from? as usize];
     for group in &findings.leaks {
-        match group.reached_from.and_then(|set| rules[set as usize]) {
+        match rule_for(group).or_else(|| rule_for(&findings.leaks[group.held_by? as usize])) {
             Some(rule) => *used.entry(rule).or_default() += group.amount.into(),
             None => remaining.push(group),
         }

@@ -56,7 +56,9 @@ SUMMARY: hunkgc: 32000080 byte(s) leaked in 1000002 allocation(s).\n",
 fn comparable(text: &str) -> Vec<String> {
     let line = |line: &str| match line.trim_start().splitn(3, ' ').collect::<Vec<_>>()[..] {
         ["#0", ..] => "#0".into(),
-        [depth, _, rest] if depth.starts_with('#') && rest.contains("libc") => depth.into(),
+        [depth, _, rest] if depth.starts_with('#') && rest.contains("libc") => {
+            format!("{depth} {:?}", rest.rsplit('/').next())
+        }
         [depth, _, rest] if depth.starts_with('#') => format!("{depth} {rest}"),
         _ if line.contains("==ERROR") => line.replace(|c: char| c.is_ascii_digit(), ""),
         _ => line.into(),

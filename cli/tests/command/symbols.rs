@@ -65,3 +65,16 @@ fn cpp_leaks_show_their_class_and_are_not_blamed_on_new() {
          To suppress: leak:^shop::open_cart(void*)$\n",
     );
 }
+
+#[test]
+fn rust_leaks_are_blamed_on_the_program_and_not_on_its_standard_library() {
+    let scene = Scene::new();
+    scene
+        .write("main.rs", "fn lose() {\n    std::mem::forget(Vec::<u8>::with_capacity(777));\n}\nfn main() { lose() }");
+    scene.shell("rustc -g main.rs --crate-name shop -o server");
+    let (mut findings, stacks) = scene.record();
+    findings.leaks = vec![group(Some(stacks[&777]), 1, 777)];
+    let text = scene.deliver(&findings).1;
+    assert_has(&text, " shop::lose main.rs:2\n");
+    assert_has(&text, "To suppress: leak:^shop::lose$\n");
+}
