@@ -39,7 +39,8 @@ function drawFlame(focus, query, zoom) {
     const box = boxes.appendChild(element("div", "frame", node.name));
     box.style.cssText =
       `top:${depth * ROW_HEIGHT}px;left:${100 * left}%;width:${100 * width}%;background:${shares(node)}`;
-    box.title = `${node.name}: ${size(node.bytes)} in ${blocks(node.blocks)}, ${size(node.direct + node.indirect)} leaked`;
+    box.title =
+      `${node.name}: ${size(node.bytes)} in ${blocks(node.blocks)}, ${size(node.direct + node.indirect)} leaked`;
     const matches = (frame) => (frame.words ?? frame.name.toLowerCase()).includes(query);
     box.classList.toggle("match", query !== "" && [...node.frames].some(matches));
     box.onclick = () => zoom(node);

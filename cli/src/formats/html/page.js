@@ -41,7 +41,8 @@ function update(change) {
   const query = byId("search").value.trim().toLowerCase();
   const matches = (item) => item.words.includes(query);
   const rows = state.rows.filter((row) => matches(row) || row.stack.some(matches));
-  byId("matched").textContent = `${number(rows.length)} of ${number(state.rows.length)} sites, ${size(sum(rows, "bytes"))}`;
+  byId("matched").textContent =
+    `${number(rows.length)} of ${number(state.rows.length)} sites, ${size(sum(rows, "bytes"))}`;
   drawFlame(state.focus, query, (focus) => update({ focus }));
   drawTable(rows, state);
 }
@@ -52,10 +53,12 @@ function drawHeader() {
   const time = new Date(report.time * 1000).toUTCString();
   document.title = `hunkgc: ${report.program}`;
   byId("program").textContent = `Memory of ${report.program}`;
-  byId("about").textContent = `Process ${report.pid}${others}, checked ${occasion} with stacks=${report.stacks} on ${time}`;
-  const total = (kind, title, amount) =>
-    byId("totals").append(element("div", kind, title, element("strong", "", size(amount.bytes)), blocks(amount.blocks)));
-  for (const [kind, title] of [["direct", "Direct leaks"], ["indirect", "Indirect leaks"], ["live", "Live (reachable)"]]) {
+  byId("about").textContent =
+    `Process ${report.pid}${others}, checked ${occasion} with stacks=${report.stacks} on ${time}`;
+  const total = (kind, title, { bytes, blocks: count }) =>
+    byId("totals").append(element("div", kind, title, element("strong", "", size(bytes)), blocks(count)));
+  const titles = { direct: "Direct leaks", indirect: "Indirect leaks", live: "Live (reachable)" };
+  for (const [kind, title] of Object.entries(titles)) {
     const rows = report.rows.filter((row) => row.kind === kind);
     total(kind, title, { bytes: sum(rows, "bytes"), blocks: sum(rows, "blocks") });
   }
@@ -65,7 +68,8 @@ function drawHeader() {
 for (const button of byId("views").children) button.onclick = () => show(button.dataset.view);
 for (const heading of document.querySelectorAll("th")) {
   const key = heading.dataset.key;
-  heading.onclick = () => update({ key, descending: key === state.key ? !state.descending : heading.matches(".number") });
+  heading.onclick = () =>
+    update({ key, descending: key === state.key ? !state.descending : heading.matches(".number") });
 }
 byId("search").oninput = () => update({ limit: FIRST_ROWS });
 byId("more").onclick = () => update({ limit: state.limit * 4 });
