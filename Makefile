@@ -1,0 +1,43 @@
+# `make` lays build/ out as an install prefix.
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+SONAME := libhunkgc.so.$(firstword $(subst ., ,$(VERSION)))
+CARGO ?= cargo
+CARGO_TARGET_DIR ?= target
+SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
+
+# The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
+SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
+  -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs -Wl,--defsym=__register_atfork=hunkgc_register_atfork
+SYSTEM_LIBS := -lpthread -ldl -lm
+
+.PHONY: all demo clean test-models
+.DELETE_ON_ERROR:
+
+all: build/lib/libhunkgc.so build/lib/libhunkgc.a
+
+build/lib/libhunkgc.a: $(SOURCES)
+	$(CARGO) rustc --release --locked --lib --features malloc --crate-type staticlib
+	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc.a $@
+
+build/link/exports.map: link/exports.txt
+	@mkdir -p $(@D)
+	{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } > $@
+
+build/lib/libhunkgc.so: build/lib/libhunkgc.a build/link/exports.map
+	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=build/link/exports.map,-u,gc_alloc \
+	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
+	ln -sf libhunkgc.so.$(VERSION) build/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+demo: all build/examples/collect
+	@echo '== A stock program on hunkgc'
+	LD_PRELOAD=$(CURDIR)/build/lib/libhunkgc.so HUNKGC_OPTIONS=stats=1 $(MAKE) --version
+	@echo '== examples/collect.c'
+	build/examples/collect
+
+clean:
+	rm -rf build $(CARGO_TARGET_DIR)
+
+# Each part of the project brings its own rules.
+include $(wildcard */*.mk)

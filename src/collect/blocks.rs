@@ -1,0 +1,125 @@
+//! `free` and `realloc` of any block in any heap, with what is attached to it.
+
+use super::{AnyHeap, policy};
+use crate::heap::alloc::Order;
+use crate::heap::block::Block;
+use crate::heap::class::Class;
+use crate::heap::fault::{self, Call};
+use crate::heap::kind::{Kind, TypeId};
+use crate::heap::process::{self, HEAP};
+use crate::os::local::Busy;
+use crate::os::sys::Errno;
+use crate::trace::types::WEAK;
+
+/// The live block that starts at `address`. Anything else ends the program.
+#[inline(always)]
+fn checked(address: usize, call: Call) -> (AnyHeap, Block) {
+    AnyHeap::find_start(address).unwrap_or_else(|| fault::not_a_block(AnyHeap::around(address).heap(), address, call))
+}
+
+/// Allocates a manual block.
+#[inline(always)]
+pub fn allocate_manual(order: Order) -> Option<usize> {
+    let cache = process::cache()?;
+    let nearby = Class::of(order.size).filter(|_| order.is_plain());
+    nearby.and_then(|class| cache.allocate_nearby(TypeId::MANUAL, class)).or_else(|| HEAP.allocate(cache, order))
+}
+
+#[inline(always)]
+pub fn free(address: usize) {
+    let (owner, block) = checked(address, Call::Free);
+    release(owner, block);
+    // If the thread is stopped on the way, this keeps a collectable block alive and in place.
+    crate::os::arch::materialize(address);
+}
+
+#[inline(always)]
+fn release(owner: AnyHeap, block: Block) {
+    if block.page.is_watched() {
+        forget_attachments(owner, block);
+    }
+    match owner {
+        AnyHeap::Process => HEAP.free(block, process::cache_to_free(|| block.page.cache())),
+        AnyHeap::Private(private) => private.heap.free(block, None),
+    }
+}
+
+#[cold]
+fn forget_attachments(owner: AnyHeap, block: Block) {
+    owner.attachments().forget(block.address());
+}
+
+/// Resizes the block at `address` to `size`, which is not 0, keeping its type, heap and road.
+#[inline(always)]
+pub fn resize(address: usize, size: usize) -> Result<usize, Errno> {
+    let (owner, block) = checked(address, Call::Realloc);
+    let resized = if block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size) {
+        Ok(address)
+    } else {
+        grow_or_move(owner, block, size)
+    };
+    crate::os::arch::materialize(address);
+    resized
+}
+
+/// Checks and frees the block at `address`, for a `realloc` to size 0.
+pub fn resize_to_nothing(address: usize) {
+    checked(address, Call::Realloc);
+    free(address);
+}
+
+#[inline(always)]
+fn grow_or_move(owner: AnyHeap, block: Block, size: usize) -> Result<usize, Errno> {
+    if block.type_id() == WEAK {
+        return Err(Errno::INVALID);
+    }
+    let (heap, shrinks) = (owner.heap(), size <= block.size());
+    if !shrinks && block.page.is_large() && heap.resize_in_place(block, size) {
+        return Ok(block.address());
+    }
+    match relocate(owner, block, size) {
+        Err(_) if shrinks && heap.resize_in_place(block, size) => Ok(block.address()),
+        outcome => outcome,
+    }
+}
+
+#[inline(always)]
+fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<usize, Errno> {
+    let is_watched = old.page.is_watched();
+    if is_watched && owner.attachments().get(old.address()).is_some_and(|attachment| attachment.is_pinned()) {
+        return Err(Errno::BUSY);
+    }
+    let roomy = old.successor(size);
+    let new = allocate_like(owner, old, roomy);
+    let new = new
+        .or_else(|| (roomy.size > size).then(|| allocate_like(owner, old, Order { size, ..roomy }))?)
+        .ok_or(Errno::NO_MEMORY)?;
+    // A trace must not find the contents in neither block, or half a block that its type says is whole.
+    let _busy = (old.page.kind() != Kind::Manual || old.page.is_large() || is_watched).then(Busy::enter);
+    if is_watched {
+        move_attachments(owner, old, new)?;
+    }
+    owner.heap().move_contents(old, new, size);
+    release(owner, old);
+    Ok(new)
+}
+
+#[inline(always)]
+fn allocate_like(owner: AnyHeap, old: Block, order: Order) -> Option<usize> {
+    let cache = match owner {
+        _ if order.type_id == TypeId::MANUAL => return allocate_manual(order),
+        AnyHeap::Process => return policy::allocate(owner, order.type_id, order.size),
+        AnyHeap::Private(_) => old.page.cache()?,
+    };
+    let nearby = Class::of(order.size).and_then(|class| cache.allocate_nearby(order.type_id, class));
+    nearby.or_else(|| policy::allocate_in(owner, cache, order))
+}
+
+#[cold]
+fn move_attachments(owner: AnyHeap, old: Block, new: usize) -> Result<(), Errno> {
+    let new = owner.heap().directory.hunk_at(new).expect("a new block");
+    let mut attachments = owner.attachments();
+    let prepared = attachments.prepare_to_follow().map(|()| attachments.follow(old.address(), new));
+    drop(attachments);
+    prepared.inspect_err(|_| release(owner, new))
+}

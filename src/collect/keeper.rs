@@ -1,0 +1,142 @@
+//! Deciding what lives: the visitors that mark, and that clear weak slots.
+
+use super::attachments::{Attachments, Scope};
+use super::weak;
+use crate::heap::block::Block;
+use crate::heap::directory::Directory;
+use crate::heap::page::{Note, Page};
+use crate::os::relaxed::Relaxed;
+use crate::trace::{Marker, Reference, Thoroughness, Tracer, Treat, Visitor};
+
+/// Sees what a [`Keeper`] does.
+pub trait Observer: Sync {
+    /// A root or a marked block holds this value.
+    fn referenced(&self, _value: usize, _reference: Reference) {}
+    /// A block has been marked.
+    fn marked(&self, _block: Block) {}
+}
+
+/// The visitor that marks.
+#[derive(Clone, Copy)]
+pub struct Keeper<'a> {
+    directory: &'a Directory,
+    /// Hold what conservative words refer to.
+    holds: bool,
+    /// Keep the values of weak references as they and their keys are marked.
+    ephemerons: Option<&'a Attachments>,
+    observer: Option<&'a dyn Observer>,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(tracer: &Tracer<'a>, holds: bool) -> Keeper<'a> {
+        Keeper { directory: &tracer.heap.directory, holds, ephemerons: None, observer: None }
+    }
+
+    pub fn observed_by(self, observer: Option<&'a dyn Observer>) -> Keeper<'a> {
+        Keeper { observer, ..self }
+    }
+
+    pub fn with_ephemerons(self, attachments: &'a Attachments) -> Keeper<'a> {
+        Keeper { ephemerons: Some(attachments), ..self }
+    }
+
+    /// Marks the block that holds `address`, with no reference to count or to rewrite.
+    #[inline]
+    pub fn keep(&self, marker: &mut Marker, address: usize) {
+        if let Some(block) = marker.mark(address) {
+            self.observer.inspect(|observer| observer.marked(block));
+            if self.ephemerons.is_some() && block.page.is_watched() {
+                marker.notice_later(block);
+            }
+        }
+    }
+
+    /// Keeps what is pinned, and the block whose finalizer is running, both in place.
+    pub fn keep_pinned(&self, marker: &mut Marker, attachments: &Attachments, scope: Scope) {
+        let mut fix = |block: Block| {
+            block.hold();
+            self.keep(marker, block.address());
+        };
+        attachments.for_each(scope, |block, attachment| {
+            if attachment.is_pinned() {
+                fix(block)
+            }
+        });
+        self.directory.block_at(attachments.finalizing).map(fix);
+    }
+
+    /// Keeps the value of each marked weak reference whose key is marked, and so on.
+    pub fn keep_weak_values(self, tracer: &Tracer, attachments: &'a Attachments, scope: Scope) -> Thoroughness {
+        let (keeper, mut thoroughness) = (self.with_ephemerons(attachments), Thoroughness::Once);
+        let seed = |marker: &mut Marker| {
+            attachments.for_each(scope, |block, attachment| {
+                weak::value_if_kept(self.directory, block, attachment).map(|value| keeper.keep(marker, value));
+            })
+        };
+        while !attachments.table.is_empty() && tracer.trace(&keeper, seed) == Thoroughness::Rescanned {
+            thoroughness = Thoroughness::Rescanned;
+        }
+        thoroughness
+    }
+}
+
+impl Visitor for Keeper<'_> {
+    fn treats(&self, reference: Reference) -> Treat {
+        let holds = self.holds && reference == Reference::Conservative;
+        if holds || self.ephemerons.is_some() || self.observer.is_some() { Treat::Ask } else { Treat::Mark }
+    }
+
+    fn visit(&self, marker: &mut Marker, value: usize, reference: Reference) -> usize {
+        if self.holds && reference == Reference::Conservative {
+            self.directory.hunk_at(value).map(Block::hold);
+        }
+        self.observer.inspect(|observer| observer.referenced(value, reference));
+        self.keep(marker, value);
+        value
+    }
+
+    fn notice(&self, marker: &mut Marker, block: Block) {
+        self.ephemerons.inspect(|it| it.values_kept_by(self.directory, block, |value| self.keep(marker, value)));
+    }
+}
+
+/// The visitor that answers NULL for weak slots whose blocks have died.
+struct Clearer<'a> {
+    tracer: &'a Tracer<'a>,
+    has_died: &'a (dyn Fn(Block) -> bool + Sync),
+}
+
+impl Visitor for Clearer<'_> {
+    fn treats(&self, _: Reference) -> Treat {
+        Treat::Skip
+    }
+
+    fn visit(&self, _: &mut Marker, value: usize, _: Reference) -> usize {
+        value
+    }
+
+    fn visit_weak(&self, value: usize) -> usize {
+        let heap = self.tracer.heap;
+        let is_gone = heap.directory.block_at(value).map_or_else(|| value != 0 && heap.ever_held(value), self.has_died);
+        if is_gone { 0 } else { value }
+    }
+}
+
+/// Calls again the callbacks that made weak visits: of `roots`, and of the marked blocks in `pages`.
+pub fn clear_weak_slots(
+    tracer: &Tracer,
+    pages: impl Iterator<Item = &'static Page>,
+    roots: &dyn Fn(&mut Marker),
+    has_died: &(dyn Fn(Block) -> bool + Sync),
+) {
+    let mut pages = pages.filter(|page| page.has(Note::VisitsWeakly)).peekable();
+    if tracer.roots_visit_weakly() || pages.peek().is_some() {
+        tracer.trace(&Clearer { tracer, has_died }, |marker| {
+            if tracer.roots_visit_weakly() {
+                roots(marker);
+            }
+            let marked = |page: &'static Page| page.blocks(|word| page.live(word) & page.marks(word).get());
+            pages.flat_map(marked).for_each(|block| marker.add_block(block.address()));
+        });
+    }
+}

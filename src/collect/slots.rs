@@ -1,0 +1,130 @@
+//! The table of private heaps, by the high bits of their addresses.
+//!
+//! A program's handle is the address of its heap's entry. The table is never unmapped, so any handle can be checked.
+
+use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use super::private::PrivateHeap;
+use crate::heap::cache::Cache;
+use crate::heap::process::HEAP;
+use crate::heap::space::{self, SLOT, Space};
+use crate::os::lock::{Fork, Lock};
+use crate::os::own::{self, Zeroable};
+use crate::os::relaxed::Relaxed;
+
+/// How many places in the address space are tried, which other mappings or a limit on them may all refuse.
+const TRIES: usize = 64;
+
+#[repr(C, align(16))]
+pub struct Slot {
+    /// The innermost road, in a heap's first slot only.
+    road: AtomicPtr<Cache>,
+    heap: AtomicPtr<PrivateHeap>,
+}
+
+// SAFETY: null pointers.
+unsafe impl Zeroable for Slot {}
+
+static TABLE: AtomicUsize = AtomicUsize::new(0);
+static LEN: AtomicUsize = AtomicUsize::new(0);
+/// Where the search for free slots goes on. It moves on, so that stale handles and pointers stay invalid for long.
+static CURSOR: Lock<usize> = Lock::new(0);
+
+#[inline(always)]
+fn table() -> &'static [Slot] {
+    match LEN.load(Ordering::Acquire) {
+        0 => &[],
+        // SAFETY: the table is set before its length, and never freed.
+        len => unsafe { core::slice::from_raw_parts(TABLE.get() as *const Slot, len) },
+    }
+}
+
+impl Slot {
+    /// The slot that a handle names, whether or not it holds a heap.
+    #[inline(always)]
+    pub fn of_handle(handle: usize) -> Option<&'static Slot> {
+        let len = LEN.load(Ordering::Acquire);
+        // A misaligned handle rotates out of range.
+        let index = handle.wrapping_sub(TABLE.get()).rotate_right(size_of::<Slot>().ilog2());
+        // SAFETY: the handle is the address of an entry.
+        (index < len).then(|| unsafe { &*(handle as *const Slot) })
+    }
+
+    /// The innermost road of the heap whose handle this is.
+    #[inline(always)]
+    pub fn road(&self) -> Option<&'static Cache> {
+        // SAFETY: a heap keeps its innermost road, and clears this before it goes.
+        unsafe { self.road.load(Ordering::Relaxed).as_ref() }
+    }
+
+    pub(super) fn set_road(&self, road: &Cache) {
+        self.road.store(core::ptr::from_ref(road).cast_mut(), Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn heap(&self) -> Option<&'static PrivateHeap> {
+        // SAFETY: a heap clears this before it goes, and the program does not use a heap while it destroys it.
+        unsafe { self.heap.load(Ordering::Acquire).as_ref() }
+    }
+}
+
+/// The private heap whose slots hold `address`.
+#[inline(always)]
+pub fn around(address: usize) -> Option<&'static PrivateHeap> {
+    table().get(address / SLOT)?.heap()
+}
+
+/// Every private heap. The world must be stopped.
+pub fn all() -> impl Iterator<Item = &'static PrivateHeap> {
+    table().iter().filter(|slot| slot.road().is_some()).filter_map(Slot::heap)
+}
+
+/// Finds addresses for `span` bytes of pages, has `make` build a heap there, and enters it in its slots.
+pub(super) fn occupy(
+    span: usize,
+    make: impl FnOnce(Space, &'static [Slot]) -> Option<Box<PrivateHeap>>,
+) -> Option<&'static Slot> {
+    let mut cursor = CURSOR.lock();
+    if table().is_empty() {
+        let slots = Box::leak(own::try_zeroed_slice::<Slot>(space::address_space() / SLOT)?);
+        TABLE.set(slots.as_ptr() as usize);
+        LEN.store(slots.len(), Ordering::Release);
+    }
+    // Programs and sanitizers use the lowest addresses, and the kernel starts from the highest.
+    let usable = table().len() / 8 + 1..table().len() - table().len() / 32;
+    let count = Space::extent(span).div_ceil(SLOT);
+    let process = HEAP.reach();
+    let is_free = |&first: &usize| {
+        let slots = first..first + count;
+        let spares_process = slots.end * SLOT <= process.start || slots.start * SLOT >= process.end;
+        slots.end <= usable.end && spares_process && table()[slots].iter().all(|slot| slot.heap().is_none())
+    };
+    let (mut from, mut leap) = ((*cursor).max(usable.start), 1);
+    for _ in 0..TRIES {
+        let first = (from..usable.end).chain(usable.start..from.min(usable.end)).find(is_free)?;
+        if let Some(space) = Space::at(first * SLOT, span) {
+            let slots = &table()[first..first + count];
+            let heap = Box::leak(make(space, slots)?);
+            slots[0].set_road(heap.road());
+            slots.iter().for_each(|slot| slot.heap.store(heap, Ordering::Release));
+            *cursor = first + count;
+            return Some(&slots[0]);
+        }
+        (from, leap) = (first + leap, (leap * 2).min(usable.len() / 16 + 1));
+    }
+    None
+}
+
+/// Removes the heap in `slots` from the table, and frees it.
+pub(super) fn vacate(slots: &'static [Slot]) {
+    let _cursor = CURSOR.lock();
+    let heap = slots[0].heap.load(Ordering::Relaxed);
+    slots[0].road.store(core::ptr::null_mut(), Ordering::Relaxed);
+    slots.iter().for_each(|slot| slot.heap.store(core::ptr::null_mut(), Ordering::Relaxed));
+    // SAFETY: `occupy` leaked the box, and nothing leads to it any more.
+    drop(unsafe { Box::from_raw(heap) });
+}
+
+pub(super) fn at_fork(step: Fork) {
+    CURSOR.at_fork(step);
+}

@@ -1,0 +1,150 @@
+//! Allocating, freeing and pinning blocks, and collecting the process heap.
+
+use core::ffi::{c_int, c_void};
+
+use super::{allocated, null_with, number, pointer, status};
+use crate::collect::{AnyHeap, attachments, blocks, policy};
+use crate::heap::bin::Freed;
+use crate::heap::class::Class;
+use crate::heap::kind::TypeId;
+use crate::heap::page::Page;
+use crate::heap::process::{self, HEAP};
+use crate::os::sys::Errno;
+use crate::trace::types;
+
+/// The type of a block. 0 is no type.
+pub type gc_type = u32;
+/// Any aligned word of the block may be a pointer.
+pub const GC_CONSERVATIVE: gc_type = 1;
+/// The block holds no pointers.
+pub const GC_LEAF: gc_type = 2;
+
+/// Allocates a collectable block in the process heap.
+#[inline(always)]
+pub(super) fn allocate(type_id: TypeId, size: usize) -> *mut c_void {
+    #[inline(never)]
+    extern "C" fn slowly(size: usize, number: u16) -> *mut c_void {
+        allocated(policy::allocate(AnyHeap::Process, TypeId(number), size))
+    }
+    match Class::listed(size).and_then(|class| process::bins().take(type_id, class)) {
+        Some(address) => address as *mut c_void,
+        None => slowly(size, type_id.0),
+    }
+}
+
+/// Allocates a zeroed block that is collected once nothing points into it. Every word of it is scanned.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_alloc(size: usize) -> *mut c_void {
+    allocate(TypeId::CONSERVATIVE, size)
+}
+
+/// Allocates a collectable block that is neither zeroed nor scanned.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_alloc_leaf(size: usize) -> *mut c_void {
+    allocate(TypeId::LEAF, size)
+}
+
+/// Allocates a collectable block of a type. Unless that is `GC_LEAF`, the block is zeroed.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_alloc_typed(r#type: gc_type, size: usize) -> *mut c_void {
+    match types::registered(r#type) {
+        Some(type_id) => allocate(type_id, size),
+        None if r#type == GC_CONSERVATIVE => gc_alloc(size),
+        None if r#type == GC_LEAF => gc_alloc_leaf(size),
+        None => null_with(Errno::INVALID),
+    }
+}
+
+/// Resizes a block that is not NULL.
+#[inline(never)]
+pub(super) extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
+    if size == 0 {
+        blocks::resize_to_nothing(block as usize);
+        return core::ptr::null_mut();
+    }
+    pointer(blocks::resize(block as usize, size))
+}
+
+/// Resizes any block, keeping its type, heap and road. With NULL it is `gc_alloc`; with size 0 it frees and returns
+/// NULL. On failure the old block is untouched; shrinking never fails. A pinned block that would have to move gives
+/// `EBUSY`. In a zeroed block, all past the kept bytes is zero.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    if block.is_null() { gc_alloc(size) } else { resize(block, size) }
+}
+
+/// Frees any block, or does nothing with NULL.
+#[inline(always)]
+pub(super) fn release(block: *mut c_void) {
+    #[inline(never)]
+    extern "C" fn slowly(block: *mut c_void) {
+        if !block.is_null() {
+            blocks::free(block as usize);
+        }
+    }
+    #[inline(never)]
+    extern "C" fn count(page: &Page) {
+        HEAP.count_free(page);
+    }
+    let Some(entry) = HEAP.directory.entry_at(block as usize) else { return slowly(block) };
+    match process::bins().put(entry, block as usize) {
+        Freed::Done => {}
+        Freed::Uncounted => count(entry),
+        Freed::Refused => slowly(block),
+    }
+}
+
+/// Frees any block at once, as `free` does. It drops the block's finalizer and pins, and clears the weak references to
+/// it. Anything but NULL or a live block prints a message and aborts.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_free(block: *mut c_void) {
+    release(block)
+}
+
+/// Collects the process heap, and runs the finalizers that are due. Returns the bytes reclaimed.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_collect() -> usize {
+    policy::collect(AnyHeap::Process)
+}
+
+/// Collects and compacts the process heap. Returns the bytes given back to the system.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_pack() -> usize {
+    policy::pack(AnyHeap::Process)
+}
+
+/// Keeps every thread from collecting or packing the process heap, until the matching `gc_allow`. Calls nest.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_inhibit() {
+    policy::inhibit()
+}
+
+/// Undoes one `gc_inhibit`.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_allow() {
+    policy::allow()
+}
+
+/// Keeps a block alive and in place, until the matching `gc_unpin`. Calls nest.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_pin(block: *mut c_void) -> c_int {
+    status(attachments::pin(block as usize))
+}
+
+/// Undoes one `gc_pin`.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_unpin(block: *mut c_void) -> c_int {
+    status(attachments::unpin(block as usize))
+}
+
+/// The live block, of any heap, that holds an address; or NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
+    AnyHeap::find(pointer as usize).map_or(0, |(_, block)| block.address()) as *mut c_void
+}
+
+/// The usable size of a live block, or 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_size(block: *const c_void) -> usize {
+    number(AnyHeap::find_start(block as usize).map(|(_, block)| block.size()).ok_or(Errno::INVALID))
+}

@@ -1,0 +1,135 @@
+//! Roots, visits and types.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use super::blocks::gc_type;
+use super::{number, status};
+use crate::os::sys::Errno;
+use crate::trace::roots::{self, Callback};
+use crate::trace::types::{self, CountField, Type};
+use crate::trace::{Marker, Reference};
+
+/// What a callback passes to the `gc_visit` functions.
+pub struct gc_visitor(());
+
+/// Visits roots. It runs while the heap is stopped, any number of times and on any thread, and must visit the same
+/// references each time. It must not lock, and may call only the `gc_visit` functions, `gc_size`, `gc_base` and
+/// `gc_heap_base`.
+pub type gc_roots_fn = Option<unsafe extern "C" fn(visitor: *mut gc_visitor, context: *mut c_void)>;
+
+/// Visits the references in a block, under the rules of `gc_roots_fn`, on several threads at once. `context` is the
+/// private heap's, or NULL. In the process heap the block may be all zero, or partly written.
+pub type gc_trace_fn = Option<unsafe extern "C" fn(visitor: *mut gc_visitor, block: *mut c_void, context: *mut c_void)>;
+
+/// An audit expects at most one reference to a block of this type.
+pub const GC_TYPE_UNIQUE: u32 = 1;
+
+/// Describes a type.
+#[repr(C)]
+pub struct gc_type_info {
+    /// Shown in reports.
+    pub name: *const c_char,
+    /// Visits a block's references. If it is NULL, `pointer_words` says where they are.
+    pub trace: gc_trace_fn,
+    /// Bit i is set if word i holds a pointer. Bit 63 stands for all later words too.
+    pub pointer_words: u64,
+    /// Where a block's reference count is.
+    pub count_offset: u32,
+    /// The count's size: 0 for none, 1, 2, 4 or 8.
+    pub count_size: u32,
+    pub flags: u32,
+}
+
+pub(super) fn callback(function: gc_roots_fn, context: *mut c_void) -> Option<Callback> {
+    // SAFETY: the two types differ only in what their pointers point to.
+    let function = unsafe { core::mem::transmute::<gc_roots_fn, Option<roots::RootsFn>>(function) }?;
+    Some(Callback { function, context: context as usize })
+}
+
+/// # Safety
+/// `visitor` must be what the running callback was given.
+#[inline(always)]
+unsafe fn marker<'a>(visitor: *mut gc_visitor) -> &'a mut Marker<'a> {
+    // SAFETY: callbacks are given a marker that does nothing else until they return.
+    unsafe { &mut *visitor.cast() }
+}
+
+/// Makes a range of memory a conservative root of the process heap. Additions with the same start nest.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_add_roots(start: *const c_void, size: usize) -> c_int {
+    let end = (start as usize).checked_add(size).filter(|&end| end <= 1 << 48 && (!start.is_null() || size == 0));
+    status(end.ok_or(Errno::INVALID).and_then(|end| roots::add_range(start as usize..end)))
+}
+
+/// Undoes one `gc_add_roots` with this start.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_remove_roots(start: *const c_void) -> c_int {
+    status(roots::remove_range(start as usize))
+}
+
+/// Has `roots` called whenever the process heap is traced.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_add_root_callback(roots: gc_roots_fn, context: *mut c_void) -> c_int {
+    status(callback(roots, context).ok_or(Errno::INVALID).and_then(roots::add_callback))
+}
+
+/// Undoes one `gc_add_root_callback` with the same arguments.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_remove_root_callback(roots: gc_roots_fn, context: *mut c_void) -> c_int {
+    status(callback(roots, context).ok_or(Errno::INVALID).and_then(roots::remove_callback))
+}
+
+/// Keeps the block that `pointer` points into, and returns the pointer to store back. Any other value comes back
+/// unchanged. For a tagged, boxed or offset reference: decode, visit, encode.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_visit(visitor: *mut gc_visitor, pointer: *mut c_void) -> *mut c_void {
+    // SAFETY: the caller is a callback.
+    unsafe { marker(visitor) }.visit(pointer as usize, Reference::Exact) as *mut c_void
+}
+
+/// Like `gc_visit`, but does not keep the block, and returns NULL once it has died.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_visit_weak(visitor: *mut gc_visitor, pointer: *mut c_void) -> *mut c_void {
+    // SAFETY: the caller is a callback.
+    unsafe { marker(visitor) }.visit_weak(pointer as usize) as *mut c_void
+}
+
+/// Keeps, in place, every block that an aligned word of the range points into.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_visit_range(visitor: *mut gc_visitor, start: *const c_void, size: usize) {
+    // SAFETY: the caller is a callback.
+    unsafe { marker(visitor) }.visit_range(start as usize..(start as usize).saturating_add(size))
+}
+
+/// Does `gc_visit_range` for the stack and the registers of the thread that asked for the collection.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_visit_stack(visitor: *mut gc_visitor) {
+    // SAFETY: the caller is a callback.
+    let marker = unsafe { marker(visitor) };
+    roots::visit_thread(marker.tracer().own, marker)
+}
+
+/// Registers a type for every heap, copying `info` and its name. Returns 0 on failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_type_register(info: *const gc_type_info) -> gc_type {
+    // SAFETY: the caller passes NULL or a description, whose name is NULL or a string. The two types of callback differ
+    // only in what their pointers point to.
+    let register = || unsafe {
+        let is_valid =
+            |info: &&gc_type_info| info.flags & !GC_TYPE_UNIQUE == 0 && [0, 1, 2, 4, 8].contains(&info.count_size);
+        let info = info.as_ref().filter(is_valid).ok_or(Errno::INVALID)?;
+        let (given, mut name) =
+            (info.name.as_ref().map_or(c"unnamed", |name| CStr::from_ptr(name)).to_bytes(), Vec::new());
+        name.try_reserve_exact(given.len())?;
+        name.extend_from_slice(given);
+        let new = Type {
+            trace: core::mem::transmute::<gc_trace_fn, Option<types::TraceFn>>(info.trace),
+            pointer_words: info.pointer_words,
+            count: CountField { offset: info.count_offset, size: info.count_size },
+            is_unique: info.flags & GC_TYPE_UNIQUE != 0,
+            name: Some(name.into()),
+        };
+        types::register(new).map(|type_id| type_id.0.into()).ok_or(Errno::NO_MEMORY)
+    };
+    number(register())
+}

@@ -1,0 +1,47 @@
+//! What the program did wrong, in one line before the abort.
+
+use super::Heap;
+use super::block::Block;
+use super::class::ALIGNMENT;
+use super::page::Page;
+use crate::os::output::fatal;
+
+/// The function that was given a bad pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    Free,
+    Realloc,
+}
+
+#[cold]
+pub fn double_free(block: Block) -> ! {
+    fatal!("double free of {:#x} ({}-byte block)", block.address(), block.size())
+}
+
+#[cold]
+pub(super) fn lost_count(page: &Page) -> ! {
+    fatal!("double free by two threads at once, of a {}-byte block in {:#x?}", page.block_size(), page.span())
+}
+
+/// Reports an `address` that is not the start of a live block. `heap` is the one that it lies in, if any.
+#[cold]
+pub fn not_a_block(heap: &Heap, address: usize, call: Call) -> ! {
+    let name = if call == Call::Free { "free" } else { "realloc" };
+    match heap.directory.hunk_at(address) {
+        Some(block) if block.address() == address && call == Call::Free => double_free(block),
+        Some(block) if block.address() == address => {
+            fatal!("realloc of freed block {address:#x} ({} bytes), which is a double free", block.size())
+        }
+        Some(block) if block.is_live() => fatal!(
+            "{name} of invalid pointer {address:#x}, which is {} bytes into the {}-byte block at {:#x}",
+            address - block.address(),
+            block.size(),
+            block.address()
+        ),
+        // The page has been freed or reused, so nothing says any more where its blocks began.
+        _ if address.is_multiple_of(ALIGNMENT) && heap.ever_held(address) => {
+            fatal!("{name} of {address:#x}, which is free memory: a double free, or an invalid pointer")
+        }
+        _ => fatal!("{name} of invalid pointer {address:#x}, which is not a block"),
+    }
+}

@@ -1,0 +1,114 @@
+//! Freeing, when the fast path has refused or left something to do.
+
+use super::bin::{FREES_PER_TICK, Freed};
+use super::block::Block;
+use super::cache::Cache;
+use super::kind::Kind;
+use super::page::{Page, State};
+use super::remote::{self, Outcome};
+use super::{Heap, fault};
+use crate::os::local::Busy;
+use crate::os::relaxed::Relaxed;
+
+impl Heap {
+    /// Frees a block that was just seen to be live. `cache` is the calling thread's, for a shared heap.
+    #[inline(always)]
+    pub fn free(&self, block: Block, cache: Option<&Cache>) {
+        let page = block.page;
+        if page.is_large() {
+            return self.free_large(block, cache);
+        }
+        let Some(owner) = page.cache() else { fault::double_free(block) };
+        let is_local = cache.is_some_and(|cache| core::ptr::eq(cache, owner));
+        match page.kind() {
+            Kind::Manual if is_local => match owner.bins.manual(page.class()).put(page, block.index, block.address()) {
+                Freed::Done => {}
+                Freed::Uncounted => self.count_free(page),
+                Freed::Refused => fault::double_free(block),
+            },
+            Kind::Manual => self.free_remotely(block, cache),
+            _ if self.is_private => self.free_collectable(block, owner),
+            _ => self.free_shared_collectable(block, cache),
+        }
+    }
+
+    /// A sweep rewrites the page's bitmaps and changes its owner, so it must not come in between.
+    #[inline(never)]
+    fn free_shared_collectable(&self, block: Block, cache: Option<&Cache>) {
+        let _busy = Busy::enter();
+        match cache.filter(|cache| block.page.cache().is_some_and(|owner| core::ptr::eq(*cache, owner))) {
+            Some(cache) => self.free_collectable(block, cache),
+            None => {
+                self.forbid_callbacks();
+                cache.inspect(|cache| cache.allocated.set(cache.allocated.get() - block.size() as isize));
+                self.free_remotely(block, cache);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn free_collectable(&self, block: Block, owner: &Cache) {
+        self.forbid_callbacks();
+        let free = block.page.free(block.word());
+        free.set(free.get() | block.bit());
+        owner.allocated.set(owner.allocated.get() - block.page.size.get() as isize);
+        if !block.page.count_free() {
+            self.count_free(block.page);
+        }
+    }
+
+    /// Counts a free by the owner of `page`, for which that means filing it anew or looking at the clock.
+    #[inline(never)]
+    pub fn count_free(&self, page: &Page) {
+        let cache = page.cache().expect("a page with a hunk in use has an owner");
+        if page.kind() == Kind::Manual {
+            cache.bins.manual(page.class()).restart_ticks();
+        }
+        if page.state() == State::Current {
+            page.countdown.set(FREES_PER_TICK);
+        } else if !page.count_free() {
+            self.forbid_callbacks();
+            cache.shelves.lock().count_frees(self, page, 1);
+        }
+        self.tick(Some(cache));
+    }
+
+    #[inline(always)]
+    fn free_remotely(&self, block: Block, cache: Option<&Cache>) {
+        match remote::free(&block.page.owner, block.page.remote(block.word()), block.bit()) {
+            Outcome::Done => {}
+            Outcome::TellOwner => self.tell_owner(block.page, cache),
+            Outcome::DoubleFree => fault::double_free(block),
+        }
+    }
+
+    /// Lists `page` as pending. By now it may have another owner or another use, for which a merge finds nothing.
+    #[inline(never)]
+    fn tell_owner(&self, page: &Page, cache: Option<&Cache>) {
+        while let Some(owner) = page.cache() {
+            let mut shelves = owner.shelves.lock();
+            if page.cache().is_some_and(|still| core::ptr::eq(still, owner)) {
+                shelves.add_pending(self, page);
+                break;
+            }
+        }
+        self.tick(cache);
+    }
+
+    #[inline(never)]
+    fn free_large(&self, block: Block, cache: Option<&Cache>) {
+        self.forbid_callbacks();
+        let (page, address) = (block.page, block.address());
+        if let Some(road) = page.cache() {
+            road.shelves.lock().unfile(self, page);
+        }
+        let mut store = self.store.lock();
+        if page.state() != State::Large || block.address() != address {
+            fault::double_free(block);
+        }
+        self.count_large(page, -(page.pages() as isize));
+        store.put(&self.directory, page);
+        drop(store);
+        self.tick(cache);
+    }
+}

@@ -1,0 +1,92 @@
+//! The process heap, and the calling thread's cache in it.
+
+use core::ffi::c_void;
+use core::sync::atomic::AtomicUsize;
+
+use super::Heap;
+use super::bin::Bins;
+use super::cache::Cache;
+use super::threads::{SOLE_THREAD, calling_thread};
+use crate::options;
+use crate::os::local::{BLANK, Blank, local};
+use crate::os::relaxed::Relaxed;
+use crate::os::sys::Errno;
+use crate::os::{arch, glibc};
+
+pub static HEAP: Heap = Heap::shared();
+
+const _: () = assert!(size_of::<Bins>() <= size_of::<Blank>() && align_of::<Bins>() <= align_of::<Blank>());
+
+/// The bins for the fast paths. Those of a thread with no cache are blank, so every fast path fails before it writes.
+#[inline(always)]
+pub fn bins() -> &'static Bins {
+    // SAFETY: the word is the address of this thread's cache, which starts with its bins, or of enough zero bytes.
+    unsafe { &*(arch::first_local() as *const Bins) }
+}
+
+/// The calling thread's cache, if it has one.
+#[inline(always)]
+pub fn existing_cache() -> Option<&'static Cache> {
+    // SAFETY: the word is 0 or the address of a cache, and those are never freed.
+    unsafe { (local().cache.get() as *const Cache).as_ref() }
+}
+
+/// The calling thread's cache, unless memory is too short to make one.
+#[inline(always)]
+pub fn cache() -> Option<&'static Cache> {
+    existing_cache().or_else(|| attach(None))
+}
+
+/// The cache with which to free a block of `owner`'s.
+///
+/// A thread that begins by freeing what an ended thread left has probably taken over its work, and takes over its cache.
+#[inline(always)]
+pub fn cache_to_free(owner: impl FnOnce() -> Option<&'static Cache>) -> Option<&'static Cache> {
+    existing_cache().or_else(|| {
+        owner().filter(|owner| owner.is_parked() && !local().ending.get()).and_then(|owner| attach(Some(owner)))
+    })
+}
+
+#[cold]
+fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
+    options::load();
+    let is_alone = glibc::is_single_threaded();
+    let cache = HEAP.attach(if is_alone { SOLE_THREAD } else { calling_thread() }, wanted)?;
+    local().cache.set(cache.address());
+    local().fast_cache.set(cache.address());
+    if !is_alone {
+        // This may allocate, so the cache has to be in place. If it fails, a later thread finds the cache abandoned.
+        let errno = Errno::current();
+        // SAFETY: the key is valid, and its value is only a flag.
+        ending_key().inspect(|&key| unsafe { _ = libc::pthread_setspecific(key, core::ptr::dangling()) });
+        errno.set();
+    }
+    Some(cache)
+}
+
+/// The key whose destructor tells of a thread's end.
+fn ending_key() -> Option<libc::pthread_key_t> {
+    /// The key plus one, once it exists.
+    static KEY: AtomicUsize = AtomicUsize::new(0);
+    use core::sync::atomic::Ordering::{AcqRel, Acquire};
+    if KEY.load(Acquire) == 0 {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and a key that lost the race was never used.
+        unsafe {
+            if libc::pthread_key_create(&mut key, Some(detach)) == 0
+                && KEY.compare_exchange(0, key as usize + 1, AcqRel, Acquire).is_err()
+            {
+                libc::pthread_key_delete(key);
+            }
+        }
+    }
+    KEY.load(Acquire).checked_sub(1).map(|key| key as libc::pthread_key_t)
+}
+
+extern "C" fn detach(_: *mut c_void) {
+    let cache = existing_cache();
+    local().ending.set(true);
+    local().fast_cache.set(&raw const BLANK as usize);
+    local().cache.set(0);
+    cache.inspect(|cache| HEAP.detach(cache));
+}

@@ -1,0 +1,117 @@
+//! Resizing a block in place, and moving its contents when that fails.
+
+use super::Heap;
+use super::alloc::Order;
+use super::block::Block;
+use super::class::{ALIGNMENT, LARGEST_HUNK, PAGE};
+use super::huge::TRUSTED;
+use super::page::{Note, Page};
+use super::space::CHUNK;
+use crate::os::local::Busy;
+use crate::os::memory;
+use crate::os::relaxed::Relaxed;
+
+/// From this size, moving page tables beats copying. Each move adds mappings until the block is freed.
+const REMAPPED: usize = TRUSTED;
+
+impl Page {
+    /// At least the size that a large block was last asked to have.
+    fn asked_size(&self) -> usize {
+        self.block_size() - self.size.get() as usize
+    }
+
+    pub(super) fn set_asked_size(&self, size: usize) {
+        self.size.set((self.block_size() - size).min(u32::MAX as usize) as u32);
+    }
+}
+
+impl Block {
+    /// Whether `size` bytes fit, and a smaller block would not save much.
+    #[inline(always)]
+    pub fn suits(self, size: usize) -> bool {
+        let usable = self.size();
+        size <= usable && (size + ALIGNMENT > usable / 2 || (self.page.is_large() && size > LARGEST_HUNK))
+    }
+
+    /// The order for the block that takes over from this one at `size`, with room to grow if it is a growing run.
+    pub fn successor(self, size: usize) -> Order {
+        let is_creeping = self.page.is_large() && size > self.size();
+        let roomy = if is_creeping { size.max(self.size() + self.size() / 2) } else { size };
+        Order::new(self.type_id(), roomy)
+    }
+}
+
+impl Heap {
+    /// Makes `block` hold `size` bytes where it is, if it can. Shrinking always works.
+    #[inline(always)]
+    pub fn resize_in_place(&self, block: Block, size: usize) -> bool {
+        if block.page.is_large() {
+            return self.resize_large(block.page, size);
+        }
+        if size < block.size() && block.page.kind().is_zeroed() {
+            // SAFETY: the caller owns the block, and gives up these bytes.
+            unsafe { memory::clear(block.address() + size..block.span().end) };
+        }
+        size <= block.size()
+    }
+
+    fn resize_large(&self, page: &'static Page, size: usize) -> bool {
+        self.forbid_callbacks();
+        let (_busy, is_zeroed, before) = (Busy::enter(), page.kind().is_zeroed(), page.pages());
+        if size > page.block_size() {
+            let Some(leftovers) = self.store.lock().lengthen(&self.directory, page, size.div_ceil(PAGE)) else {
+                return false;
+            };
+            leftovers.clear(page.kind(), is_zeroed);
+        } else if size <= page.asked_size() {
+            self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
+            if is_zeroed {
+                // SAFETY: the caller owns the block, and gives up these bytes.
+                unsafe { memory::clear(page.address_of(0) + size..page.span().end) };
+            }
+        }
+        self.count_large(page, page.pages() as isize - before as isize);
+        page.set_asked_size(size);
+        true
+    }
+
+    /// Moves the first `size` bytes of `old` to the new block at `new`. What `old` then holds is unspecified.
+    #[inline(always)]
+    pub fn move_contents(&self, old: Block, new: usize, size: usize) {
+        let source = old.address()..old.address() + size.min(old.size());
+        if size > LARGEST_HUNK {
+            return self.move_large(old, source.len(), new, size);
+        }
+        // SAFETY: the caller owns both blocks.
+        unsafe { memory::copy(source, new) };
+    }
+
+    fn move_large(&self, old: Block, len: usize, new: usize, size: usize) {
+        let target = self.directory.page_at(new).expect("a block that was just allocated");
+        target.set_asked_size(size);
+        let (start, mut done) = (old.address(), 0);
+        // Before Linux 6.17 one call moves one mapping only, and a block may span several.
+        let mut step = if len >= REMAPPED { len / PAGE * PAGE } else { 0 };
+        while step >= PAGE && done + PAGE <= len {
+            let piece = start + done..start + (done + step).min(len / PAGE * PAGE);
+            // SAFETY: the caller owns both blocks.
+            if unsafe { memory::move_pages(piece.clone(), new + done) } {
+                [old.page, target].iter().for_each(|page| page.note(Note::Remapped));
+                done += piece.len();
+                step *= 2;
+            } else {
+                step = piece.len() / 2 / PAGE * PAGE;
+            }
+        }
+        for offset in (done..len).step_by(CHUNK) {
+            let piece = start + offset..start + (offset + CHUNK).min(len);
+            // SAFETY: the caller owns both blocks. Dropping each piece keeps a huge block from being held twice.
+            unsafe {
+                memory::copy(piece.clone(), new + offset);
+                if len >= REMAPPED {
+                    memory::discard(memory::whole_pages(piece));
+                }
+            }
+        }
+    }
+}

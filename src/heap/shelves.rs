@@ -1,0 +1,155 @@
+//! A cache's pages, filed by how full they are.
+//!
+//! Every page of a cache is its bin's current page, or on the bin's shelf of partial pages, or on the shelf of full
+//! ones. The lock is taken only to switch or refile a page, and by other threads to report or reclaim remote frees.
+
+use core::sync::atomic::Ordering;
+
+use super::Heap;
+use super::bin::{BinId, FREES_PER_TICK};
+use super::bits::ones;
+use super::block::Block;
+use super::directory::PageIndex;
+use super::kind::Kind;
+use super::list::List;
+use super::page::{Page, State};
+use super::{fault, remote};
+use crate::os::relaxed::Relaxed;
+
+/// A page returns to service when this share of it is free. Sooner costs time in switching; later costs memory.
+const SERVICE_SHARE: usize = 8;
+
+/// How many hunks of `page` must be free for it to be worth allocating from.
+pub fn enough_free(page: &Page) -> usize {
+    (page.hunks() / SERVICE_SHARE).max(1)
+}
+
+pub struct Shelves {
+    pub partial: [List; BinId::COUNT],
+    /// Also a road's large blocks.
+    pub full: List,
+    /// The pages with remote frees: manual ones, then collectable ones.
+    pending: [PageIndex; 2],
+    /// The bins that have had a page.
+    opened: [u64; BinId::COUNT.div_ceil(64)],
+}
+
+impl Shelves {
+    pub fn note_opened(&mut self, id: BinId) {
+        self.opened[id.index() / 64] |= 1 << (id.index() % 64);
+    }
+
+    pub fn opened(&self) -> impl Iterator<Item = BinId> + use<> {
+        let bins = |(word, bits)| ones(bits).map(move |bit| BinId::from_index(word * 64 + bit));
+        self.opened.into_iter().enumerate().flat_map(bins)
+    }
+
+    /// Takes `page` off its shelf, if it is on one.
+    pub fn unfile(&mut self, heap: &Heap, page: &Page) {
+        match page.state() {
+            State::Partial => self.partial[BinId::of(page).index()].remove(&heap.directory, page),
+            State::Full => self.full.remove(&heap.directory, page),
+            State::Large => return self.full.remove(&heap.directory, page),
+            _ => {}
+        }
+        page.set_state(State::Loose);
+    }
+
+    /// Files a page of hunks of which `used` are in use, or frees it if none is.
+    pub fn file(&mut self, heap: &Heap, page: &Page, used: usize) {
+        if used == 0 && !page.is_pending() {
+            return self.release(heap, page);
+        }
+        let floor = page.hunks() - enough_free(page);
+        let (state, floor) = if used > floor { (State::Full, floor) } else { (State::Partial, 0) };
+        page.floor.set(floor as u16);
+        page.countdown.set((used - floor) as u16);
+        if page.state() != state {
+            self.unfile(heap, page);
+            let shelf = if state == State::Full { &mut self.full } else { &mut self.partial[BinId::of(page).index()] };
+            shelf.push(&heap.directory, page);
+            page.set_state(state);
+            page.age.set(0);
+        }
+    }
+
+    fn release(&mut self, heap: &Heap, page: &Page) {
+        // The count says that the page is empty. Only two frees of one block at the same instant can make it lie.
+        if page.live_count() != 0 {
+            fault::lost_count(page);
+        }
+        self.unfile(heap, page);
+        heap.store.lock().put(&heap.directory, page);
+    }
+
+    /// Counts `count` more hunks of `page` as free.
+    pub fn count_frees(&mut self, heap: &Heap, page: &Page, count: usize) {
+        if page.state() == State::Current {
+            page.countdown.set(FREES_PER_TICK);
+        } else {
+            self.file(heap, page, page.used().checked_sub(count).unwrap_or_else(|| fault::lost_count(page)));
+        }
+    }
+
+    fn pending_of(&mut self, kind: Kind) -> &mut PageIndex {
+        &mut self.pending[usize::from(kind != Kind::Manual)]
+    }
+
+    /// Lists a page that another thread has freed into.
+    pub fn add_pending(&mut self, heap: &Heap, page: &Page) {
+        if remote::flag(&page.owner) {
+            self.relist(heap, page);
+        }
+    }
+
+    fn relist(&mut self, heap: &Heap, page: &Page) {
+        page.link.set(core::mem::replace(self.pending_of(page.kind()), heap.directory.index_of(page)).0);
+    }
+
+    /// Empties the list of pending pages that `kind` belongs to.
+    fn take_pending<'a>(&mut self, heap: &'a Heap, kind: Kind) -> impl Iterator<Item = &'static Page> + use<'a> {
+        let first = heap.directory.get(core::mem::take(self.pending_of(kind)));
+        core::iter::successors(first, |page| heap.directory.get(PageIndex(page.link.get())))
+    }
+
+    /// Merges the remote frees of manual pages, or of collectable ones. The owner must not be running elsewhere.
+    #[inline]
+    pub fn merge(&mut self, heap: &Heap, kind: Kind) {
+        for page in self.take_pending(heap, kind) {
+            match remote::merge(&page.owner, (0..page.words()).map(|word| [page.free(word), page.remote(word)])) {
+                Ok(count) => self.count_frees(heap, page, count),
+                Err(index) => fault::double_free(Block { page, index }),
+            }
+        }
+    }
+
+    pub fn merge_all(&mut self, heap: &Heap) {
+        self.merge(heap, Kind::Manual);
+        self.merge(heap, Kind::Conservative);
+    }
+
+    /// Frees the pages whose last blocks other threads have freed. The owner may be running or asleep: it has no hunk
+    /// of such a page on a stack, and none to free. Returns how many pages are still pending.
+    pub fn reclaim(&mut self, heap: &Heap) -> usize {
+        let mut left = 0;
+        for kind in [Kind::Manual, Kind::Conservative] {
+            for page in self.take_pending(heap, kind) {
+                let remote = || (0..page.words()).map(|word| page.remote(word).load(Ordering::Acquire).count_ones());
+                if page.state() != State::Current && remote().sum::<u32>() as usize == page.used() {
+                    self.release(heap, page);
+                } else {
+                    self.relist(heap, page);
+                    left += 1;
+                }
+            }
+        }
+        left
+    }
+}
+
+impl Page {
+    /// How many hunks of a filed page are live, on the owner's stack, or freed remotely and not yet merged.
+    pub(super) fn used(&self) -> usize {
+        self.countdown.load(Ordering::Acquire) as usize + self.floor.get() as usize
+    }
+}

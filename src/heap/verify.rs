@@ -1,0 +1,100 @@
+//! Checking a heap's own invariants.
+
+use super::Heap;
+use super::bin::BinId;
+use super::cache::Cache;
+use super::class::PAGE;
+use super::kind::Kind;
+use super::page::{Page, State};
+use super::shelves::enough_free;
+use crate::os::relaxed::Relaxed;
+
+/// An invariant that does not hold, and the address of the page that breaks it, or 0.
+#[derive(Debug)]
+pub struct Broken(pub &'static str, pub usize);
+
+fn require(holds: bool, what: &'static str, page: Option<&Page>) -> Result<(), Broken> {
+    if holds { Ok(()) } else { Err(Broken(what, page.map_or(0, |page| page.first.get()))) }
+}
+
+impl Heap {
+    /// Checks the heap, in which no other thread may be running. `roads` are a private heap's caches.
+    pub fn verify<'a>(&self, roads: impl Iterator<Item = &'a Cache>) -> Result<(), Broken> {
+        let mut filed = 0;
+        for cache in roads.chain(self.threads.caches().map(|cache| -> &'a Cache { cache })) {
+            filed += self.verify_cache(cache)?;
+        }
+        let (store, mut used) = (self.store.lock(), 0);
+        for page in self.directory.pages() {
+            let start = self.directory.index_of(page).0 as usize;
+            let run = start..start + page.pages();
+            require(page.span() == store.addresses(run.clone()), "a run is not where its entry is", Some(page))?;
+            require(store.free.bits().count(run.clone()) == 0, "a page is both in use and free", Some(page))?;
+            let leads_here = |address| self.directory.page_at(address).is_some_and(|head| core::ptr::eq(head, page));
+            require(page.span().step_by(PAGE).all(leads_here), "a later page does not lead to its run", Some(page))?;
+            self.verify_page(page)?;
+            used += run.len();
+            filed -= isize::from(page.cache().is_some());
+        }
+        require(filed == 0, "a page is not on its owner's shelves", None)?;
+        let skipped = self.directory.heads().filter(|page| !page.is_in_use()).map(Page::pages).sum::<usize>();
+        let free = store.free.bits().count(0..store.top);
+        require(used == store.used_pages, "the count of pages in use is wrong", None)?;
+        require(used + skipped + free == store.top.saturating_sub(1), "a page is neither in use nor free", None)?;
+        require(store.dirty.count(0..store.top) == store.dirty_pages, "the count of dirty pages is wrong", None)?;
+        let mut words = store.dirty.words.iter().zip(&store.free.bits().words);
+        require(words.all(|(dirty, free)| dirty & !free == 0), "a dirty page is not free", None)?;
+        require(store.free.is_consistent(), "the tree of free runs is out of date", None)
+    }
+
+    /// Returns how many pages the cache has.
+    fn verify_cache(&self, cache: &Cache) -> Result<isize, Broken> {
+        let (shelves, mut count) = (cache.shelves.lock(), 0);
+        let mut owned = |page: &Page, states: &[State], id: Option<BinId>| {
+            count += 1;
+            let is_ours = page.cache().is_some_and(|owner| core::ptr::eq(owner, cache));
+            let belongs = is_ours && states.contains(&page.state()) && id.is_none_or(|id| id == BinId::of(page));
+            require(belongs, "a page is on the wrong shelf", Some(page))
+        };
+        shelves.full.iter(&self.directory).try_for_each(|page| owned(page, &[State::Full, State::Large], None))?;
+        for id in shelves.opened() {
+            cache.bins.get(id).page.get().map_or(Ok(()), |page| owned(page, &[State::Current], Some(id)))?;
+            shelves.partial[id.index()]
+                .iter(&self.directory)
+                .try_for_each(|page| owned(page, &[State::Partial], Some(id)))?;
+            if id.kind == Kind::Manual {
+                let is_free = |address| {
+                    let hunk = self.directory.hunk_at(address);
+                    hunk.is_some_and(|hunk| hunk.address() == address && !hunk.is_live() && BinId::of(hunk.page) == id)
+                };
+                require(cache.bins.manual(id.class).stacked().all(is_free), "a hunk on a stack is not free", None)?;
+            }
+        }
+        Ok(count)
+    }
+
+    fn verify_page(&self, page: &Page) -> Result<(), Broken> {
+        // A `fork` can strand a page that its thread had taken but did not own yet.
+        let is_shelved = page.state() != State::Loose || page.cache().is_none();
+        require(!page.is_traced() && is_shelved, "a page was left in a trace", Some(page))?;
+        for word in 0..page.words() {
+            let claimed = if page.kind() == Kind::Manual { 0 } else { page.claimed(word).get() };
+            let [free, remote] = [page.free(word).get(), page.remote(word).get()];
+            require((free | remote | claimed) & !page.valid(word) == 0, "a bit stands for no hunk", Some(page))?;
+            require(free & remote == 0 && (free | remote) & claimed == 0, "a hunk is free twice", Some(page))?;
+            require(
+                claimed == 0 || page.state() == State::Current,
+                "a page that no bin uses has claimed hunks",
+                Some(page),
+            )?;
+        }
+        if matches!(page.state(), State::Partial | State::Full) {
+            // Stacked hunks, and a free that was interrupted, are free in the bitmap but still counted.
+            let (taken, counted) = (page.hunks() - page.free_count(), page.used());
+            require(counted == taken || (counted > taken && !self.is_private), "a count is wrong", Some(page))?;
+            let is_full = page.hunks() - counted < enough_free(page);
+            require(is_full == (page.state() == State::Full), "a page is filed by the wrong count", Some(page))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! What differs between processors. Each file offers the same names.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod native;
+
+pub use native::*;
+
+/// Forces `value` into a register at this point, before any later store.
+///
+/// A thread can be stopped anywhere. Once a store has made a block live, a scan must find its address.
+#[inline(always)]
+pub fn materialize(mut value: usize) -> usize {
+    // SAFETY: the template is only a comment.
+    unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nostack, preserves_flags)) };
+    value
+}

@@ -1,0 +1,137 @@
+//! x86-64.
+
+use core::arch::{asm, naked_asm};
+
+use crate::os::Span;
+
+/// Bytes below the stack pointer that a function may use.
+pub const RED_ZONE: usize = 128;
+/// Whether static thread-local storage lies below the thread pointer, and the thread's descriptor above it.
+pub const LOCALS_BELOW_POINTER: bool = true;
+
+/// The registers that a call preserves.
+pub type SavedRegisters = [usize; 6];
+
+/// Makes a system call.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+#[inline]
+pub unsafe fn syscall(number: libc::c_long, args: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller vouches for the call; the kernel changes only the registers named here.
+    unsafe {
+        asm!("syscall", inlateout("rax") number as isize => result, in("rdi") args[0], in("rsi") args[1],
+            in("rdx") args[2], in("r10") args[3], in("r8") args[4], in("r9") args[5], lateout("rcx") _,
+            lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+/// The calling thread's thread pointer.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer in the first word of the thread's descriptor.
+    unsafe { asm!("mov {0}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags)) };
+    pointer
+}
+
+/// The distance from the thread pointer to `hunkgc_local`.
+#[inline(always)]
+pub fn local_offset() -> usize {
+    let offset;
+    // SAFETY: reads a word that the loader filled in and that never changes.
+    unsafe {
+        asm!("mov {0}, qword ptr [rip + hunkgc_local@GOTTPOFF]", out(reg) offset,
+            options(nostack, pure, nomem, preserves_flags));
+    }
+    offset
+}
+
+/// The first word of `hunkgc_local`.
+#[inline(always)]
+pub fn first_local() -> usize {
+    let word;
+    // SAFETY: reads this thread's own storage.
+    unsafe {
+        asm!("mov {0}, qword ptr fs:[{0}]", inout(reg) local_offset() => word,
+            options(nostack, pure, readonly, preserves_flags));
+    }
+    word
+}
+
+/// Stores the preserved registers, and returns the stack pointer.
+#[inline(always)]
+pub fn save_registers(saved: &mut SavedRegisters) -> usize {
+    let stack_pointer;
+    // SAFETY: writes the six words of `saved`.
+    unsafe {
+        asm!("mov [rax], rbx", "mov [rax + 8], rbp", "mov [rax + 16], r12", "mov [rax + 24], r13",
+            "mov [rax + 32], r14", "mov [rax + 40], r15", "mov rax, rsp",
+            inout("rax") saved.as_mut_ptr() as usize => stack_pointer, options(nostack, preserves_flags));
+    }
+    stack_pointer
+}
+
+/// The stack pointer that a signal interrupted.
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+}
+
+/// Where the kernel saved the interrupted general and vector registers.
+pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
+    const LEGACY_SIZE: usize = 512;
+    const EXTENSION_NOTE: usize = 464;
+    const EXTENSION_MAGIC: u32 = 0x4650_5853;
+    let general = context.uc_mcontext.gregs.as_ptr_range();
+    let vectors = context.uc_mcontext.fpregs as usize;
+    let size = if vectors == 0 {
+        0
+    } else {
+        // SAFETY: the note lies inside the legacy area, which the kernel always writes.
+        let [magic, size] = unsafe { *((vectors + EXTENSION_NOTE) as *const [u32; 2]) };
+        if magic == EXTENSION_MAGIC { size as usize } else { LEGACY_SIZE }
+    };
+    [general.start as usize..general.end as usize, vectors..vectors + size]
+}
+
+/// The return address that `makecontext` gave the function in `context`.
+pub fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
+    // SAFETY: `makecontext` left the stack pointer at the return address.
+    unsafe { *(interrupted_stack_pointer(context) as *const usize) }
+}
+
+/// Where a signal handler returns to. Unwinders know it by these exact instructions.
+#[unsafe(naked)]
+pub extern "C" fn return_from_signal() {
+    naked_asm!(".byte 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0", "syscall")
+}
+
+/// Starts to fetch the line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { core::arch::x86_64::_mm_prefetch(address as *const i8, core::arch::x86_64::_MM_HINT_T0) }
+}
+
+/// Like [`prefetch`], for a line that is about to be written.
+#[inline(always)]
+pub fn prefetch_to_write(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prefetchw [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+}
+
+/// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: reads a word that the loader filled in.
+        unsafe {
+            core::arch::asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+                out(reg) address, options(nostack, pure, nomem, preserves_flags));
+        }
+        address
+    }};
+}
+pub(crate) use weak_symbol;

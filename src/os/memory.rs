@@ -1,0 +1,199 @@
+//! Mappings: making, moving and dropping them, and asking what can be read.
+
+use once_cell::race::{OnceBool, OnceNonZeroUsize};
+
+use super::Span;
+use super::sys::{Errno, call};
+
+const READ_WRITE: usize = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+/// No system page is smaller.
+pub const LEAST_SYSTEM_PAGE: usize = 4096;
+
+/// The size of a system page.
+pub fn system_page() -> usize {
+    static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    // SAFETY: reads the auxiliary vector, which always has this entry.
+    let ask = || (unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize).try_into().expect("a page size");
+    SIZE.get_or_init(ask).get()
+}
+
+/// The whole system pages inside `span`.
+pub fn whole_pages(span: Span) -> Span {
+    let start = span.start.next_multiple_of(system_page());
+    start..(span.end & !(system_page() - 1)).max(start)
+}
+
+/// # Safety
+/// With `MAP_FIXED`, nothing may still use the range.
+unsafe fn mmap(address: usize, size: usize, flags: i32) -> Result<usize, Errno> {
+    // SAFETY: the caller vouches for anything that is replaced.
+    unsafe { call(libc::SYS_mmap, [address, size, READ_WRITE, (ANONYMOUS | flags) as usize, usize::MAX, 0]) }
+}
+
+/// Maps zeroed memory wherever the kernel likes.
+pub fn map(size: usize) -> Result<usize, Errno> {
+    // SAFETY: replaces nothing.
+    unsafe { mmap(0, size, 0) }
+}
+
+/// Maps zeroed memory at `span`. `EEXIST` means that something else is there.
+pub fn map_at(span: Span) -> Result<(), Errno> {
+    // SAFETY: replaces nothing.
+    let address = unsafe { mmap(span.start, span.len(), libc::MAP_FIXED_NOREPLACE) }?;
+    if address == span.start {
+        return Ok(());
+    }
+    // Old kernels and emulators take the address as a hint.
+    // SAFETY: the mapping was just made, and nobody has seen it.
+    unsafe { unmap(address..address + span.len()) };
+    Err(Errno(libc::EEXIST))
+}
+
+/// Replaces `span` with a new mapping, which forgets its protection and can merge with its neighbours.
+///
+/// # Safety
+/// The range must be the caller's, and its contents unneeded.
+pub unsafe fn map_afresh(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.is_ok()
+}
+
+/// # Safety
+/// The range must be the caller's, and never used again.
+pub unsafe fn unmap(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    span.is_empty() || unsafe { call(libc::SYS_munmap, [span.start, span.len()]) }.is_ok()
+}
+
+/// Gives whole system pages back. They read as zero only if this returns true: it fails on locked memory.
+///
+/// # Safety
+/// The range must be the caller's, and its contents unneeded.
+pub unsafe fn discard(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    span.is_empty() || unsafe { call(libc::SYS_madvise, [span.start, span.len(), libc::MADV_DONTNEED as _]) }.is_ok()
+}
+
+/// Moves the system pages of `source` to `target` without copying, and leaves `source` mapped but empty.
+///
+/// # Safety
+/// Both ranges must be the caller's, and the target's contents unneeded.
+pub unsafe fn move_pages(source: Span, target: usize) -> bool {
+    let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) as usize;
+    // SAFETY: the caller owns both ranges.
+    unsafe { call(libc::SYS_mremap, [source.start, source.len(), source.len(), flags, target]) }.is_ok()
+}
+
+/// Asks for huge pages in `span`, or for none.
+pub fn advise_huge(span: Span, huge: bool) {
+    let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { call(libc::SYS_madvise, [span.start, span.len(), advice as usize]) };
+}
+
+/// How many bytes of the whole system pages in `span` are resident.
+pub fn resident_bytes(span: Span) -> usize {
+    let mut flags = [0u8; 256];
+    let (span, step) = (whole_pages(span), flags.len() * system_page());
+    let count = |start: usize| {
+        let size = step.min(span.end - start);
+        // SAFETY: `flags` has a byte for each page asked about.
+        let known = unsafe { call(libc::SYS_mincore, [start, size, flags.as_mut_ptr() as usize]) }.is_ok();
+        flags[..size / system_page()].iter().filter(|&&flag| known && flag & 1 != 0).count()
+    };
+    span.clone().step_by(step).map(count).sum::<usize>() * system_page()
+}
+
+/// Whether the system page that holds `address` can be read.
+pub fn page_is_readable(address: usize) -> bool {
+    let page = address & !(system_page() - 1);
+    // The kernel reads the new mask before it rejects the operation, so the error tells which of them failed.
+    // SAFETY: the operation is invalid, so nothing changes.
+    page != 0 && unsafe { call(libc::SYS_rt_sigprocmask, [usize::MAX, page, 0, 8]) } != Err(Errno(libc::EFAULT))
+}
+
+/// Whether `MADV_POPULATE_READ` really reads. Emulators accept any advice and do nothing.
+fn populate_checks() -> bool {
+    static CHECKS: OnceBool = OnceBool::new();
+    // SAFETY: the advice only reads, and the first page is never mapped.
+    CHECKS.get_or_init(
+        || unsafe { call(libc::SYS_madvise, [0, 1, libc::MADV_POPULATE_READ as _]) } == Err(Errno::NO_MEMORY),
+    )
+}
+
+/// Whether one system call shows that all of a long `span` can be read. Kernels before 5.14 never say so.
+fn populates(span: &Span) -> bool {
+    let start = span.start & !(system_page() - 1);
+    // SAFETY: the advice only reads.
+    let populate = || unsafe { call(libc::SYS_madvise, [start, span.end - start, libc::MADV_POPULATE_READ as _]) };
+    span.len() > 2 * system_page() && populate_checks() && populate().is_ok()
+}
+
+fn pages_of(span: &Span) -> impl Iterator<Item = usize> + use<> {
+    (span.start & !(system_page() - 1)..span.end).step_by(system_page())
+}
+
+/// Whether all of `span` can be read.
+pub fn is_readable(span: Span) -> bool {
+    span.is_empty() || populates(&span) || pages_of(&span).all(page_is_readable)
+}
+
+/// Calls `part` with each readable part of `span`.
+pub fn for_each_readable(span: Span, mut part: impl FnMut(Span)) {
+    if populates(&span) {
+        return part(span);
+    }
+    for page in pages_of(&span).filter(|&page| page_is_readable(page)) {
+        part(page.max(span.start)..page.saturating_add(system_page()).min(span.end));
+    }
+}
+
+/// Reads a value that another part of the program owns and may have unmapped.
+pub fn try_read<T: Copy>(address: usize) -> Option<T> {
+    let readable =
+        address.is_multiple_of(align_of::<T>()) && is_readable(address..address.checked_add(size_of::<T>())?);
+    // SAFETY: the address is aligned and readable; callers read only integers and structures of them.
+    readable.then(|| unsafe { (address as *const T).read_volatile() })
+}
+
+/// Fills `span` with zero bytes.
+///
+/// # Safety
+/// The range must be the caller's.
+#[inline]
+pub unsafe fn clear(span: Span) {
+    // SAFETY: the caller owns the range.
+    unsafe { libc::memset(span.start as *mut _, 0, span.end - span.start) };
+}
+
+/// Copies `source` to `target`.
+///
+/// # Safety
+/// Both ranges must be the caller's, and apart.
+#[inline]
+pub unsafe fn copy(source: Span, target: usize) {
+    // SAFETY: the caller owns both ranges.
+    unsafe { core::ptr::copy_nonoverlapping(source.start as *const u8, target as *mut u8, source.end - source.start) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn readable_parts_leave_out_a_guard_page() {
+        let (page, start) = (system_page(), map(8 * system_page()).unwrap());
+        assert!(is_readable(start..start + 8 * page));
+        // SAFETY: the mapping is this test's.
+        assert_eq!(unsafe { libc::mprotect((start + 3 * page) as _, page, libc::PROT_NONE) }, 0);
+        assert!(!is_readable(start..start + 8 * page));
+        let mut bytes = 0;
+        for_each_readable(start + 8..start + 8 * page - 8, |part| {
+            assert!(!part.contains(&(start + 3 * page)));
+            bytes += part.len();
+        });
+        assert_eq!(bytes, 7 * page - 16);
+        assert_eq!(map_at(start..start + page), Err(Errno(libc::EEXIST)));
+    }
+}

@@ -1,0 +1,127 @@
+//! The data of loaded objects, found without the loader's locks.
+//!
+//! `dl_iterate_phdr` takes a lock that a stopped thread may hold, and that the child of a `fork` can inherit held.
+//! With the world stopped, the list that debuggers use can be read instead. A thread may be half-way through
+//! loading or unloading an object, so every read is checked.
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use super::memory::{self, try_read};
+use super::{Span, WORD, glibc};
+
+/// The public start of `struct link_map`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: usize,
+    dynamic: usize,
+    next: usize,
+}
+
+/// A loaded object's program headers.
+struct Object {
+    bias: usize,
+    headers: &'static [Elf64_Phdr],
+}
+
+impl Object {
+    fn new(bias: usize, headers: usize, count: usize) -> Option<Object> {
+        let readable = memory::is_readable(headers..headers + count * size_of::<Elf64_Phdr>());
+        // SAFETY: the headers are aligned and readable, and nothing unloads while the world is stopped.
+        let read = || Object { bias, headers: unsafe { core::slice::from_raw_parts(headers as *const _, count) } };
+        (readable && headers != 0 && headers.is_multiple_of(WORD)).then(read)
+    }
+
+    /// The program itself, which a static link leaves out of the loader's list.
+    fn program() -> Option<Object> {
+        // SAFETY: reads the auxiliary vector.
+        let [headers, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|key| unsafe { libc::getauxval(key) } as usize);
+        let unbiased = Object::new(0, headers, count)?;
+        // Without that entry the headers follow the ELF header, at the start of the first segment.
+        let linked_at = (unbiased.segments(libc::PT_PHDR).next().map(|span| span.start))
+            .or_else(|| Some(unbiased.segments(libc::PT_LOAD).next()?.start + size_of::<Elf64_Ehdr>()))?;
+        Some(Object { bias: headers.wrapping_sub(linked_at), ..unbiased })
+    }
+
+    /// The object of `map`, if its ELF header is at `start`.
+    fn at(start: usize, map: &LinkMap) -> Option<Object> {
+        let header = try_read::<Elf64_Ehdr>(start).filter(|header| header.e_ident.starts_with(b"\x7fELF"))?;
+        Object::new(map.bias, start.checked_add(header.e_phoff as usize)?, header.e_phnum.into())
+            .filter(|object| object.is(map))
+    }
+
+    /// Nearly every library is linked at address 0. For any other, the header is the nearest below its data.
+    fn of(map: &LinkMap) -> Option<Object> {
+        let search = || {
+            let page = memory::system_page();
+            let below = (0..=map.dynamic / page).rev().map(|index| index * page).take((1 << 30) / page);
+            memory::page_is_readable(map.dynamic).then(|| below.filter_map(|start| Object::at(start, map)).next())?
+        };
+        Object::at(map.bias, map).or_else(search)
+    }
+
+    fn is(&self, map: &LinkMap) -> bool {
+        self.segments(libc::PT_DYNAMIC).any(|span| span.start == map.dynamic)
+    }
+
+    fn span(&self, header: &Elf64_Phdr) -> Span {
+        let start = self.bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = Span> {
+        self.headers.iter().filter(move |header| header.p_type == kind).map(|header| self.span(header))
+    }
+
+    /// The writable segments, less the part that turns read-only before any of the object's code runs.
+    fn data(&self) -> impl Iterator<Item = Span> {
+        let fixed = self.segments(libc::PT_GNU_RELRO).next().unwrap_or_default();
+        let writable = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W != 0);
+        writable.map(move |header| match self.span(header) {
+            span if fixed.contains(&span.start) => fixed.end.min(span.end)..span.end,
+            span => span,
+        })
+    }
+}
+
+/// The loader's current record for debuggers. The program may hold a stale copy under the symbol's name.
+fn first_namespace(program: Option<&Object>) -> usize {
+    const DT_DEBUG: usize = 21;
+    let dynamic = program.and_then(|program| program.segments(libc::PT_DYNAMIC).next()).unwrap_or_default();
+    // SAFETY: the program's dynamic section is a mapped array of pairs.
+    let mut entries = dynamic.step_by(2 * WORD).map(|entry| unsafe { *(entry as *const [usize; 2]) });
+    entries.find(|&[tag, value]| tag == DT_DEBUG && value != 0).map_or_else(glibc::debugger_interface, |entry| entry[1])
+}
+
+/// Calls `each` with the writable data of every loaded object. The world must be stopped.
+pub fn for_each_data_segment(mut each: impl FnMut(Span)) {
+    const NEXT_NAMESPACE_AT: usize = 5 * WORD;
+    let program = Object::program();
+    program.iter().flat_map(Object::data).for_each(&mut each);
+    let mut namespace = first_namespace(program.as_ref());
+    while let Some([version, first]) = try_read::<[usize; 2]>(namespace) {
+        let maps = core::iter::successors(try_read::<LinkMap>(first), |map| try_read(map.next));
+        for map in maps.filter(|map| map.dynamic != 0 && !program.as_ref().is_some_and(|program| program.is(map))) {
+            Object::of(&map).iter().flat_map(Object::data).for_each(&mut each);
+        }
+        namespace = if version as u32 >= 2 { try_read(namespace + NEXT_NAMESPACE_AT).unwrap_or(0) } else { 0 };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use core::sync::atomic::AtomicUsize;
+
+    #[test]
+    fn data_segments_hold_the_variables_of_the_program_and_of_libc() {
+        static VARIABLE: AtomicUsize = AtomicUsize::new(0);
+        // SAFETY: returns the address of a static buffer of libc's.
+        let in_libc = unsafe { libc::localeconv() } as usize;
+        let mut spans = Vec::new();
+        super::for_each_data_segment(|span| spans.push(span));
+        for address in [VARIABLE.as_ptr() as usize, in_libc] {
+            assert_eq!(spans.iter().filter(|span| span.contains(&address)).count(), 1);
+        }
+    }
+}

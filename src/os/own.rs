@@ -1,0 +1,206 @@
+//! The allocator for the library's own data: Rust's global allocator here.
+//!
+//! Its memory is never a root, so tables of block addresses keep nothing alive. Small requests come from free lists of
+//! power-of-two sizes; each large one is a mapping. Every mapping starts with a header that links it to the others.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::ptr::null_mut;
+
+use super::lock::{Fork, Lock};
+use super::{Span, memory};
+
+const SMALLEST: usize = 16;
+const LARGEST: usize = 32 << 10;
+const SIZES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
+const CHUNK: usize = 256 << 10;
+/// The room for a header, and so the greatest alignment.
+const HEADER: usize = 128;
+/// Free pieces of one size past this many give their memory back.
+const KEPT_WARM: usize = 8;
+
+struct Header {
+    previous: *mut Header,
+    next: *mut Header,
+    size: usize,
+}
+
+struct Pool {
+    mappings: *mut Header,
+    /// The part of the newest chunk that was never used, and so is zero.
+    fresh: Span,
+    /// For each size, the first free piece and how many there are. A piece's first word links the next.
+    free: [(usize, usize); SIZES],
+}
+
+// SAFETY: the pointers lead only to mappings that the pool owns.
+unsafe impl Send for Pool {}
+
+static POOL: Lock<Pool> = Lock::new(Pool { mappings: null_mut(), fresh: 0..0, free: [(0, 0); SIZES] });
+
+impl Pool {
+    fn map(&mut self, size: usize) -> Option<Span> {
+        let size = size.checked_add(HEADER)?;
+        let header = memory::map(size).ok()? as *mut Header;
+        // SAFETY: the new mapping has room for a header, and the list holds only live ones.
+        unsafe {
+            header.write(Header { previous: null_mut(), next: self.mappings, size });
+            if let Some(next) = self.mappings.as_mut() {
+                next.previous = header;
+            }
+        }
+        self.mappings = header;
+        Some(header as usize + HEADER..header as usize + size)
+    }
+
+    /// # Safety
+    /// `start` must come from [`Pool::map`].
+    unsafe fn unmap(&mut self, start: usize) {
+        // SAFETY: a header precedes `start`, and the list holds only live ones.
+        unsafe {
+            let Header { previous, next, size } = ((start - HEADER) as *const Header).read();
+            *previous.as_mut().map_or(&mut self.mappings, |previous| &mut previous.next) = next;
+            if let Some(next) = next.as_mut() {
+                next.previous = previous;
+            }
+            memory::unmap(start - HEADER..start - HEADER + size);
+        }
+    }
+
+    fn reserve(&mut self, size: usize) -> Option<()> {
+        if self.fresh.len() < size + HEADER {
+            self.fresh = self.map(CHUNK - HEADER)?;
+        }
+        Some(())
+    }
+
+    /// Returns a piece, and whether it is zero.
+    fn take(&mut self, layout: Layout) -> Option<(usize, bool)> {
+        let Some((size, list)) = small(layout) else {
+            return (layout.align() <= HEADER).then(|| self.map(layout.size()))?.map(|span| (span.start, true));
+        };
+        if let (piece @ 1.., count) = self.free[list] {
+            // SAFETY: a free piece holds its link.
+            self.free[list] = (unsafe { *(piece as *const usize) }, count - 1);
+            return Some((piece, false));
+        }
+        self.reserve(size)?;
+        let piece = self.fresh.start.next_multiple_of(size.min(HEADER));
+        self.fresh.start = piece + size;
+        Some((piece, true))
+    }
+}
+
+/// The size that serves `layout`, and its free list.
+fn small(layout: Layout) -> Option<(usize, usize)> {
+    let size = layout.size().max(layout.align()).max(SMALLEST);
+    let size = (size <= LARGEST && layout.align() <= HEADER).then(|| size.next_power_of_two())?;
+    Some((size, (size / SMALLEST).ilog2() as usize))
+}
+
+struct Own;
+
+#[global_allocator]
+static OWN: Own = Own;
+
+// SAFETY: pieces are disjoint, at least as large as asked, and aligned to their size or to `HEADER`.
+unsafe impl GlobalAlloc for Own {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        POOL.lock().take(layout).map_or(null_mut(), |(piece, _)| piece as *mut u8)
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        let Some((piece, zero)) = POOL.lock().take(layout) else { return null_mut() };
+        if !zero {
+            // SAFETY: the piece was just taken.
+            unsafe { memory::clear(piece..piece + layout.size()) };
+        }
+        piece as *mut u8
+    }
+
+    unsafe fn dealloc(&self, piece: *mut u8, layout: Layout) {
+        let (mut pool, piece) = (POOL.lock(), piece as usize);
+        // SAFETY: the caller gives up a piece that `take` made for this layout.
+        unsafe {
+            let Some((size, list)) = small(layout) else { return pool.unmap(piece) };
+            let (next, count) = pool.free[list];
+            if count >= KEPT_WARM && size > memory::LEAST_SYSTEM_PAGE {
+                memory::discard(memory::whole_pages(piece + SMALLEST..piece + size));
+            }
+            *(piece as *mut usize) = next;
+            pool.free[list] = (piece, count + 1);
+        }
+    }
+}
+
+/// A type for which all-zero bytes are a valid value.
+///
+/// # Safety
+/// That must be true.
+pub unsafe trait Zeroable {}
+
+/// A zeroed value, or nothing if memory is short. Parts that are never written cost no memory.
+pub fn try_zeroed<T: Zeroable>() -> Option<Box<T>> {
+    // SAFETY: zero bytes are a valid `T`, and the global allocator made the piece for its layout.
+    unsafe {
+        let piece = std::alloc::alloc_zeroed(Layout::new::<T>()).cast::<T>();
+        (!piece.is_null()).then(|| Box::from_raw(piece))
+    }
+}
+
+/// Like [`try_zeroed`], for `len` values.
+pub fn try_zeroed_slice<T: Zeroable>(len: usize) -> Option<Box<[T]>> {
+    // SAFETY: zero bytes are a valid `T`, and the global allocator made the piece for the slice's layout.
+    unsafe {
+        let piece = std::alloc::alloc_zeroed(Layout::array::<T>(len.max(1)).ok()?).cast::<T>();
+        (!piece.is_null()).then(|| Box::from_raw(core::ptr::slice_from_raw_parts_mut(piece, len.max(1))))
+    }
+}
+
+// SAFETY: zero is an integer.
+unsafe impl Zeroable for core::sync::atomic::AtomicU64 {}
+// SAFETY: zero is an integer.
+unsafe impl Zeroable for core::sync::atomic::AtomicU32 {}
+
+/// Like `Box::new`, but gives nothing if memory is short.
+pub fn try_box<T>(value: T) -> Option<Box<T>> {
+    // SAFETY: the global allocator made the piece for a `T`, which is written before it is owned.
+    unsafe {
+        let piece = std::alloc::alloc(Layout::new::<T>()).cast::<T>();
+        (!piece.is_null()).then(|| {
+            piece.write(value);
+            Box::from_raw(piece)
+        })
+    }
+}
+
+/// Like `Vec::push`, but gives nothing if memory is short.
+pub fn try_push<T>(list: &mut Vec<T>, value: T) -> Option<()> {
+    list.try_reserve(1).ok().map(|()| list.push(value))
+}
+
+/// Sets memory aside for a few small allocations by code that aborts when it gets none.
+pub fn has_room() -> bool {
+    POOL.lock().reserve(2 * LARGEST).is_some()
+}
+
+/// The library's own mappings, including the one that holds the list returned.
+pub fn mappings() -> Option<Vec<Span>> {
+    let mut spans = Vec::new();
+    loop {
+        let pool = POOL.lock();
+        // SAFETY: the list holds only live headers, and the lock keeps them.
+        let headers = || core::iter::successors(unsafe { pool.mappings.as_ref() }, |at| unsafe { at.next.as_ref() });
+        let count = headers().count();
+        if count <= spans.capacity() {
+            let span = |header: &Header| header as *const _ as usize..header as *const _ as usize + header.size;
+            spans.extend(headers().map(span));
+            return Some(spans);
+        }
+        drop(pool);
+        spans.try_reserve(count + 2).ok()?;
+    }
+}
+
+pub fn at_fork(step: Fork) {
+    POOL.at_fork(step);
+}

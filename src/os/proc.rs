@@ -1,0 +1,166 @@
+//! Reading `/proc` and other small files, with a buffer on the stack.
+
+use core::ffi::CStr;
+
+use super::Span;
+use super::output::Text;
+use super::sys::{Errno, ThreadId, call};
+
+/// A file that is open for reading.
+pub struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr) -> Result<File, Errno> {
+        let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
+        // SAFETY: `path` ends in NUL.
+        unsafe { call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags]) }.map(File)
+    }
+
+    /// Reads from `offset`, and returns how many bytes came.
+    pub fn read_at(&self, offset: usize, buffer: &mut [u8]) -> Result<usize, Errno> {
+        // SAFETY: `buffer` is writable.
+        unsafe { call(libc::SYS_pread64, [self.0, buffer.as_mut_ptr() as usize, buffer.len(), offset]) }
+    }
+
+    /// Calls `line` with the start of each line: at most 256 bytes of it.
+    pub fn for_each_line(&self, mut line: impl FnMut(&[u8])) -> Result<(), Errno> {
+        let (mut buffer, mut current) = ([0; 1024], [0; 256]);
+        let (mut offset, mut len) = (0, 0);
+        loop {
+            let count = self.read_at(offset, &mut buffer)?;
+            if count == 0 {
+                return Ok(());
+            }
+            offset += count;
+            for &byte in &buffer[..count] {
+                if byte == b'\n' {
+                    line(&current[..core::mem::take(&mut len)]);
+                } else if len < current.len() {
+                    current[len] = byte;
+                    len += 1;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's.
+        let _ = unsafe { call(libc::SYS_close, [self.0]) };
+    }
+}
+
+/// The blank-separated fields of a line.
+pub fn fields(line: &[u8]) -> impl Iterator<Item = &str> {
+    line.split(u8::is_ascii_whitespace)
+        .filter(|field| !field.is_empty())
+        .map(|field| str::from_utf8(field).unwrap_or("?"))
+}
+
+/// One of the process's mappings.
+pub struct Mapping {
+    pub span: Span,
+    pub is_private_data: bool,
+    pub is_anonymous: bool,
+}
+
+fn parse_mapping(line: &[u8]) -> Option<Mapping> {
+    let mut fields = fields(line);
+    let (start, end) = fields.next()?.split_once('-')?;
+    let span = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+    let access = fields.next()?;
+    let is_private_data = access.starts_with("rw") && access.ends_with('p');
+    Some(Mapping { span, is_private_data, is_anonymous: fields.nth(2)? == "0" })
+}
+
+/// Calls `each` with every mapping, in address order.
+pub fn for_each_mapping(mut each: impl FnMut(Mapping)) -> Result<(), Errno> {
+    // The process's own file is empty once its first thread has ended.
+    File::open(c"/proc/thread-self/maps")?.for_each_line(|line| parse_mapping(line).into_iter().for_each(&mut each))
+}
+
+/// Calls `each` with every thread. Returns false if threads came or went meanwhile, so that some may be missing.
+pub fn for_each_thread(mut each: impl FnMut(ThreadId)) -> Result<bool, Errno> {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let folder = File::open(c"/proc/self/task")?;
+    let (mut buffer, mut entries) = ([0u8; 1024], 0);
+    loop {
+        // SAFETY: `buffer` is writable.
+        let count = unsafe { call(libc::SYS_getdents64, [folder.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+        if count == 0 {
+            break;
+        }
+        let mut rest = &buffer[..count];
+        while !rest.is_empty() {
+            let name = CStr::from_bytes_until_nul(&rest[NAME_AT..]).ok().and_then(|name| name.to_str().ok());
+            name.and_then(|name| name.parse().ok()).map(ThreadId).into_iter().for_each(&mut each);
+            rest = &rest[u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]) as usize..];
+            entries += 1;
+        }
+    }
+    // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.
+    let links = unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_fstat, [folder.0, &raw mut status as usize])?;
+        status.st_nlink
+    };
+    // The folder has a link for each thread, and two more.
+    Ok(links == entries)
+}
+
+/// Whether `thread` will never run the program's code: it has ended, or it is a worker of the kernel's.
+pub fn is_inert(thread: ThreadId) -> bool {
+    const KERNEL_WORKER: u64 = 0x10;
+    let mut line = [0; 256];
+    let path = Text::<48>::of(format_args!("/proc/self/task/{}/stat", thread.0));
+    let Ok(count) = File::open(path.as_c_str()).and_then(|file| file.read_at(0, &mut line)) else { return false };
+    let mut fields = fields(line[..count].rsplit(|&byte| byte == b')').next().unwrap_or_default());
+    matches!(fields.next(), Some("Z" | "X"))
+        || fields.nth(5).and_then(|flags| flags.parse::<u64>().ok()).is_some_and(|flags| flags & KERNEL_WORKER != 0)
+}
+
+/// Calls `part` with the parts of a private anonymous `span` that were ever touched. The rest is zero.
+pub fn for_each_touched(span: Span, mut part: impl FnMut(Span)) {
+    const PRESENT_OR_SWAPPED: u64 = 3 << 62;
+    let Ok(file) = File::open(c"/proc/thread-self/pagemap") else { return part(span) };
+    let (page, mut buffer) = (super::memory::system_page(), [0; 2048]);
+    let (mut start, mut at) = (span.start, span.start / page);
+    while at * page < span.end {
+        let Ok(count @ 8..) = file.read_at(at * 8, &mut buffer) else { break };
+        for entry in buffer[..count].as_chunks().0.iter().take(span.end.div_ceil(page) - at) {
+            if u64::from_ne_bytes(*entry) & PRESENT_OR_SWAPPED == 0 {
+                if start < at * page {
+                    part(start..at * page);
+                }
+                start = (at + 1) * page;
+            }
+            at += 1;
+        }
+    }
+    if start < span.end {
+        part(start..span.end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::memory;
+
+    #[test]
+    fn only_written_pages_count_as_touched() {
+        let (page, start) = (memory::system_page(), memory::map(600 * memory::system_page()).unwrap());
+        memory::advise_huge(start..start + 600 * page, false);
+        for index in [3, 4, 599] {
+            // SAFETY: the mapping is this test's.
+            unsafe { ((start + index * page) as *mut u8).write_volatile(1) };
+        }
+        let mut parts = Vec::new();
+        for_each_touched(start..start + 600 * page, |part| {
+            parts.push(((part.start - start) / page, part.len() / page))
+        });
+        assert_eq!(parts, [(3, 2), (599, 1)]);
+    }
+}

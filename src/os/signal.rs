@@ -1,0 +1,122 @@
+//! The signal that stops a thread, and signal masks.
+//!
+//! It is glibc's own set-ID signal, which a program cannot name, block or wait for. Ours are told from glibc's by
+//! their value, and every other one goes on to the handler that was there before.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use super::arch;
+use super::relaxed::Relaxed;
+use super::sys::{Errno, ThreadId, call};
+
+const STOP: usize = 33;
+const MASK_SIZE: usize = 8;
+const SA_RESTORER: usize = 0x0400_0000;
+
+type Handler = extern "C" fn(c_int, &Info, *mut c_void);
+
+/// What [`install`] was given.
+static ON_STOP: AtomicUsize = AtomicUsize::new(0);
+static EARLIER_HANDLER: AtomicUsize = AtomicUsize::new(0);
+
+/// The kernel's `struct sigaction`.
+#[derive(Default)]
+#[repr(C)]
+struct Action {
+    handler: usize,
+    flags: usize,
+    restorer: usize,
+    mask: u64,
+}
+
+/// The kernel's `siginfo_t`, for a queued signal.
+#[repr(C)]
+struct Info {
+    number: c_int,
+    error: c_int,
+    code: c_int,
+    sender: usize,
+    value: usize,
+    padding: [usize; 12],
+}
+
+/// Tells this copy of the library's signals from all others.
+fn signature() -> usize {
+    ON_STOP.as_ptr() as usize
+}
+
+extern "C" fn handle(number: c_int, info: &Info, context: *mut c_void) {
+    // SAFETY: the statics hold functions of these types, and the kernel passes a valid context.
+    unsafe {
+        if info.code == libc::SI_QUEUE && info.value == signature() {
+            core::mem::transmute::<usize, fn(&libc::ucontext_t)>(ON_STOP.get())(&*context.cast());
+        } else if let earlier @ 2.. = EARLIER_HANDLER.load(Ordering::Acquire) {
+            core::mem::transmute::<usize, Handler>(earlier)(number, info, context);
+        }
+    }
+}
+
+/// Makes `on_stop` run, with all signals blocked, on any thread that is sent the signal.
+///
+/// glibc installs its own handler when the second thread starts, so call this only after that, and from one thread at
+/// a time.
+pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
+    if ON_STOP.get() != 0 {
+        return Ok(());
+    }
+    let mut earlier = Action::default();
+    let action = Action {
+        handler: handle as Handler as usize,
+        flags: (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as usize | SA_RESTORER,
+        restorer: arch::return_from_signal as extern "C" fn() as usize,
+        mask: u64::MAX,
+    };
+    // SAFETY: both actions have the kernel's layout, and the handler can run on any thread.
+    unsafe {
+        call(libc::SYS_rt_sigaction, [STOP, 0, &raw mut earlier as usize, MASK_SIZE])?;
+        EARLIER_HANDLER.store(earlier.handler, Ordering::Release);
+        call(libc::SYS_rt_sigaction, [STOP, &raw const action as usize, 0, MASK_SIZE])?;
+    }
+    ON_STOP.store(on_stop as usize, Ordering::SeqCst);
+    Ok(())
+}
+
+/// Sends the signal to a thread of this `process`.
+pub fn send(process: ThreadId, thread: ThreadId) -> Result<(), Errno> {
+    let info =
+        Info { number: STOP as _, error: 0, code: libc::SI_QUEUE, sender: 0, value: signature(), padding: [0; _] };
+    // SAFETY: `info` has the kernel's layout.
+    unsafe { call(libc::SYS_rt_tgsigqueueinfo, [process.0 as _, thread.0 as _, STOP, &raw const info as _]) }.map(drop)
+}
+
+/// Sends the signal to the calling thread. If that fails, the thread that wants the stop asks again.
+pub fn send_to_self() {
+    let _ = send(ThreadId::first(), ThreadId::current());
+}
+
+/// While it exists, the calling thread runs none of the program's handlers, except for its own faults.
+pub struct Blocked(u64);
+
+impl Blocked {
+    pub fn program_signals() -> Blocked {
+        let kept =
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS, STOP as c_int];
+        let mask = kept.iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
+        Blocked(change_mask(libc::SIG_BLOCK, mask))
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        change_mask(libc::SIG_SETMASK, self.0);
+    }
+}
+
+fn change_mask(how: c_int, mask: u64) -> u64 {
+    let mut earlier = 0u64;
+    // SAFETY: both masks have the kernel's size.
+    let _ =
+        unsafe { call(libc::SYS_rt_sigprocmask, [how as _, &raw const mask as _, &raw mut earlier as _, MASK_SIZE]) };
+    earlier
+}

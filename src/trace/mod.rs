@@ -1,0 +1,122 @@
+//! Tracing: following references from roots, in parallel.
+//!
+//! There is one [`Marker`]. A collection, a pack and an audit differ in the [`Visitor`] that they give it.
+
+mod crew;
+mod mark;
+mod marker;
+pub mod pool;
+pub mod roots;
+mod scan;
+pub mod types;
+mod work;
+
+use core::ffi::c_void;
+use core::sync::atomic::{self, AtomicBool};
+
+pub use marker::Marker;
+
+use crate::heap::Heap;
+use crate::heap::block::Block;
+use crate::os::lock::Lock;
+use crate::os::relaxed::Relaxed;
+use crate::os::stack::Context;
+use crate::os::world::StopError;
+
+/// How a reference was found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reference {
+    /// A word that may be a pointer, and so must not change.
+    Conservative,
+    /// A slot that a type or a callback declares, and that can be rewritten.
+    Exact,
+}
+
+/// What a marker does with one kind of reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Treat {
+    /// Marks its block, in batches.
+    Mark,
+    /// Calls [`Visitor::visit`].
+    Ask,
+    Skip,
+}
+
+/// What a trace is for. Several markers call it at once.
+pub trait Visitor: Sync {
+    fn treats(&self, reference: Reference) -> Treat;
+
+    /// Handles a reference that it asked for, and returns the value to store back.
+    fn visit(&self, marker: &mut Marker, value: usize, reference: Reference) -> usize;
+
+    /// Handles a weak reference, and returns the value to store back.
+    fn visit_weak(&self, value: usize) -> usize {
+        value
+    }
+
+    /// Handles a block that it gave to [`Marker::notice_later`].
+    fn notice(&self, _marker: &mut Marker, _block: Block) {}
+}
+
+/// A heap that is ready to be traced, as often as needed.
+pub struct Tracer<'a> {
+    pub heap: &'a Heap,
+    /// For trace callbacks.
+    pub context: *mut c_void,
+    /// The thread that asked for the trace.
+    pub own: &'a Context,
+    /// A root callback made a weak visit.
+    roots_visit_weakly: AtomicBool,
+    /// Why some roots could not be found.
+    failure: Lock<Option<StopError>>,
+}
+
+// SAFETY: the context is only passed on to callbacks, which must accept any thread.
+unsafe impl Sync for Tracer<'_> {}
+
+/// Whether a trace has followed every reference exactly once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Thoroughness {
+    Once,
+    /// Memory ran short, so blocks were scanned again to find the ones that were marked but dropped.
+    Rescanned,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(heap: &'a Heap, context: *mut c_void, own: &'a Context) -> Tracer<'a> {
+        Tracer { heap, context, own, roots_visit_weakly: AtomicBool::new(false), failure: Lock::new(None) }
+    }
+
+    /// Follows everything that `roots` gives to the marker.
+    pub fn trace(&self, visitor: &dyn Visitor, roots: impl FnOnce(&mut Marker)) -> Thoroughness {
+        let mut roots = Some(roots);
+        if !marker::lead(self, visitor, &mut |marker| roots.take().map_or((), |roots| roots(marker))) {
+            return Thoroughness::Once;
+        }
+        while marker::lead(self, visitor, &mut |marker| self.rescan(marker)) {}
+        Thoroughness::Rescanned
+    }
+
+    fn rescan(&self, marker: &mut Marker) {
+        for page in self.heap.directory.pages().filter(|page| page.is_traced()) {
+            for block in page.blocks(|word| page.live(word) & page.marks(word).get()) {
+                marker.add_block(block.address());
+                marker.drain();
+            }
+        }
+    }
+
+    pub fn roots_visit_weakly(&self) -> bool {
+        self.roots_visit_weakly.get()
+    }
+
+    /// Records that roots are missing, so that nothing may be freed.
+    pub fn fail(&self, error: StopError) {
+        *self.failure.lock() = Some(error);
+    }
+
+    /// Whether all roots were found.
+    pub fn check(&self) -> Result<(), StopError> {
+        self.failure.lock().map_or(Ok(()), Err)
+    }
+}
