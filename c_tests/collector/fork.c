@@ -20,7 +20,7 @@ static void use_everything(void *generations) {
   CHECK(gc_heap_verify(NULL) == 0 && gc_heap_verify(heap) == 0);
   if (!generations) return;
   pid_t child = fork();
-  if (child == 0) use_everything((char *)generations - 1), _exit(0);
+  if (child == 0) use_everything((void *)((uintptr_t)generations - 1)), _exit(0);
   CHECK(wait_for_child(child) == 0);
 }
 

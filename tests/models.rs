@@ -1,0 +1,181 @@
+//! The lock-free protocols, run under loom through every interleaving and every reordering that it models.
+
+use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
+use loom::sync::atomic::{self, AtomicBool, AtomicU64, AtomicUsize};
+use loom::sync::{Arc, Mutex};
+use loom::thread;
+
+#[path = "../src/trace/crew.rs"]
+mod crew;
+#[path = "../src/heap/remote.rs"]
+mod remote;
+
+use remote::Outcome;
+
+/// loom treats sequentially consistent accesses as merely acquire and release, but it models the fence.
+fn order_after_update() {
+    atomic::fence(SeqCst);
+}
+
+/// A page of one bitmap word with every hunk live, and its owner's list of pending pages.
+#[derive(Default)]
+struct Page {
+    owner: AtomicUsize,
+    free: AtomicU64,
+    remote: AtomicU64,
+    times_listed: Mutex<usize>,
+}
+
+impl Page {
+    /// Returns whether the free was accepted.
+    fn free_remotely(&self, bit: u64) -> bool {
+        if remote::freed(&self.free, &self.remote) & bit != 0 {
+            return false;
+        }
+        let outcome = remote::free(&self.owner, &self.remote, bit);
+        if outcome == Outcome::TellOwner {
+            let mut times_listed = self.times_listed.lock().unwrap();
+            *times_listed += usize::from(remote::flag(&self.owner));
+        }
+        outcome != Outcome::DoubleFree
+    }
+
+    /// The owner's `free`: the fast path reads only the free bitmap, and only while no flag is set.
+    fn free_locally(&self, bit: u64) -> bool {
+        let is_fast = self.owner.load(Relaxed) & remote::PENDING == 0;
+        let freed = if is_fast { self.free.load(Relaxed) } else { remote::freed(&self.free, &self.remote) };
+        self.free.store(self.free.load(Relaxed) | (bit & !freed), Relaxed);
+        freed & bit == 0
+    }
+
+    /// Merges, but only if the page is listed.
+    fn merge(&self) -> Result<usize, usize> {
+        let mut times_listed = self.times_listed.lock().unwrap();
+        match core::mem::take(&mut *times_listed) {
+            0 => Ok(0),
+            1 => remote::merge(&self.owner, [[&self.free, &self.remote]].into_iter()),
+            _ => panic!("a page was listed twice"),
+        }
+    }
+}
+
+fn spawn_on<T: 'static>(page: &Arc<Page>, work: fn(&Page) -> T) -> thread::JoinHandle<T> {
+    let page = page.clone();
+    thread::spawn(move || work(&page))
+}
+
+#[test]
+fn no_remote_free_is_lost_or_counted_twice() {
+    loom::model(|| {
+        let page = Arc::new(Page::default());
+        assert!(page.free_remotely(1));
+        let others = [spawn_on(&page, |page| page.free_remotely(2)), spawn_on(&page, |page| page.free_remotely(4))];
+        let early = page.merge().unwrap();
+        assert!(page.free_locally(8));
+        assert!(others.into_iter().all(|other| other.join().unwrap()));
+        assert_eq!(early + page.merge().unwrap(), 3);
+        assert_eq!((page.free.load(Relaxed), page.remote.load(Relaxed)), (15, 0));
+    });
+}
+
+#[test]
+fn a_second_remote_free_is_caught_even_during_a_merge() {
+    loom::model(|| {
+        let page = Arc::new(Page::default());
+        assert!(page.free_remotely(1));
+        let second = spawn_on(&page, |page| page.free_remotely(1));
+        assert_eq!(page.merge(), Ok(1));
+        assert!(!second.join().unwrap());
+    });
+}
+
+#[test]
+fn a_local_free_after_a_remote_one_is_caught() {
+    loom::model(|| {
+        let page = Arc::new(Page::default());
+        assert!(page.free_remotely(2));
+        let first = spawn_on(&page, |page| page.free_remotely(1));
+        page.merge().unwrap();
+        assert!(first.join().unwrap());
+        assert!(!page.free_locally(1));
+    });
+}
+
+#[test]
+fn two_frees_at_the_same_instant_are_caught_by_the_next_merge() {
+    loom::model(|| {
+        let page = Arc::new(Page::default());
+        let other = spawn_on(&page, |page| page.free_remotely(1));
+        let both_accepted = page.free_locally(1) & other.join().unwrap();
+        assert!(!both_accepted || page.merge() == Err(0));
+    });
+}
+
+/// Work that markers share: an item of depth n leads to one of depth n - 1.
+struct Trace {
+    crew: crew::Crew,
+    shared: Mutex<Vec<u32>>,
+    has_shared: AtomicBool,
+    done: AtomicUsize,
+}
+
+struct Marker<'a> {
+    trace: &'a Trace,
+    held: Option<u32>,
+}
+
+impl crew::Supply for Marker<'_> {
+    fn take(&mut self) -> bool {
+        let mut shared = self.trace.shared.lock().unwrap();
+        self.held = shared.pop();
+        self.trace.has_shared.store(!shared.is_empty(), SeqCst);
+        self.held.is_some()
+    }
+
+    fn looks_promising(&self) -> bool {
+        self.trace.has_shared.load(SeqCst)
+    }
+
+    fn pause(&self, _: u32) {
+        thread::yield_now();
+    }
+}
+
+impl Marker<'_> {
+    fn work_until_over(&mut self) {
+        loop {
+            if let Some(depth @ 1..) = self.held.take() {
+                let mut shared = self.trace.shared.lock().unwrap();
+                shared.push(depth - 1);
+                self.trace.has_shared.store(true, SeqCst);
+            }
+            self.trace.done.fetch_add(1, Relaxed);
+            if !self.trace.crew.refill(self) {
+                return;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_trace_ends_for_every_marker_and_only_when_all_work_is_done() {
+    const DEPTH: u32 = 2;
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(4);
+    model.check(|| {
+        let (shared, has_shared, done) = Default::default();
+        let trace = Arc::new(Trace { crew: crew::Crew::new(), shared, has_shared, done });
+        let helper = thread::spawn({
+            let trace = trace.clone();
+            move || {
+                let mut marker = Marker { trace: &trace, held: None };
+                if trace.crew.join(&mut marker) {
+                    marker.work_until_over();
+                }
+            }
+        });
+        Marker { trace: &trace, held: Some(DEPTH) }.work_until_over();
+        assert_eq!(trace.done.load(Relaxed), DEPTH as usize + 1);
+        helper.join().unwrap();
+    });
+}
