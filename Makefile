@@ -4,7 +4,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libhunkgc.so.$(firstword $(subst ., ,$(VERSION)))
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
-SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
+SOURCES := $(shell find src cli/findings/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
 
 # The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
 SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \

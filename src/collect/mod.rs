@@ -106,7 +106,9 @@ impl AnyHeap {
 }
 
 /// Takes every global lock before a `fork`, outermost first, and gives them up afterwards.
-pub fn at_fork(step: Fork) {
+///
+/// `above` does that for the locks of higher layers, whose holders may allocate only the library's own memory.
+pub fn at_fork(step: Fork, above: fn(Fork)) {
     let mut parts: [fn(Fork); _] = [
         glibc::streams_at_fork,
         halt::at_fork,
@@ -115,6 +117,7 @@ pub fn at_fork(step: Fork) {
         types::at_fork,
         slots::at_fork,
         |step| HEAP.at_fork(step),
+        above,
         own::at_fork,
         pool::at_fork,
         world::at_fork,

@@ -1,8 +1,13 @@
 //! What the program did wrong, in one line before the abort.
 
+use core::fmt;
+
+use once_cell::race::OnceRef;
+
 use super::Heap;
 use super::block::Block;
 use super::class::ALIGNMENT;
+use super::kind::Kind;
 use super::page::Page;
 use crate::os::output::fatal;
 
@@ -13,9 +18,29 @@ pub enum Call {
     Realloc,
 }
 
+/// Writes the end of a message about a manual block: where it was allocated, or how to learn that.
+pub type TellOrigin = fn(Block, &mut fmt::Formatter) -> fmt::Result;
+
+/// Set once origins are recorded.
+pub static TELL_ORIGIN: OnceRef<TellOrigin> = OnceRef::new();
+
+pub const HINT: &str = "; set HUNKGC_OPTIONS=stacks=all to see where it was allocated";
+
+struct Origin(Block);
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match TELL_ORIGIN.get() {
+            _ if !cfg!(feature = "malloc") || self.0.page.kind() != Kind::Manual => Ok(()),
+            Some(tell) => tell(self.0, out),
+            None => out.write_str(HINT),
+        }
+    }
+}
+
 #[cold]
 pub fn double_free(block: Block) -> ! {
-    fatal!("double free of {:#x} ({}-byte block)", block.address(), block.size())
+    fatal!("double free of {:#x} ({}-byte block){}", block.address(), block.size(), Origin(block))
 }
 
 #[cold]
@@ -30,13 +55,18 @@ pub fn not_a_block(heap: &Heap, address: usize, call: Call) -> ! {
     match heap.directory.hunk_at(address) {
         Some(block) if block.address() == address && call == Call::Free => double_free(block),
         Some(block) if block.address() == address => {
-            fatal!("realloc of freed block {address:#x} ({} bytes), which is a double free", block.size())
+            fatal!(
+                "realloc of freed block {address:#x} ({} bytes), which is a double free{}",
+                block.size(),
+                Origin(block)
+            )
         }
         Some(block) if block.is_live() => fatal!(
-            "{name} of invalid pointer {address:#x}, which is {} bytes into the {}-byte block at {:#x}",
+            "{name} of invalid pointer {address:#x}, which is {} bytes into the {}-byte block at {:#x}{}",
             address - block.address(),
             block.size(),
-            block.address()
+            block.address(),
+            Origin(block)
         ),
         // The page has been freed or reused, so nothing says any more where its blocks began.
         _ if address.is_multiple_of(ALIGNMENT) && heap.ever_held(address) => {

@@ -69,10 +69,12 @@ pub enum Note {
 
 /// Set in an owner word once a block has had something attached, which `free` has to drop.
 const WATCHED: usize = 1 << 62;
+/// Set in an owner word while a block may have a record of its origin, which `free` has to end.
+const RECORDED: usize = 1 << 61;
 
 #[repr(C, align(64))]
 pub struct Page {
-    /// The owning bin, or 0. Either flag in the high bits turns `free` away from its fast path.
+    /// The owning bin, or 0. Any flag in the high bits turns `free` away from its fast path.
     pub(super) owner: AtomicUsize,
     /// The address of the first hunk.
     pub(super) first: AtomicUsize,
@@ -172,12 +174,14 @@ impl Page {
     #[inline(always)]
     pub(super) fn bin(&self) -> Option<&'static Bin> {
         // SAFETY: an owner is a bin of a cache, and a cache outlives its pages.
-        unsafe { ((self.owner.load(Ordering::Acquire) & !(remote::PENDING | WATCHED)) as *const Bin).as_ref() }
+        unsafe {
+            ((self.owner.load(Ordering::Acquire) & !(remote::PENDING | WATCHED | RECORDED)) as *const Bin).as_ref()
+        }
     }
 
     /// Changes the owner of a page that is not pending.
     pub(super) fn set_bin(&self, bin: &Bin) {
-        let owned = |owner| Some(owner & WATCHED | bin as *const Bin as usize);
+        let owned = |owner| Some(owner & (WATCHED | RECORDED) | bin as *const Bin as usize);
         let _ = self.owner.fetch_update(Ordering::Release, Ordering::Relaxed, owned);
     }
 
@@ -193,6 +197,19 @@ impl Page {
     pub fn watch(&self) {
         if !self.is_watched() {
             self.owner.fetch_or(WATCHED, Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        self.owner.get() & RECORDED != 0
+    }
+
+    pub fn set_recorded(&self, is_recorded: bool) {
+        if is_recorded {
+            self.owner.fetch_or(RECORDED, Ordering::Relaxed);
+        } else {
+            self.owner.fetch_and(!RECORDED, Ordering::Relaxed);
         }
     }
 

@@ -53,7 +53,9 @@ fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
     let is_alone = glibc::is_single_threaded();
     let cache = HEAP.attach(if is_alone { SOLE_THREAD } else { calling_thread() }, wanted)?;
     local().cache.set(cache.address());
-    local().fast_cache.set(cache.address());
+    if options::stacks() != options::StackMode::All {
+        local().fast_cache.set(cache.address());
+    }
     if !is_alone {
         // This may allocate, so the cache has to be in place. If it fails, a later thread finds the cache abandoned.
         let errno = Errno::current();

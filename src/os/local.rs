@@ -25,6 +25,16 @@ pub struct Local {
     /// The thread has begun to run its destructors.
     pub ending: AtomicBool,
     pub in_finalizer: AtomicBool,
+    /// How deep the thread is in `__lsan_disable`.
+    pub leaks_disabled: AtomicU32,
+    /// For sampling stacks: bytes until the next burst, the allocations left in this one, and the size that it is for.
+    pub sampling: [AtomicU32; 3],
+}
+
+impl Local {
+    pub fn is_busy(&self) -> bool {
+        self.busy.get() != 0
+    }
 }
 
 core::arch::global_asm!(
@@ -67,7 +77,7 @@ impl Busy {
 
     /// Whether the calling thread is busy.
     pub fn now() -> bool {
-        local().busy.get() != 0
+        local().is_busy()
     }
 
     /// Called by the stop signal's handler. Returns whether the stop has to wait.

@@ -12,16 +12,16 @@ use super::{Span, WORD, glibc};
 /// The public start of `struct link_map`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct LinkMap {
-    bias: usize,
-    name: usize,
-    dynamic: usize,
+pub(super) struct LinkMap {
+    pub bias: usize,
+    pub name: usize,
+    pub dynamic: usize,
     next: usize,
 }
 
 /// A loaded object's program headers.
-struct Object {
-    bias: usize,
+pub(super) struct Object {
+    pub bias: usize,
     headers: &'static [Elf64_Phdr],
 }
 
@@ -34,7 +34,7 @@ impl Object {
     }
 
     /// The program itself, which a static link leaves out of the loader's list.
-    fn program() -> Option<Object> {
+    pub fn program() -> Option<Object> {
         // SAFETY: reads the auxiliary vector.
         let [headers, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|key| unsafe { libc::getauxval(key) } as usize);
         let unbiased = Object::new(0, headers, count)?;
@@ -52,7 +52,7 @@ impl Object {
     }
 
     /// Nearly every library is linked at address 0. For any other, the header is the nearest below its data.
-    fn of(map: &LinkMap) -> Option<Object> {
+    pub fn of(map: &LinkMap) -> Option<Object> {
         let search = || {
             let page = memory::system_page();
             let below = (0..=map.dynamic / page).rev().map(|index| index * page).take((1 << 30) / page);
@@ -61,7 +61,7 @@ impl Object {
         Object::at(map.bias, map).or_else(search)
     }
 
-    fn is(&self, map: &LinkMap) -> bool {
+    pub fn is(&self, map: &LinkMap) -> bool {
         self.segments(libc::PT_DYNAMIC).any(|span| span.start == map.dynamic)
     }
 
@@ -70,7 +70,7 @@ impl Object {
         start..start + header.p_memsz as usize
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Span> {
+    pub fn segments(&self, kind: u32) -> impl Iterator<Item = Span> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| self.span(header))
     }
 
@@ -86,7 +86,7 @@ impl Object {
 }
 
 /// The loader's current record for debuggers. The program may hold a stale copy under the symbol's name.
-fn first_namespace(program: Option<&Object>) -> usize {
+pub(super) fn first_namespace(program: Option<&Object>) -> usize {
     const DT_DEBUG: usize = 21;
     let dynamic = program.and_then(|program| program.segments(libc::PT_DYNAMIC).next()).unwrap_or_default();
     // SAFETY: the program's dynamic section is a mapped array of pairs.
@@ -96,14 +96,21 @@ fn first_namespace(program: Option<&Object>) -> usize {
 
 /// Calls `each` with the writable data of every loaded object. The world must be stopped.
 pub fn for_each_data_segment(mut each: impl FnMut(Span)) {
-    const NEXT_NAMESPACE_AT: usize = 5 * WORD;
     let program = Object::program();
     program.iter().flat_map(Object::data).for_each(&mut each);
-    let mut namespace = first_namespace(program.as_ref());
-    while let Some([version, first]) = try_read::<[usize; 2]>(namespace) {
-        let maps = core::iter::successors(try_read::<LinkMap>(first), |map| try_read(map.next));
-        for map in maps.filter(|map| map.dynamic != 0 && !program.as_ref().is_some_and(|program| program.is(map))) {
-            Object::of(&map).iter().flat_map(Object::data).for_each(&mut each);
+    for_each_library(program.as_ref(), |_, map| Object::of(map).iter().flat_map(Object::data).for_each(&mut each));
+}
+
+/// Calls `each` with the loader's record of every object but the `program`, and with the record's address.
+pub(super) fn for_each_library(program: Option<&Object>, mut each: impl FnMut(usize, &LinkMap)) {
+    const NEXT_NAMESPACE_AT: usize = 5 * WORD;
+    let mut namespace = first_namespace(program);
+    while let Some([version, mut address]) = try_read::<[usize; 2]>(namespace) {
+        while let Some(map) = try_read::<LinkMap>(address) {
+            if map.dynamic != 0 && !program.is_some_and(|program| program.is(&map)) {
+                each(address, &map);
+            }
+            address = map.next;
         }
         namespace = if version as u32 >= 2 { try_read(namespace + NEXT_NAMESPACE_AT).unwrap_or(0) } else { 0 };
     }

@@ -29,6 +29,11 @@ pub struct Context {
 pub type Stacks = [Span; 3];
 
 impl Context {
+    /// A thread whose registers something else has saved. `stack_pointer` allows for the red zone.
+    pub fn saved(id: ThreadId, thread_pointer: usize, stack_pointer: usize, registers: Span) -> Context {
+        Context { id, thread_pointer, stack_pointer, registers: [registers, 0..0], on_signal_stack: false }
+    }
+
     /// The calling thread as the signal in `context` found it.
     pub(super) fn interrupted(context: &libc::ucontext_t) -> Context {
         let pointer = arch::interrupted_stack_pointer(context);

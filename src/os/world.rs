@@ -102,6 +102,8 @@ impl fmt::Display for StopError {
 /// Proof that every other thread of the program is stopped. Dropping it resumes them.
 pub struct World<'a> {
     own: &'a Context,
+    /// The other threads, in a snapshot.
+    copied: &'a [Context],
     /// When the first signal went out, if any did.
     signalled_ns: Option<u64>,
     _busy: Busy,
@@ -116,9 +118,14 @@ impl<'a> World<'a> {
         }
     }
 
+    /// The threads of a process of which this one is a copy with a single thread.
+    pub fn of_snapshot(own: &'a Context, copied: &'a [Context]) -> World<'a> {
+        World { own, copied, signalled_ns: None, _blocked: Blocked::program_signals(), _busy: Busy::enter() }
+    }
+
     /// Stops all threads but the caller and those that are `exempt`.
     pub fn stop(own: &'a Context, exempt: &dyn Fn(ThreadId) -> bool) -> Result<World<'a>, StopError> {
-        let mut world = World { own, signalled_ns: None, _blocked: Blocked::program_signals(), _busy: Busy::enter() };
+        let mut world = World::of_snapshot(own, &[]);
         if !glibc::is_single_threaded() {
             signal::install(park).map_err(StopError::NoSignal)?;
             DOOR.acquire();
@@ -170,7 +177,7 @@ impl<'a> World<'a> {
 
     /// Every thread, the caller included.
     pub fn threads(&self) -> impl Iterator<Item = &Context> {
-        core::iter::once(self.own).chain(PARKED.iter().flat_map(entries))
+        core::iter::once(self.own).chain(self.copied).chain(PARKED.iter().flat_map(entries))
     }
 }
 

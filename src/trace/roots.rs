@@ -103,7 +103,12 @@ pub fn visit_program(world: &World, marker: &mut Marker) {
     }
     marker.add_range(glibc::first_stack_arguments());
     objects::for_each_data_segment(|span| marker.add_range(span));
-    REGISTERED.lock().ranges.iter().for_each(|(&start, &(size, _))| marker.add_range(start..start + size));
+    for_each_range(|span| marker.add_range(span));
+}
+
+/// Calls `each` with every registered range.
+pub fn for_each_range(mut each: impl FnMut(Span)) {
+    REGISTERED.lock().ranges.iter().for_each(|(&start, &(size, _))| each(start..start + size));
 }
 
 /// Visits every manual block. Returns their bytes.
