@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// In the header's order.
-const SOURCES: [&str; 6] = ["blocks", "roots", "finalizers", "heaps", "audit", "stats"];
+const SOURCES: [&str; 7] = ["blocks", "roots", "finalizers", "heaps", "leaks", "audit", "stats"];
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));

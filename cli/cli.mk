@@ -5,6 +5,8 @@ CLI_TARGET ?= build/cli
 CLI_FLAGS := --manifest-path cli/Cargo.toml --target-dir $(CLI_TARGET) --locked
 CLI_SOURCES := cli/Cargo.toml cli/Cargo.lock cli/findings/Cargo.toml $(shell find cli/src cli/findings/src -type f)
 
+all: build/bin/hunkgc
+
 build/bin/hunkgc: $(CLI_SOURCES)
 	$(CARGO) build $(CLI_FLAGS) --release
 	install -D $(CLI_TARGET)/release/hunkgc $@

@@ -238,6 +238,14 @@ int gc_heap_enter(struct gc_heap *heap);
 // except at a pinned block or through a slot that `keep` visits.
 int gc_heap_leave(struct gc_heap *heap, gc_roots_fn keep, void *context);
 
+// Reports the leaks so far, as the options `format`, `log_path` and `suppressions` say, and returns the number of
+// leaked blocks. It needs no option, and does not change the exit status. If it cannot check, it says why, sets `errno`
+// and returns 0.
+size_t gc_check_leaks(void);
+
+// Keeps the block that holds an address, and all that it reaches, out of leak reports until it is freed.
+int gc_ignore_leak(const void *block);
+
 // Looks for leaks and bad references, and returns how many it found. Each goes to `found`, or if that is NULL is
 // printed. Each `gc_visit` and each word of `pointer_words` counts as one reference. `heap` may be NULL.
 size_t gc_heap_audit(struct gc_heap *heap, uint32_t flags, gc_finding_fn found, void *context);

@@ -2,7 +2,9 @@
 
 use core::ffi::CStr;
 use core::fmt;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering};
+
+pub use hunkgc_findings::{Format, StackMode};
 
 use crate::os::output::{Escaped, say};
 use crate::os::relaxed::Relaxed;
@@ -18,6 +20,72 @@ pub static COLLECT_EVERY: AtomicUsize = AtomicUsize::new(0);
 pub static POINTER_MASK: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// Print statistics at exit.
 pub static STATS: AtomicBool = AtomicBool::new(false);
+
+/// Check for leaks at exit.
+pub static LEAKS: AtomicBool = AtomicBool::new(false);
+pub static EXIT_CODE: Setting = Setting::new();
+static STACKS: Setting = Setting::new();
+static FORMAT: Setting = Setting::new();
+pub static LOG_PATH: Path = Path::new();
+pub static SUPPRESSIONS: Path = Path::new();
+
+/// A byte that may not have been set.
+pub struct Setting(AtomicBool, AtomicU8);
+
+impl Setting {
+    const fn new() -> Setting {
+        Setting(AtomicBool::new(false), AtomicU8::new(0))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<u8> {
+        self.0.load(Ordering::Acquire).then(|| self.1.get())
+    }
+
+    fn set(&self, value: u8) {
+        self.1.set(value);
+        self.0.store(true, Ordering::Release);
+    }
+}
+
+/// A path that may not have been set. Earlier values are never freed, so it is read with no lock.
+pub struct Path(AtomicPtr<Vec<u8>>);
+
+impl Path {
+    const fn new() -> Path {
+        Path(AtomicPtr::new(core::ptr::null_mut()))
+    }
+
+    pub fn get(&self) -> Option<&'static [u8]> {
+        // SAFETY: only leaked values are stored.
+        unsafe { self.0.load(Ordering::Acquire).as_ref() }.map(Vec::as_slice)
+    }
+
+    fn set(&self, value: &[u8]) -> Result<(), Expected> {
+        let is_path = !value.is_empty() && value.len() < libc::PATH_MAX as usize;
+        let store = || self.0.store(Box::into_raw(Box::new(value.to_vec())), Ordering::Release);
+        is_path.then(store).ok_or(Expected::Form("the path of a file"))
+    }
+}
+
+/// Which allocations get a stack.
+#[inline(always)]
+pub fn stacks() -> StackMode {
+    match STACKS.get() {
+        Some(1) => StackMode::Sample,
+        Some(2) => StackMode::All,
+        None if LEAKS.get() => StackMode::All,
+        _ => StackMode::Off,
+    }
+}
+
+pub fn set_stacks(mode: StackMode) {
+    STACKS.set(mode as u8);
+}
+
+pub fn format() -> Format {
+    [Format::Text, Format::Json, Format::Lsan][usize::from(FORMAT.get().unwrap_or(0))]
+}
 
 pub const MOST_MARKERS: usize = 64;
 
@@ -59,6 +127,15 @@ const OPTIONS: &[(&str, Setter)] = &[
             .ok_or(Expected::Form("a mask that keeps bits 4 to 46, such as 0xffffffffffff"))
     }),
     ("stats", |value| switch(value).map(|on| STATS.set(on))),
+    ("leaks", |value| switch(value).map(|on| LEAKS.set(on))),
+    ("stacks", |value| choice(value, &["off", "sample", "all"]).map(|mode| STACKS.set(mode as u8))),
+    ("exitcode", |value| {
+        let status = number(value).and_then(|status| status.try_into().ok());
+        status.map(|status| EXIT_CODE.set(status)).ok_or(Expected::Form("a number from 0 to 255"))
+    }),
+    ("format", |value| choice(value, &["text", "json", "lsan"]).map(|format| FORMAT.set(format as u8))),
+    ("log_path", |value| LOG_PATH.set(value)),
+    ("suppressions", |value| SUPPRESSIONS.set(value)),
 ];
 
 /// A mask that dropped a bit of an address would make every block look dead.
@@ -97,11 +174,16 @@ fn switch(value: &[u8]) -> Result<bool, Expected> {
     choice(value, &["1", "0", "yes", "no", "true", "false", "on", "off"]).map(|position| position % 2 == 0)
 }
 
+/// The value of a switch, if it is one.
+pub fn is_on(value: &[u8]) -> Option<bool> {
+    switch(value).ok()
+}
+
 fn off_or(value: &[u8], parse: fn(&[u8]) -> Option<usize>) -> Option<usize> {
     choice(value, &["off", "none", "no", "false"]).map(|_| 0).ok().or_else(|| parse(value))
 }
 
-fn number(value: &[u8]) -> Option<usize> {
+pub fn number(value: &[u8]) -> Option<usize> {
     let text = str::from_utf8(value).ok()?;
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) => usize::from_str_radix(digits, 16).ok(),
@@ -165,23 +247,32 @@ pub fn pairs(mut text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
+unsafe extern "C" {
+    static environ: *const *const core::ffi::c_char;
+    fn secure_getenv(name: *const core::ffi::c_char) -> *const core::ffi::c_char;
+}
+
+/// Whether the C library has set up the environment.
+pub fn can_load() -> bool {
+    // SAFETY: the C library's variable is only read.
+    !unsafe { environ }.is_null()
+}
+
+/// An environment variable, for immediate use. A set-user-ID program has none.
+pub fn variable(name: &CStr) -> Option<&'static CStr> {
+    // SAFETY: the function returns null or a string.
+    unsafe { secure_getenv(name.as_ptr()).as_ref().map(|text| CStr::from_ptr(text)) }
+}
+
 /// Reads `HUNKGC_OPTIONS`, once. Before the C library has set up the environment it does nothing.
 pub fn load() {
     static LOADED: AtomicBool = AtomicBool::new(false);
-    unsafe extern "C" {
-        static environ: *const *const core::ffi::c_char;
-        fn secure_getenv(name: *const core::ffi::c_char) -> *const core::ffi::c_char;
+    if LOADED.get() || !can_load() || LOADED.swap(true, Ordering::Relaxed) {
+        return;
     }
-    // SAFETY: the C library's variable is only read, and its function returns null or a string.
-    unsafe {
-        if LOADED.get() || environ.is_null() || LOADED.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        let text = secure_getenv(c"HUNKGC_OPTIONS".as_ptr());
-        if !text.is_null() {
-            // Each fault has had its line, and the program runs on.
-            pairs(CStr::from_ptr(text).to_bytes()).for_each(|(name, value)| set(name, value).unwrap_or(()));
-        }
+    if let Some(text) = variable(c"HUNKGC_OPTIONS") {
+        // Each fault has had its line, and the program runs on.
+        pairs(text.to_bytes()).for_each(|(name, value)| set(name, value).unwrap_or(()));
     }
 }
 

@@ -77,7 +77,7 @@ impl Finding {
 
 fn find(survey: &Survey, attachments: &Attachments) -> Result<Vec<Finding>, Failure> {
     let (counts, is_private) = (Counts::new(survey)?, survey.halt.world.is_none());
-    if survey.mark(Keeper::new(&survey.halt.tracer, true).observed_by(Some(&counts)), attachments)?
+    if survey.mark(&survey.roots()?, Keeper::new(&survey.halt.tracer, true).observed_by(Some(&counts)), attachments)?
         == Thoroughness::Rescanned
     {
         return Err(Failure::NoMemory);

@@ -1,6 +1,6 @@
 //! A trace that frees nothing. It covers manual blocks too, and in the process heap it has more roots than a collection.
 
-use super::roots;
+use super::roots::Roots;
 use crate::collect::attachments::{Attachments, Scope};
 use crate::collect::halt::Halt;
 use crate::collect::keeper::Keeper;
@@ -42,13 +42,18 @@ impl<'a> Survey<'a> {
         self.halt.owner.heap().directory.pages()
     }
 
+    /// The conservative roots. A private heap has none. Marking maps memory of its own, so this comes first.
+    pub fn roots(&self) -> Result<Roots, Failure> {
+        self.halt.world.map_or(Ok(Roots(Vec::new())), |(world, _)| Roots::find(world))
+    }
+
     /// Marks all that the program can still reach.
-    pub fn mark(&self, keeper: Keeper, attachments: &Attachments) -> Result<Thoroughness, Failure> {
+    pub fn mark(&self, roots: &Roots, keeper: Keeper, attachments: &Attachments) -> Result<Thoroughness, Failure> {
         let (halt, tracer) = (self.halt, &self.halt.tracer);
-        let (scope, mut found) = (Scope::Table(&tracer.heap.directory), Ok(()));
+        let scope = Scope::Table(&tracer.heap.directory);
         let from_roots = tracer.trace(&keeper, |marker| {
-            if let Some((world, roster)) = halt.world {
-                found = roots::visit_all(world, roster, marker);
+            if let Some((world, _)) = halt.world {
+                roots.visit(world, marker);
             }
             halt.visit_callbacks(marker);
             keeper.keep_pinned(marker, attachments, scope);
@@ -60,7 +65,6 @@ impl<'a> Survey<'a> {
             });
         });
         let from_weak_keys = keeper.keep_weak_values(tracer, attachments, scope);
-        found?;
         tracer.check().map_err(Failure::Roots)?;
         Ok(if from_roots == Thoroughness::Once { from_weak_keys } else { from_roots })
     }

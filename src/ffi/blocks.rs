@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_void};
 
 use super::{allocated, null_with, number, pointer, status};
+use crate::audit::origins;
 use crate::collect::{AnyHeap, attachments, blocks, policy};
 use crate::heap::bin::Freed;
 use crate::heap::class::Class;
@@ -58,6 +59,10 @@ pub extern "C" fn gc_alloc_typed(r#type: gc_type, size: usize) -> *mut c_void {
 /// Resizes a block that is not NULL.
 #[inline(never)]
 pub(super) extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
+    #[cfg(feature = "malloc")]
+    if !origins::is_idle() {
+        return super::recording::resize(block, size);
+    }
     if size == 0 {
         blocks::resize_to_nothing(block as usize);
         return core::ptr::null_mut();
@@ -78,8 +83,10 @@ pub unsafe extern "C" fn gc_realloc(block: *mut c_void, size: usize) -> *mut c_v
 pub(super) fn release(block: *mut c_void) {
     #[inline(never)]
     extern "C" fn slowly(block: *mut c_void) {
-        if !block.is_null() {
-            blocks::free(block as usize);
+        match block as usize {
+            0 => {}
+            address if origins::is_idle() => blocks::free(address),
+            address => origins::free(address),
         }
     }
     #[inline(never)]
@@ -146,5 +153,5 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 /// The usable size of a live block, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(block: *const c_void) -> usize {
-    number(AnyHeap::find_start(block as usize).map(|(_, block)| block.size()).ok_or(Errno::INVALID))
+    number(AnyHeap::find_start(block as usize).map(|(_, block)| origins::usable_size(block)).ok_or(Errno::INVALID))
 }

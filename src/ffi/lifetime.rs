@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering};
 
+use crate::audit::{origins, report};
 use crate::collect::{self, AnyHeap};
 use crate::heap::process::HEAP;
 use crate::options;
@@ -22,13 +23,35 @@ static ON_LOAD: extern "C" fn() = on_load;
 #[unsafe(link_section = ".fini_array.00050")]
 static ON_EXIT: extern "C" fn() = on_exit;
 
+/// A front end that does not serve `malloc` has no leak checks, and carries none of their code.
+const CHECKS_LEAKS: bool = cfg!(feature = "malloc");
+
+/// Reads the options and acts on them, once. Other objects' constructors may call the library before its own has run.
+#[inline(always)]
+pub(super) fn load_options() {
+    static LOADED: AtomicBool = AtomicBool::new(false);
+    #[inline(never)]
+    fn load() {
+        if options::can_load() && !LOADED.swap(true, Ordering::Relaxed) {
+            options::load();
+            CHECKS_LEAKS.then(report::apply_options);
+        }
+    }
+    if !LOADED.get() {
+        load();
+    }
+}
+
 extern "C" fn on_load() {
-    options::load();
+    load_options();
     stack::note_first_thread();
     handle_forks();
+    #[cfg(feature = "malloc")]
+    report::start(super::malloc::is_in_use());
 }
 
 extern "C" fn on_exit() {
+    CHECKS_LEAKS.then(report::schedule_final_check);
     if options::STATS.get() {
         HEAP.print_stats();
         let ledger = AnyHeap::Process.ledger();
@@ -41,14 +64,18 @@ extern "C" fn on_exit() {
 /// Registers the fork handlers, once. The first registered are the last to run before a `fork`, and the first after it.
 fn handle_forks() {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
+    fn at_fork(step: Fork) {
+        collect::at_fork(step, if CHECKS_LEAKS { origins::at_fork } else { |_| {} })
+    }
     extern "C" fn before() {
-        collect::at_fork(Fork::Before)
+        at_fork(Fork::Before)
     }
     extern "C" fn in_parent() {
-        collect::at_fork(Fork::InParent)
+        at_fork(Fork::InParent)
     }
     extern "C" fn in_child() {
-        collect::at_fork(Fork::InChild)
+        at_fork(Fork::InChild);
+        CHECKS_LEAKS.then(report::in_child);
     }
     if !REGISTERED.swap(true, Ordering::Relaxed) {
         // SAFETY: the handlers stay loaded for good.

@@ -3,10 +3,11 @@
 use core::ffi::{c_int, c_void};
 
 use super::blocks::{release, resize};
-use super::{allocated, null_with};
+use super::{allocated, null_with, recording};
+use crate::audit::origins::{self, Allocator};
 use crate::collect::{AnyHeap, blocks};
 use crate::heap::alloc::Order;
-use crate::heap::class::Class;
+use crate::heap::class::{ALIGNMENT, Class};
 use crate::heap::kind::TypeId;
 use crate::heap::process;
 use crate::os::memory;
@@ -17,13 +18,34 @@ fn quickly(size: usize) -> Option<usize> {
     process::bins().take(TypeId::MANUAL, Class::listed(size)?)
 }
 
+/// The slow path for a block with the usual alignment.
+#[inline(always)]
+fn allocate(size: usize, allocator: Allocator) -> *mut c_void {
+    if !origins::is_idle() {
+        return recording::allocate(size, allocator, ALIGNMENT);
+    }
+    allocated(blocks::allocate_manual(Order {
+        zeroed: allocator == Allocator::Calloc,
+        ..Order::new(TypeId::MANUAL, size)
+    }))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn malloc(size: usize) -> *mut c_void {
     #[inline(never)]
     extern "C" fn slowly(size: usize) -> *mut c_void {
-        allocated(blocks::allocate_manual(Order::new(TypeId::MANUAL, size)))
+        allocate(size, Allocator::Malloc)
     }
     quickly(size).map_or_else(|| slowly(size), |address| address as *mut c_void)
+}
+
+/// Whether the program's calls of `malloc` come here.
+pub(super) fn is_in_use() -> bool {
+    // SAFETY: the name is a string. A static program has no loader to ask, and no other allocator.
+    unsafe {
+        libc::getauxval(libc::AT_BASE) == 0
+            || libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) == malloc as *mut c_void
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -35,7 +57,7 @@ unsafe extern "C" fn free(block: *mut c_void) {
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     #[inline(never)]
     extern "C" fn slowly(size: usize) -> *mut c_void {
-        allocated(blocks::allocate_manual(Order { zeroed: true, ..Order::new(TypeId::MANUAL, size) }))
+        allocate(size, Allocator::Calloc)
     }
     let size = count.saturating_mul(size);
     // SAFETY: the block was just allocated, with at least this size.
@@ -44,44 +66,65 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    if block.is_null() { malloc(size) } else { resize(block, size) }
+    #[inline(never)]
+    extern "C" fn slowly(size: usize) -> *mut c_void {
+        allocate(size, Allocator::Realloc)
+    }
+    if block.is_null() {
+        quickly(size).map_or_else(|| slowly(size), |address| address as *mut c_void)
+    } else {
+        resize(block, size)
+    }
 }
 
-fn aligned(alignment: usize, size: usize) -> Result<usize, Errno> {
+#[inline(never)]
+extern "C" fn aligned(size: usize, allocator: Allocator, alignment: usize) -> *mut c_void {
     if !alignment.is_power_of_two() {
-        return Err(Errno::INVALID);
+        return null_with(Errno::INVALID);
     }
-    blocks::allocate_manual(Order { alignment, ..Order::new(TypeId::MANUAL, size) }).ok_or(Errno::NO_MEMORY)
+    if !origins::is_idle() {
+        return recording::allocate(size, allocator, alignment);
+    }
+    allocated(blocks::allocate_manual(Order { alignment, ..Order::new(TypeId::MANUAL, size) }))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-    super::pointer(aligned(alignment, size))
+    aligned(size, Allocator::AlignedAlloc, alignment)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
-    let block = if alignment < size_of::<usize>() { Err(Errno::INVALID) } else { aligned(alignment, size) };
+    if alignment < size_of::<usize>() || !alignment.is_power_of_two() {
+        return libc::EINVAL;
+    }
+    if !origins::is_idle() {
+        // SAFETY: the caller passes a place for the result.
+        return unsafe { recording::allocate_into(result, alignment, size) };
+    }
+    let block = blocks::allocate_manual(Order { alignment, ..Order::new(TypeId::MANUAL, size) });
     // SAFETY: the caller passes a place for the result.
-    block.map(|address| unsafe { result.write(address as *mut c_void) }).map_or_else(|error| error.0, |()| 0)
+    block.map(|address| unsafe { result.write(address as *mut c_void) }).map_or(libc::ENOMEM, |()| 0)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
-    alignment
-        .checked_next_power_of_two()
-        .map_or_else(|| null_with(Errno::INVALID), |rounded| aligned_alloc(rounded, size))
+    aligned(size, Allocator::Memalign, alignment.checked_next_power_of_two().unwrap_or(0))
 }
 
-/// Also `pvalloc`: a block that is aligned to a system page has a whole number of them.
 #[unsafe(no_mangle)]
 extern "C" fn valloc(size: usize) -> *mut c_void {
-    aligned_alloc(memory::system_page(), size)
+    aligned(size, Allocator::Valloc, memory::system_page())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pvalloc(size: usize) -> *mut c_void {
+    valloc(size.max(1).checked_next_multiple_of(memory::system_page()).unwrap_or(usize::MAX))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    AnyHeap::find_start(block as usize).map_or(0, |(_, block)| block.size())
+    AnyHeap::find_start(block as usize).map_or(0, |(_, block)| origins::usable_size(block))
 }
 
 /// Exports `$function` under more names. A static link needs each of them, or it would take glibc's allocator too.
@@ -109,7 +152,8 @@ aliases! {
     calloc(count: usize, size: usize) -> *mut c_void = __libc_calloc;
     realloc(block: *mut c_void, size: usize) -> *mut c_void = __libc_realloc;
     memalign(alignment: usize, size: usize) -> *mut c_void = __libc_memalign;
-    valloc(size: usize) -> *mut c_void = __libc_valloc, pvalloc, __libc_pvalloc;
+    valloc(size: usize) -> *mut c_void = __libc_valloc;
+    pvalloc(size: usize) -> *mut c_void = __libc_pvalloc;
 }
 
 #[unsafe(no_mangle)]

@@ -9,9 +9,15 @@ pub mod finalizers;
 pub mod heaps;
 #[cfg(feature = "malloc")]
 mod introspection;
+#[cfg(feature = "malloc")]
+pub mod leaks;
 mod lifetime;
 #[cfg(feature = "malloc")]
+mod lsan;
+#[cfg(feature = "malloc")]
 mod malloc;
+#[cfg(feature = "malloc")]
+mod recording;
 pub mod roots;
 pub mod stats;
 

@@ -81,9 +81,12 @@ pub unsafe extern "C" fn gc_set_option(name: *const c_char, value: *const c_char
     if name.is_null() || value.is_null() {
         return status(Err(Errno::INVALID));
     }
-    options::load();
+    super::lifetime::load_options();
     // SAFETY: the caller passes strings.
     let outcome = unsafe { options::set(CStr::from_ptr(name).to_bytes(), CStr::from_ptr(value).to_bytes()) };
+    if cfg!(feature = "malloc") {
+        crate::audit::report::apply_options();
+    }
     // What the thread has claimed would get past `collect_every`.
     process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP));
     status(outcome)

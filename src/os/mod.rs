@@ -1,8 +1,11 @@
 //! The kernel, glibc and the processor. Nothing here knows of heaps, and nothing here calls `malloc`.
 
 pub mod arch;
+pub mod child;
 pub mod cpus;
+pub mod descriptors;
 pub mod glibc;
+pub mod images;
 pub mod local;
 pub mod lock;
 pub mod memory;
@@ -15,6 +18,7 @@ pub mod signal;
 pub mod stack;
 pub mod sys;
 pub mod table;
+pub mod unwind;
 pub mod world;
 
 /// A range of addresses.

@@ -10,7 +10,7 @@
 //!
 //! **Otherwise**, and only if there are leaks or the format is JSON, make a socket pair and run
 //! `hunkgc` [`SUBCOMMAND`], found at [`COMMAND_PATH`] from the library's directory, with the other end as its standard
-//! input and the saved standard error as its standard error. Take `LD_PRELOAD` and `HUNKGC_OPTIONS` out of its
+//! input and the saved standard error as its standard error. Keep `LD_PRELOAD` and `HUNKGC_OPTIONS` out of its
 //! environment. `exec` resets a child's exit signal to `SIGCHLD`, so for a program that carries on, start it from an
 //! intermediate `clone` child that has none and waits for it.
 //!
@@ -21,6 +21,9 @@ pub const COMMAND_PATH: &str = "../bin/hunkgc";
 
 /// The hidden subcommand that reads findings from standard input and writes the verdict back to it.
 pub const SUBCOMMAND: &str = "deliver";
+
+/// The hidden subcommand that reads findings with one stack, and answers with a line's worth of names for it.
+pub const NAME_SUBCOMMAND: &str = "name-stack";
 
 /// The environment variable by which `hunkgc run` announces itself, as `PID:top:SOCKET` or `PID:children:SOCKET`.
 pub const RUN_VARIABLE: &str = "HUNKGC_RUN";

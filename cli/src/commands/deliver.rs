@@ -3,9 +3,10 @@
 use super::reporting::{ReportOptions, Reporter};
 use crate::files::Output;
 use crate::live::receive;
-use crate::report::Report;
+use crate::report::{Namer, Report};
+use crate::symbols::Symbols;
 use crate::terminal::complain;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hunkgc_findings::Findings;
 use hunkgc_findings::delivery::{Ending, Verdict};
 use std::fs::File;
@@ -18,6 +19,21 @@ pub fn execute() -> Result<u8> {
     let mut reporter = Reporter::new(ReportOptions::default(), None, "/".into())?;
     let (_, verdict) = judge(&mut reporter, &findings);
     socket.write_all(&verdict.encode())?;
+    Ok(0)
+}
+
+/// Names a block's site and its next callers, for the library's message about a bad `free`.
+pub fn name_stack() -> Result<u8> {
+    const FRAMES: usize = 3;
+    let mut socket = File::from(stdin().as_fd().try_clone_to_owned()?);
+    let findings = receive(&socket)?;
+    ensure!(!findings.stacks.is_empty(), "the library sent no stack");
+    let mut symbols = Symbols::under("/".into());
+    let mut namer = Namer::new(&mut symbols);
+    let (stack, code) = (namer.stack(&findings, 0), &namer.code);
+    let site = code.site_frame(&stack);
+    let frames = code.own_frames(&stack).skip_while(|&frame| Some(frame) != site).take(FRAMES);
+    socket.write_all(frames.map(|frame| code.describe(frame)).collect::<Vec<_>>().join(" < ").as_bytes())?;
     Ok(0)
 }
 

@@ -41,6 +41,9 @@ enum Command {
     /// Reports the findings that the library sends on standard input
     #[command(name = hunkgc_findings::delivery::SUBCOMMAND, hide = true)]
     Deliver,
+    /// Names the stack that the library sends on standard input
+    #[command(name = hunkgc_findings::delivery::NAME_SUBCOMMAND, hide = true)]
+    NameStack,
 }
 
 impl Arguments {
@@ -58,6 +61,7 @@ impl Arguments {
             Command::Stacks(arguments) => stacks::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),
+            Command::NameStack => deliver::name_stack(),
         }
     }
 }

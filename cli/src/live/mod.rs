@@ -88,7 +88,10 @@ fn attempt(process: &Process, kind: u32, argument: u32) -> Result<Answer> {
     let caller = Caller { entry: entry.address, pid: process.pid };
     let first = stopped.tids()[0];
     let size = Area::size(stopped.tids().len());
-    let area = Area(check(process, caller.call(first, live::OPEN, size, None)?)?);
+    let area = match caller.call(first, live::OPEN, size, None)? {
+        live::BUSY => return Ok(Answer::Busy),
+        result => Area(check(process, result)?),
+    };
     let answer = converse(process, &mut stopped, &caller, &memory, &area, (kind, argument));
     let closed = stopped.tids().first().map(|&tid| caller.call(tid, live::CLOSE, 0, None)).transpose();
     answer.and_then(|answer| closed.map(|_| answer))

@@ -1,0 +1,95 @@
+//! Leaks in groups: by origin, by the direct leak that holds them, and by the sites that reach them.
+
+use std::collections::BTreeMap;
+
+use hunkgc_findings::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
+
+use super::Plan;
+use super::catalog::{Catalog, Source, add};
+use super::graph::{Graph, Node, can_leak};
+use super::references::offset_of_link;
+use crate::heap::block::Block;
+use crate::os::{images, own};
+
+/// What a component gets from those that refer to it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Lineage {
+    held_by: Option<u32>,
+    reached_from: Option<SiteSetId>,
+}
+
+struct Groups<'a> {
+    plan: Plan,
+    catalog: &'a mut Catalog,
+    sets: SiteSets,
+    positions: BTreeMap<(Source, Lineage), u32>,
+    groups: Vec<LeakGroup>,
+}
+
+pub fn of(graph: &Graph, plan: Plan, catalog: &mut Catalog) -> Option<(Vec<LeakGroup>, Vec<SiteSet>)> {
+    let mut all = Groups { plan, catalog, sets: SiteSets::default(), positions: BTreeMap::new(), groups: Vec::new() };
+    let mut lineages = Vec::new();
+    lineages.try_reserve_exact(graph.component_count()).ok()?;
+    lineages.resize(graph.component_count(), Lineage::default());
+    for component in (0..graph.component_count()).rev() {
+        let lineage = all.add_component(graph, component, lineages[component])?;
+        for target in graph.members(component).flat_map(|node| graph.targets(node)) {
+            let next = &mut lineages[target.component as usize];
+            next.held_by = next.held_by.or(lineage.held_by);
+            next.reached_from = all.sets.union_of(next.reached_from, lineage.reached_from);
+        }
+    }
+    Some((all.groups, all.sets.into_vec()))
+}
+
+impl Groups<'_> {
+    /// Returns what the component passes on.
+    fn add_component(&mut self, graph: &Graph, component: usize, mut lineage: Lineage) -> Option<Lineage> {
+        let leaks = graph.members(component).map(|node| node.block).filter(|&block| can_leak(block));
+        // The block from the oldest site is most likely the owner of the others.
+        let head = lineage.held_by.is_none().then(|| leaks.clone().min_by_key(|&block| Source::of(block).0)).flatten();
+        let is_head = |block: Block| head.is_some_and(|head| head.address() == block.address());
+        for block in leaks.clone() {
+            if let (Source::Recorded(trail), _) = Source::of(block) {
+                let site = self.sets.one(Site { stack: self.catalog.stack(trail), indirect: !is_head(block) });
+                lineage.reached_from = self.sets.union_of(lineage.reached_from, Some(site));
+            }
+        }
+        if let Some(head) = head {
+            let position = self.add_block(head, lineage)?;
+            let group = &mut self.groups[position as usize];
+            group.cycle = group.cycle.or_else(|| cycle(graph, component));
+            lineage.held_by = Some(position);
+        }
+        leaks.filter(|&block| !is_head(block)).try_for_each(|block| self.add_block(block, lineage).map(drop))?;
+        Some(lineage)
+    }
+
+    fn add_block(&mut self, block: Block, lineage: Lineage) -> Option<u32> {
+        let (source, amount) = Source::of(block);
+        let position = *self.positions.entry((source, lineage)).or_insert_with(|| {
+            let shown = if self.plan.shows_contents { CONTENTS_SIZE.min(amount.bytes as usize) } else { 0 };
+            let contents = images::bytes_in(block.address()..block.address() + shown).collect();
+            let (origin, Lineage { held_by, reached_from }) = (self.catalog.origin(source), lineage);
+            self.groups.push(LeakGroup { origin, held_by, reached_from, contents, ..LeakGroup::default() });
+            self.groups.len() as u32 - 1
+        });
+        let group = &mut self.groups[position as usize];
+        add(&mut group.amount, amount);
+        if self.plan.lists_objects {
+            own::try_push(&mut group.objects, Object { address: block.address() as u64, size: amount.bytes })?;
+        }
+        Some(position)
+    }
+}
+
+fn cycle(graph: &Graph, component: usize) -> Option<Cycle> {
+    // With several links inside the cycle, a block has no one offset.
+    let link = |node: &Node| {
+        let mut inside = graph.targets(node).filter(|target| target.component == node.component);
+        inside.next().map(|target| inside.next().is_none().then(|| offset_of_link(node.block, target.block)).flatten())
+    };
+    let mut offsets = graph.members(component).map(link);
+    let offset = offsets.next()??.filter(|&first| offsets.all(|offset| offset == Some(Some(first))));
+    Some(Cycle { blocks: graph.members(component).len() as u64, offset })
+}

@@ -1,0 +1,127 @@
+//! The reachable heap by origin and by the root that holds it, each group with a path from that root.
+//!
+//! The roots take turns, and each gets all that it reaches and no earlier one did. The search is breadth first, so paths
+//! are short. Each block carries its path as the steps that are complete and the one that it is part of.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use hunkgc_findings::{Amount, Holder, LiveGroup, PATH_STEPS, Root, Step};
+
+use super::catalog::{Catalog, Source, add};
+use super::references::{References, claim, for_each_root_word, offset_of_link, unmarked_at};
+use crate::audit::roots::{self, Roots};
+use crate::collect::attachments::Scope;
+use crate::collect::halt::Halt;
+use crate::heap::block::Block;
+use crate::heap::page::Page;
+use crate::heap::process::HEAP;
+use crate::os::own;
+
+/// Consecutive blocks of one source on a path.
+#[derive(Clone, Copy)]
+struct Stretch {
+    first: Block,
+    /// The block after the first, on the path.
+    second: Option<Block>,
+    blocks: u64,
+    /// The stretch before, in [`Search::complete`], and how many there are.
+    before: Option<u32>,
+    depth: u8,
+    is_shortened: bool,
+}
+
+impl Stretch {
+    fn at(first: Block) -> Stretch {
+        Stretch { first, second: None, blocks: 1, before: None, depth: 0, is_shortened: false }
+    }
+}
+
+struct Search<'a, 'r, 'm> {
+    references: &'a mut References<'r, 'm>,
+    catalog: &'a mut Catalog,
+    queue: VecDeque<(Block, Stretch)>,
+    complete: Vec<Stretch>,
+    groups: Vec<LiveGroup>,
+}
+
+pub fn of(halt: &Halt, roots: &Roots, references: &mut References, catalog: &mut Catalog) -> Option<Vec<LiveGroup>> {
+    HEAP.directory.pages().for_each(Page::begin_trace);
+    let step = references.step;
+    let mut search = Search { references, catalog, queue: VecDeque::new(), complete: Vec::new(), groups: Vec::new() };
+    let mut outcome = Some(());
+    for root in &roots.0 {
+        // Only a word of static data has a name of its own.
+        let is_static = matches!(root.0, Root::Static { .. });
+        for_each_root_word(root, step, |at, value| {
+            if let Some(block) = unmarked_at(value) {
+                outcome = outcome.and_then(|()| start(&mut search.queue, block));
+                outcome = outcome.and_then(|()| {
+                    if is_static { search.finish(Root::Static { address: at as u64 }) } else { Some(()) }
+                });
+            }
+        });
+        outcome.and_then(|()| search.finish(root.0))?;
+    }
+    search.references.shown_by(|marker| halt.visit_callbacks(marker), |block| start(&mut search.queue, block))?;
+    search.finish(Root::Registered { address: 0 })?;
+    let mut keep = |block| outcome = outcome.and_then(|()| start(&mut search.queue, block));
+    roots::for_each_kept(&mut keep);
+    halt.with_attachments(|attachments| {
+        attachments.for_each(Scope::Table(&HEAP.directory), |block, it| _ = it.is_pinned().then(|| keep(block)))
+    });
+    outcome.and_then(|()| search.finish(Root::Kept)).map(|()| search.groups)
+}
+
+fn start(queue: &mut VecDeque<(Block, Stretch)>, block: Block) -> Option<()> {
+    queue.try_reserve(1).ok().map(|()| _ = claim(block).then(|| queue.push_back((block, Stretch::at(block)))))
+}
+
+impl Search<'_, '_, '_> {
+    /// Gives `root` all that the queue leads to.
+    fn finish(&mut self, root: Root) -> Option<()> {
+        let mut sums = BTreeMap::<Source, (Amount, Stretch)>::new();
+        while let Some((block, stretch)) = self.queue.pop_front() {
+            let (source, amount) = Source::of(block);
+            let (sum, last) = sums.entry(source).or_insert((Amount::default(), stretch));
+            add(sum, amount);
+            *last = stretch;
+            self.references.of(block, |next| {
+                if !claim(next) {
+                    return Some(());
+                }
+                let stretch = Stretch { second: stretch.second.or(Some(next)), ..stretch };
+                let onward = if Source::of(next).0 == source {
+                    Stretch { blocks: stretch.blocks + 1, ..stretch }
+                } else if usize::from(stretch.depth) + 1 < PATH_STEPS {
+                    own::try_push(&mut self.complete, stretch)?;
+                    Stretch {
+                        before: Some(self.complete.len() as u32 - 1),
+                        depth: stretch.depth + 1,
+                        ..Stretch::at(next)
+                    }
+                } else {
+                    Stretch { before: stretch.before, depth: stretch.depth, is_shortened: true, ..Stretch::at(next) }
+                };
+                self.queue.try_reserve(1).ok().map(|()| self.queue.push_back((next, onward)))
+            })?;
+        }
+        for (source, (amount, last)) in sums {
+            let holder = Some(Holder { root, path: self.path_to(last), shortened: last.is_shortened });
+            own::try_push(&mut self.groups, LiveGroup { origin: self.catalog.origin(source), amount, holder })?;
+        }
+        self.complete.clear();
+        Some(())
+    }
+
+    fn path_to(&mut self, last: Stretch) -> Vec<Step> {
+        let stretches =
+            core::iter::successors(Some(last), |stretch| stretch.before.map(|at| self.complete[at as usize]));
+        let step = |Stretch { first, second, blocks, .. }| {
+            let offset = second.and_then(|second| offset_of_link(first, second));
+            Step { origin: self.catalog.origin(Source::of(first).0), blocks, offset }
+        };
+        let mut path: Vec<Step> = stretches.map(step).collect();
+        path.reverse();
+        path
+    }
+}

@@ -1,0 +1,67 @@
+//! Which blocks the child of a `fork` got from its parent, and so does not answer for.
+//!
+//! A record says so itself. For other blocks, a child that is going to be checked copies the bitmaps as it starts. A hunk
+//! that it then frees and uses again passes for inherited, which can hide a leak but never invents one.
+
+use core::sync::atomic::{AtomicPtr, Ordering};
+
+use super::origins::records;
+use crate::heap::block::Block;
+use crate::heap::kind::Kind;
+use crate::heap::process::HEAP;
+use crate::options::{self, StackMode};
+use crate::os::own;
+use crate::os::relaxed::Relaxed;
+
+enum Estate {
+    /// The child records all that it allocates.
+    Unrecorded,
+    /// For each word of a bitmap, in order: its first hunk's address, the hunks' size, and the live ones.
+    Listed(Vec<((usize, usize), u64)>),
+}
+
+static ESTATE: AtomicPtr<Estate> = AtomicPtr::new(core::ptr::null_mut());
+
+fn estate() -> Option<&'static Estate> {
+    // SAFETY: only leaked values are stored.
+    unsafe { ESTATE.load(Ordering::Acquire).as_ref() }
+}
+
+fn list() -> Option<Estate> {
+    let mut words = Vec::new();
+    for page in HEAP.directory.pages().filter(|page| page.kind() == Kind::Manual) {
+        for word in 0..page.words() {
+            own::try_push(&mut words, ((page.address_of(word * 64), page.block_size()), page.live(word)))?;
+        }
+    }
+    Some(Estate::Listed(words))
+}
+
+/// Runs in a new child, which has one thread.
+pub fn take_stock() {
+    let estate = if options::stacks() == StackMode::All {
+        Some(Estate::Unrecorded)
+    } else {
+        options::LEAKS.get().then(list).flatten()
+    };
+    if estate.is_some() || self::estate().is_some() {
+        ESTATE.store(estate.and_then(own::try_box).map_or(core::ptr::null_mut(), Box::into_raw), Ordering::Release);
+    }
+}
+
+/// Whether this is a child that cannot tell. The stacks of its parent's other threads then have to count as roots.
+pub fn is_unknown() -> bool {
+    records::is_in_fork_child() && estate().is_none()
+}
+
+pub fn includes(block: Block) -> bool {
+    match (records::of(block), estate()) {
+        (_, None) => false,
+        (record, _) if record.is_live() => record.is_inherited(),
+        (_, Some(Estate::Unrecorded)) => true,
+        (_, Some(Estate::Listed(words))) => {
+            let key = (block.page.address_of(block.word() * 64), block.size());
+            words.binary_search_by_key(&key, |word| word.0).is_ok_and(|position| words[position].1 & block.bit() != 0)
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Checks that a process makes of itself: when they run, who writes the report, and how the process then ends.
+
+mod deliver;
+mod misuse;
+mod plain;
+pub mod session;
+pub mod settings;
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use hunkgc_findings::delivery::{Ending, Verdict};
+use hunkgc_findings::{Findings, Occasion};
+use session::{IS_OVER, Session};
+use settings::Settings;
+
+use super::origins;
+use super::survey::Failure;
+use super::{check, inherited};
+use crate::heap::fault::{TELL_ORIGIN, TellOrigin};
+use crate::heap::kind::Kind;
+use crate::heap::process::HEAP;
+use crate::options::{self, StackMode};
+use crate::os::local::Busy;
+use crate::os::output::write_all;
+use crate::os::relaxed::Relaxed;
+use crate::os::stack::{self, Context};
+use crate::os::sys::Errno;
+use crate::os::unwind::{self, caller::Caller};
+
+/// A check runs on a stack of this size, and so do trace callbacks.
+const STACK_SIZE: usize = 1 << 20;
+/// The exit status when no check could be made.
+const FAILED: c_int = 2;
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static MALLOC_IS_OURS: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+    fn __cxa_atexit(function: extern "C" fn(*mut c_void), argument: *mut c_void, object: *mut c_void) -> c_int;
+    fn __cxa_finalize(object: *mut c_void);
+    fn ftrylockfile(stream: *mut libc::FILE) -> c_int;
+    fn funlockfile(stream: *mut libc::FILE);
+    fn fcloseall() -> c_int;
+}
+
+/// Acts on the options, after any change. This may run inside the first `malloc`, and calls nothing of the program's.
+pub fn apply_options() {
+    static TELL: TellOrigin = misuse::tell_origin;
+    if options::LEAKS.get() {
+        Session::begin();
+    }
+    if options::stacks() != StackMode::Off {
+        let _ = TELL_ORIGIN.set(&TELL);
+    }
+    origins::apply_options();
+}
+
+/// Runs when the library is loaded. `malloc_is_ours` says where the program's calls go.
+pub fn start(malloc_is_ours: bool) {
+    MALLOC_IS_OURS.set(malloc_is_ours);
+    // A live check must not call the program's functions, so their answers are fetched now.
+    session().map(Session::settings);
+    HAS_STARTED.store(true, Ordering::Release);
+}
+
+pub fn has_started() -> bool {
+    HAS_STARTED.load(Ordering::Acquire)
+}
+
+/// A program's own `malloc` may be a wrapper around this one.
+pub fn serves_malloc() -> bool {
+    MALLOC_IS_OURS.get() || HEAP.directory.pages().any(|page| page.kind() == Kind::Manual)
+}
+
+/// Runs in the child of a `fork`.
+pub fn in_child() {
+    Session::get().inspect(|session| session.in_child());
+    inherited::take_stock();
+}
+
+/// Checks and reports, as the caller of `function`, which is running.
+fn check_as_caller_of(
+    function: usize,
+    occasion: Occasion,
+    settings: &Settings,
+    standard_error: i32,
+) -> Result<Verdict, Failure> {
+    let mut stack = Vec::<u8>::new();
+    stack.try_reserve_exact(STACK_SIZE).map_err(|_| Failure::NoMemory)?;
+    let (errno, caller, mut outcome) = (Errno::current(), Caller::of(function), Err(Failure::NoMemory));
+    stack::with_own_context(|own| {
+        let mut own: Context = own.clone();
+        if let Some(caller) = &caller {
+            (own.stack_pointer, own.registers) = (caller.stack_pointer, [caller.registers(), 0..0]);
+        }
+        let mut work = || {
+            let findings =
+                check::run(&own, settings.plan).map(|findings| session::complete(findings, occasion, settings));
+            outcome = findings.map(|findings| deliver::report(&findings, standard_error));
+        };
+        // SAFETY: the stack is this call's.
+        unsafe { unwind::on_stack(stack.as_ptr() as usize + STACK_SIZE, &mut work) }
+    });
+    errno.set();
+    outcome
+}
+
+fn complain(standard_error: i32, why: impl core::fmt::Display) {
+    write_all(standard_error, format!("hunkgc: cannot check for leaks, because {why}\n").as_bytes());
+}
+
+/// Checks now, for the caller of `function`. Returns how many blocks have leaked.
+pub fn check_now(function: usize) -> Result<u64, Errno> {
+    let settings = Session::get()
+        .map_or_else(|| Settings::gather(&settings::lsan_variable()).current(), |it| it.settings().current());
+    let verdict = check_as_caller_of(function, Occasion::Call, &settings, libc::STDERR_FILENO).map_err(|failure| {
+        complain(libc::STDERR_FILENO, failure);
+        if matches!(failure, Failure::NoMemory) { Errno::NO_MEMORY } else { Errno::BUSY }
+    })?;
+    Ok(verdict.leaked_blocks)
+}
+
+/// The session, if `leaks` is on.
+pub fn session() -> Option<&'static Session> {
+    Session::get().filter(|_| options::LEAKS.get())
+}
+
+/// Whether LeakSanitizer's conventions let a check run.
+pub fn is_allowed(session: &Session) -> bool {
+    session.settings().detects_leaks && !settings::is_turned_off()
+}
+
+/// Makes the check that decides the exit status, once, for the caller of `function`. If it does decide, `end` gets it.
+pub fn check_finally(function: usize, is_wanted: fn(&Settings) -> bool, end: impl FnOnce(c_int)) {
+    let Some(session) = session().filter(|_| !IS_OVER.swap(true, Ordering::Relaxed)) else { return };
+    let standard_error = session.standard_error();
+    if Busy::now() {
+        write_all(
+            standard_error,
+            b"hunkgc: cannot check for leaks, because a signal handler has interrupted the allocator\n",
+        );
+        return;
+    }
+    let settings = session.settings().current();
+    if !is_allowed(session) || !is_wanted(&settings) {
+        deliver::report(&session::complete(Findings::default(), Occasion::TurnedOff, &settings), standard_error);
+        return;
+    }
+    if !serves_malloc() {
+        // `hunkgc run` says so itself.
+        return session.run().map_or_else(|| complain(standard_error, "another allocator serves malloc"), drop);
+    }
+    flush_standard_output();
+    let verdict = check_as_caller_of(function, Occasion::Exit, &settings, standard_error);
+    match verdict
+        .inspect_err(|failure| complain(standard_error, failure))
+        .map_or(Ending::Failed, |verdict| verdict.ending)
+    {
+        _ if !session.is_top() => {}
+        Ending::Unchanged => {}
+        Ending::Failed => end(FAILED),
+        Ending::Leaked if settings.aborts => {
+            flush_all();
+            std::process::abort()
+        }
+        Ending::Leaked if settings.options.exit_code == 0 => {}
+        Ending::Leaked => end(settings.options.exit_code.into()),
+    }
+}
+
+/// Puts the program's last output before the report, unless another thread is in the middle of it.
+fn flush_standard_output() {
+    // SAFETY: the stream outlives `fclose`, and is locked while it is flushed.
+    unsafe {
+        if !stdout.is_null() && ftrylockfile(stdout) == 0 {
+            libc::fflush(stdout);
+            funlockfile(stdout);
+        }
+    }
+}
+
+/// Flushes every stream as `exit` does, which waits for no thread that is blocked in one.
+pub fn flush_all() {
+    // SAFETY: the process is about to end.
+    unsafe { fcloseall() };
+}
+
+/// Runs among the destructors of loaded objects, and puts the check after them: `exit` also runs handlers that come late.
+pub fn schedule_final_check() {
+    extern "C" fn at_last(_: *mut c_void) {
+        // SAFETY: runs the handlers that were registered before the program's start, as `exit` would next.
+        unsafe { __cxa_finalize(core::ptr::null_mut()) };
+        // SAFETY: glibc lets a handler call `exit`, which then goes on with the rest and flushes the streams.
+        check_finally(
+            libc::exit as unsafe extern "C" fn(_) -> _ as usize,
+            |it| it.checks_at_exit,
+            |status| unsafe { libc::exit(status) },
+        );
+    }
+    if session().is_some() {
+        // SAFETY: the handler stays loaded for good.
+        unsafe { __cxa_atexit(at_last, core::ptr::null_mut(), core::ptr::null_mut()) };
+    }
+}

@@ -1,0 +1,86 @@
+//! The report of a library that has no `hunkgc` command to turn to: modules and offsets, and no suppressions.
+
+use core::fmt::{self, Write};
+
+use hunkgc_findings::delivery::{Ending, Verdict};
+use hunkgc_findings::{Findings, LeakGroup};
+
+use crate::os::child;
+use crate::os::output::{Escaped, write_all};
+use crate::os::sys::call;
+
+/// A return address of a stack from an epoch, as `addr2line` wants it.
+pub struct Call<'a>(pub &'a Findings, pub u64, pub u32);
+
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (address, epoch) = (self.1.saturating_sub(1), self.2);
+        let mut modules =
+            self.0.modules.iter().filter(|it| (it.loaded..it.unloaded.unwrap_or(u32::MAX)).contains(&epoch));
+        match modules.find(|module| (module.start..module.end).contains(&address)) {
+            Some(module) => write!(out, "({}+{:#x})", Escaped(&module.path), address.wrapping_sub(module.bias)),
+            None => write!(out, "{address:#x}"),
+        }
+    }
+}
+
+fn write_group(out: &mut String, findings: &Findings, group: &LeakGroup) -> fmt::Result {
+    let (kind, amount) = (if group.held_by.is_none() { "Direct" } else { "Indirect" }, group.amount);
+    writeln!(out, "{kind} leak of {} byte(s) in {} object(s) allocated from:", amount.bytes, amount.blocks)?;
+    let Some(stack) = group.origin.stack.map(|id| &findings.stacks[id as usize]) else {
+        return writeln!(out, "    an unrecorded site: {}-byte blocks\n", group.origin.size);
+    };
+    writeln!(out, "    #0 {}", Escaped(&stack.allocator))?;
+    for (number, &address) in (1..).zip(&stack.returns) {
+        writeln!(out, "    #{number} {}", Call(findings, address, stack.epoch))?;
+    }
+    writeln!(out)
+}
+
+fn render(findings: &Findings, blocks: u64) -> Result<String, fmt::Error> {
+    let mut out =
+        format!("=={}==ERROR: hunkgc: detected memory leaks in {}\n\n", findings.pid, Escaped(&findings.program));
+    let mut groups = Vec::from_iter(&findings.leaks);
+    groups.sort_unstable_by_key(|group| (group.held_by.is_some(), !group.amount.bytes));
+    groups.iter().try_for_each(|group| write_group(&mut out, findings, group))?;
+    let bytes: u64 = groups.iter().map(|group| group.amount.bytes).sum();
+    writeln!(out, "SUMMARY: hunkgc: {bytes} byte(s) leaked in {blocks} allocation(s).").map(|()| out)
+}
+
+/// Adds `text` to the log that the options name. Returns false if that cannot be written.
+fn write_log(findings: &Findings, text: &str) -> bool {
+    let (mut path, mut rest) = (Vec::new(), findings.options.log_path.as_slice());
+    if !rest.starts_with(b"/") {
+        path = [&findings.directory[..], b"/"].concat();
+    }
+    while let Some(position) = rest.windows(2).position(|pair| pair == b"%p") {
+        path.extend(rest[..position].iter().chain(findings.pid.to_string().as_bytes()));
+        rest = &rest[position + 2..];
+    }
+    path.extend(rest.iter().chain(&[0]));
+    let flags = (libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND | libc::O_CLOEXEC) as usize;
+    // SAFETY: the path ends in NUL.
+    let log = unsafe { call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags, 0o600]) };
+    log.is_ok_and(|log| (write_all(log as i32, text.as_bytes()), child::close(log as i32)).0)
+}
+
+pub fn report(findings: &Findings, standard_error: i32) -> Verdict {
+    let say = |text: &str| write_all(standard_error, text.as_bytes());
+    say("hunkgc: the hunkgc command is missing or failed, so there are no names, suppressions or other formats; \
+         install it in the bin directory beside the library's\n");
+    let leaked_blocks = findings.leaks.iter().map(|group| group.amount.blocks).sum();
+    if leaked_blocks == 0 {
+        return Verdict { leaked_blocks, ending: Ending::Unchanged };
+    }
+    let text = render(findings, leaked_blocks).unwrap_or_default();
+    match findings.options.log_path.as_slice() {
+        b"" | b"stderr" => _ = say(&text),
+        b"stdout" => _ = write_all(libc::STDOUT_FILENO, text.as_bytes()),
+        _ if write_log(findings, &text) => {}
+        path => {
+            say(&format!("hunkgc: cannot write {}\n", Escaped(path)));
+            return Verdict { leaked_blocks, ending: Ending::Failed };
+        }
+    }
+    Verdict { leaked_blocks, ending: Ending::Leaked }
+}

@@ -1,0 +1,147 @@
+//! What a process that is going to be checked notes as it starts, since programs change all of it: its standard error,
+//! its directory, its environment, and whether `hunkgc run` started it.
+
+use core::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+use hunkgc_findings::delivery::Run;
+use hunkgc_findings::{Findings, Occasion};
+use once_cell::race::OnceRef;
+
+use super::settings::{self, Settings};
+use crate::audit::origins::records;
+use crate::options::{self, StackMode};
+use crate::os::output::Text;
+use crate::os::relaxed::Relaxed;
+use crate::os::sys::{ThreadId, call};
+use crate::os::{child, images};
+
+/// The copy of standard error stays clear of the numbers that programs and shells choose.
+const HIGH_DESCRIPTORS: [usize; 3] = [1000, 200, 3];
+
+pub struct Session {
+    /// `HUNKGC_RUN`.
+    run: Vec<u8>,
+    lsan: Vec<u8>,
+    directory: Vec<u8>,
+    /// The copy, and the device and inode that standard error had.
+    standard_error: (AtomicI32, Option<(u64, u64)>),
+    /// Whether `hunkgc run` is its parent, or is not involved.
+    is_top: bool,
+    settings: OnceRef<'static, Settings>,
+}
+
+static SESSION: OnceRef<Session> = OnceRef::new();
+/// The final check has been made, or is not wanted.
+pub static IS_OVER: AtomicBool = AtomicBool::new(false);
+
+fn identity(descriptor: i32) -> Option<(u64, u64)> {
+    // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize])
+            .ok()
+            .map(|_| (status.st_dev, status.st_ino))
+    }
+}
+
+fn parent() -> u32 {
+    // SAFETY: takes no arguments.
+    unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
+}
+
+impl Session {
+    pub fn get() -> Option<&'static Session> {
+        SESSION.get()
+    }
+
+    /// Begins a session, once `leaks` is on. Turns that off again in a process that `hunkgc run` does not want checked.
+    #[cold]
+    pub fn begin() {
+        let run = options::variable(c"HUNKGC_RUN").map_or(Vec::new(), |text| text.to_bytes().into());
+        let (is_top, has_children) = Run::parse(&run).map_or((true, true), |run| (run.pid == parent(), run.children));
+        if !is_top && !has_children {
+            return opt_out();
+        }
+        SESSION.get_or_init(|| {
+            // SAFETY: makes a new descriptor.
+            let copy = |from| unsafe { call(libc::SYS_fcntl, [2, libc::F_DUPFD_CLOEXEC as usize, from]) }.ok();
+            let standard_error =
+                (HIGH_DESCRIPTORS.into_iter().find_map(copy).map_or(-1, |it| it as i32).into(), identity(2));
+            let (lsan, directory) = (settings::lsan_variable(), images::directory());
+            Box::leak(Box::new(Session { run, lsan, directory, standard_error, is_top, settings: OnceRef::new() }))
+        });
+    }
+
+    pub fn run(&self) -> Option<Run<'_>> {
+        Run::parse(&self.run)
+    }
+
+    /// Whether a leak changes this process's exit status.
+    pub fn is_top(&self) -> bool {
+        self.is_top && !records::is_in_fork_child()
+    }
+
+    /// The first call runs functions of the program's.
+    pub fn settings(&self) -> &Settings {
+        self.settings.get_or_init(|| Box::leak(Box::new(Settings::gather(&self.lsan))))
+    }
+
+    pub fn known_settings(&self) -> Option<&Settings> {
+        self.settings.get()
+    }
+
+    /// A descriptor for what was standard error at the start. The program may have closed the copy too.
+    pub fn standard_error(&self) -> i32 {
+        let (copy, original) = &self.standard_error;
+        let through_parent = || {
+            let (path, flags) = (
+                Text::<32>::of(format_args!("/proc/{}/fd/2", parent())),
+                libc::O_WRONLY | libc::O_APPEND | libc::O_CLOEXEC | libc::O_NOCTTY | libc::O_NONBLOCK,
+            );
+            // SAFETY: the path ends in NUL, and the descriptor is new.
+            unsafe {
+                let opened = call(
+                    libc::SYS_openat,
+                    [libc::AT_FDCWD as usize, path.as_c_str().as_ptr() as usize, flags as usize],
+                )
+                .ok()?;
+                call(libc::SYS_fcntl, [opened, libc::F_SETFL as usize, libc::O_APPEND as usize])
+                    .ok()
+                    .map(|_| opened as i32)
+            }
+        };
+        let mut candidates =
+            [copy.load(Ordering::Relaxed), 2].into_iter().chain(core::iter::once_with(through_parent).flatten());
+        candidates.find(|&descriptor| original.is_some() && identity(descriptor) == *original).unwrap_or(2)
+    }
+
+    /// Runs in the child of a `fork`.
+    pub fn in_child(&self) {
+        if self.run().is_some_and(|run| !run.children) {
+            opt_out();
+            // A daemon must not keep its caller's pipe open.
+            let copy = self.standard_error.0.swap(-1, Ordering::Relaxed);
+            if identity(copy).is_some_and(|found| Some(found) == self.standard_error.1) {
+                child::close(copy);
+            }
+        }
+    }
+}
+
+fn opt_out() {
+    options::LEAKS.set(false);
+    options::set_stacks(StackMode::Off);
+}
+
+/// Adds what is known about the process to the result of a check.
+pub fn complete(findings: Findings, occasion: Occasion, settings: &Settings) -> Findings {
+    Findings {
+        pid: ThreadId::first().0,
+        program: settings::program_name(),
+        executable: images::executable(),
+        directory: Session::get().map_or_else(images::directory, |session| session.directory.clone()),
+        occasion,
+        options: settings.options.clone(),
+        ..findings
+    }
+}

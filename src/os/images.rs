@@ -1,0 +1,140 @@
+//! Loaded objects as a report names them and an unwinder reads them. No lock of the loader's is taken.
+
+use super::memory::{self, try_read};
+use super::objects::{self, LinkMap, Object};
+use super::sys::call;
+use super::{Span, WORD};
+
+const LONGEST_PATH: usize = libc::PATH_MAX as usize;
+
+/// Enough to tell, cheaply, whether the loader's list still has an object. The program's is all zero.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Listing {
+    record: usize,
+    dynamic: usize,
+    name_hash: u64,
+}
+
+impl Listing {
+    fn of(record: usize, map: &LinkMap) -> Listing {
+        let name_hash =
+            text_at(map.name).fold(0, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        Listing { record, dynamic: map.dynamic, name_hash }
+    }
+
+    pub fn is_current(self) -> bool {
+        let is_listed = |map| Listing::of(self.record, &map) == self && memory::page_is_readable(self.dynamic);
+        self.record == 0 || try_read::<LinkMap>(self.record).is_some_and(is_listed)
+    }
+
+    /// Reads the object's headers.
+    pub fn image(self) -> Option<Image> {
+        if self.record == 0 {
+            return Image::new(&Object::program()?, executable());
+        }
+        let map = try_read::<LinkMap>(self.record)?;
+        let name: Vec<u8> = text_at(map.name).collect();
+        let is_relative = !name.starts_with(b"/") && name.contains(&b'/');
+        Image::new(&Object::of(&map)?, if is_relative { [directory(), name].join(&b'/') } else { name })
+    }
+}
+
+/// Calls `each` for the program and for every library.
+pub fn for_each_listing(mut each: impl FnMut(Listing)) {
+    each(Listing::default());
+    objects::for_each_library(Object::program().as_ref(), |record, map| each(Listing::of(record, map)));
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Image {
+    pub path: Vec<u8>,
+    pub build_id: Vec<u8>,
+    pub bias: usize,
+    pub span: Span,
+    /// Its `.eh_frame_hdr`.
+    pub unwind_index: Span,
+}
+
+impl Image {
+    fn new(object: &Object, path: Vec<u8>) -> Option<Image> {
+        let span = object.segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+        let build_id = object.segments(libc::PT_NOTE).find_map(build_id).unwrap_or_default();
+        let unwind_index = object.segments(libc::PT_GNU_EH_FRAME).next().unwrap_or_default();
+        Some(Image { path, build_id, bias: object.bias, span, unwind_index })
+    }
+}
+
+fn build_id(mut notes: Span) -> Option<Vec<u8>> {
+    const BUILD_ID: u32 = 3;
+    while notes.len() >= 16 {
+        let [name_size, size, kind, name] = try_read::<[u32; 4]>(notes.start)?;
+        let start = notes.start + 12 + (name_size as usize).next_multiple_of(4);
+        if kind == BUILD_ID && name.to_ne_bytes() == *b"GNU\0" {
+            return Some(bytes_in(start..notes.end.min(start + size as usize)).collect());
+        }
+        notes.start = start + (size as usize).next_multiple_of(4);
+    }
+    None
+}
+
+/// The bytes of `span`, up to the first that cannot be read.
+pub fn bytes_in(span: Span) -> impl Iterator<Item = u8> {
+    let start = span.start;
+    let is_readable =
+        move |&at: &usize| (at != start && at % memory::LEAST_SYSTEM_PAGE != 0) || memory::page_is_readable(at);
+    // SAFETY: the byte's page is readable.
+    span.take_while(is_readable).map(|at| unsafe { (at as *const u8).read_volatile() })
+}
+
+/// The C string at `address`, cut off at the length of a path.
+pub fn text_at(address: usize) -> impl Iterator<Item = u8> {
+    bytes_in(address..address.saturating_add(LONGEST_PATH)).take_while(|&byte| byte != 0)
+}
+
+/// The path of the program's file.
+pub fn executable() -> Vec<u8> {
+    let (mut path, link) = (vec![0; LONGEST_PATH], c"/proc/thread-self/exe".as_ptr() as usize);
+    // SAFETY: `path` is writable.
+    match unsafe { call(libc::SYS_readlinkat, [libc::AT_FDCWD as usize, link, path.as_mut_ptr() as usize, path.len()]) }
+    {
+        Ok(len) => path[..len].strip_suffix(b" (deleted)").unwrap_or(&path[..len]).to_vec(),
+        // SAFETY: reads the auxiliary vector.
+        Err(_) => text_at(unsafe { libc::getauxval(libc::AT_EXECFN) } as usize).collect(),
+    }
+}
+
+/// The working directory, or nothing if it has gone.
+pub fn directory() -> Vec<u8> {
+    let mut path = vec![0; LONGEST_PATH];
+    // SAFETY: `path` is writable.
+    let len = unsafe { call(libc::SYS_getcwd, [path.as_mut_ptr() as usize, path.len()]) };
+    path[..len.map_or(0, |len| len - 1)].to_vec()
+}
+
+/// The loader, as debuggers watch it.
+#[derive(Clone)]
+pub struct Loader {
+    record: usize,
+    code: Span,
+}
+
+impl Loader {
+    pub fn get() -> Option<Loader> {
+        const BREAKPOINT_AT: usize = 2 * WORD;
+        let record = objects::first_namespace(Object::program().as_ref());
+        let (inside, mut code) = (try_read::<usize>(record + BREAKPOINT_AT)?, 0..0);
+        for_each_listing(|listing| {
+            listing.image().filter(|image| image.span.contains(&inside)).into_iter().for_each(|image| code = image.span)
+        });
+        Some(Loader { record, code })
+    }
+
+    /// Whether `caller` is the loader in the middle of loading objects. It allocates after mapping each, and before any of them runs.
+    #[inline(always)]
+    pub fn is_adding(&self, caller: usize) -> bool {
+        const STATE_AT: usize = 3 * WORD;
+        const ADDING: u32 = 1;
+        // SAFETY: the record is a static `struct r_debug`.
+        self.code.contains(&caller) && unsafe { ((self.record + STATE_AT) as *const u32).read_volatile() } == ADDING
+    }
+}

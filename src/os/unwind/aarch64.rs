@@ -1,0 +1,59 @@
+//! aarch64.
+
+use core::arch::naked_asm;
+
+/// DWARF's numbers for registers.
+pub const STACK_POINTER: u16 = 31;
+pub const FRAME_POINTER: u16 = 29;
+pub const RETURN_ADDRESS: u16 = 30;
+pub const PRESERVED: [u16; 19] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 72, 73, 74, 75, 76, 77, 78, 79];
+
+/// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
+/// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
+#[cfg(feature = "malloc")]
+macro_rules! call_with_frame {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x29, x30, [sp, -16]!",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset x30, -8",
+            "mov x3, sp",
+            "bl {function}",
+            ".irp n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17",
+            "mov x\\n, 0",
+            ".endr",
+            "ldp x29, x30, [sp], 16",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_restore x30",
+            "ret",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "malloc")]
+pub(crate) use call_with_frame;
+
+/// Calls `function(argument)` with the stack pointer at `top`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(usize), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "stp x29, x30, [sp, -16]!",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset x29, -16",
+        ".cfi_offset x30, -8",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "mov sp, x2",
+        "blr x1",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], 16",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+    )
+}

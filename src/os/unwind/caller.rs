@@ -1,0 +1,59 @@
+//! The registers of a function's caller, recovered by the compiler's own unwinder.
+//!
+//! The frames of `exit` or of a check lie where the program's dead frames were, and their unused slots still hold its
+//! pointers. Skipping them must not lose the registers that they saved for their caller.
+
+use core::ffi::{c_int, c_void};
+
+use super::native::PRESERVED;
+use crate::os::Span;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
+    fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+    fn _Unwind_GetGR(frame: *mut c_void, register: c_int) -> usize;
+}
+
+/// A function at the moment of its call.
+#[repr(C)]
+pub struct Caller {
+    pub stack_pointer: usize,
+    registers: [usize; PRESERVED.len()],
+}
+
+#[repr(C)]
+struct Search {
+    function: usize,
+    is_next: bool,
+    caller: Caller,
+}
+
+impl Caller {
+    /// The caller of the innermost running call of `function`.
+    pub fn of(function: usize) -> Option<Caller> {
+        const GO_ON: c_int = 0;
+        const STOP: c_int = 4;
+        extern "C" fn each(frame: *mut c_void, search: &mut Search) -> c_int {
+            // SAFETY: the unwinder passes a valid frame, and knows where each preserved register is.
+            unsafe {
+                if !search.is_next {
+                    search.is_next = _Unwind_GetRegionStart(frame) == search.function;
+                    return GO_ON;
+                }
+                let registers = PRESERVED.map(|register| _Unwind_GetGR(frame, register.into()));
+                search.caller = Caller { stack_pointer: _Unwind_GetCFA(frame), registers };
+            }
+            STOP
+        }
+        let mut search = Search { function, is_next: false, caller: Caller { stack_pointer: 0, registers: [0; _] } };
+        // SAFETY: the callback only reads frames.
+        unsafe { _Unwind_Backtrace(each, &mut search) };
+        (search.caller.stack_pointer != 0).then_some(search.caller)
+    }
+
+    pub fn registers(&self) -> Span {
+        let words = self.registers.as_ptr_range();
+        words.start as usize..words.end as usize
+    }
+}

@@ -1,0 +1,54 @@
+//! x86-64.
+
+use core::arch::naked_asm;
+
+/// DWARF's numbers for registers.
+pub const STACK_POINTER: u16 = 7;
+pub const FRAME_POINTER: u16 = 6;
+pub const RETURN_ADDRESS: u16 = 16;
+pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
+
+/// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
+/// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
+#[cfg(feature = "malloc")]
+macro_rules! call_with_frame {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "push rbp",
+            ".cfi_def_cfa_offset 16",
+            "mov rcx, rsp",
+            "call {function}",
+            "xor ecx, ecx; xor edx, edx; xor esi, esi; xor edi, edi",
+            "xor r8d, r8d; xor r9d, r9d; xor r10d, r10d; xor r11d, r11d",
+            "pop rbp",
+            ".cfi_def_cfa_offset 8",
+            "ret",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "malloc")]
+pub(crate) use call_with_frame;
+
+/// Calls `function(argument)` with the stack pointer at `top`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(usize), top: usize) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "xor ecx, ecx; xor edx, edx; xor esi, esi; xor edi, edi",
+        "xor r8d, r8d; xor r9d, r9d; xor r10d, r10d; xor r11d, r11d",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
