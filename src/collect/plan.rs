@@ -9,6 +9,7 @@ use core::cmp::Reverse;
 use crate::heap::bin::BinId;
 use crate::heap::bits::{low_bits, ones};
 use crate::heap::block::Block;
+use crate::heap::class::PAGE;
 use crate::heap::directory::Directory;
 use crate::heap::page::{Note, Page, State};
 use crate::heap::sweep::Condemned;
@@ -39,6 +40,8 @@ pub struct Plan<'a> {
     directory: &'a Directory,
     sources: Vec<SourceWord>,
     holes: Vec<HoleWord>,
+    /// The new memory that runs may still take to move down.
+    allowance: usize,
 }
 
 /// A page of hunks, with what decides its part.
@@ -52,6 +55,11 @@ struct Candidate {
 
 fn movers(page: &Page, word: usize) -> u64 {
     page.marks(word).get() & !page.held(word).get()
+}
+
+/// Hunks of a page or more move down into free runs, as large blocks do.
+fn moves_down(page: &Page) -> bool {
+    page.block_size() >= PAGE
 }
 
 /// Holds the blocks that could not be copied.
@@ -78,7 +86,9 @@ fn select(mut word: u64, mut rank: u32) -> usize {
 impl<'a> Plan<'a> {
     /// Plans for swept pages. Short of memory, it leaves some or all of them out.
     pub fn new(condemned: &mut Condemned<'a>) -> Plan<'a> {
-        let mut plan = Plan { directory: &condemned.heap().directory, sources: Vec::new(), holes: Vec::new() };
+        let heap = condemned.heap();
+        let allowance = LEAST_ALLOWANCE.max(heap.footprint().in_use / ALLOWANCE_SHARE);
+        let mut plan = Plan { directory: &heap.directory, sources: Vec::new(), holes: Vec::new(), allowance };
         let (mut candidates, mut runs) = (Vec::new(), Vec::new());
         for page in condemned.pages().filter(|page| page.state() != State::Current) {
             if page.is_large() {
@@ -95,16 +105,14 @@ impl<'a> Plan<'a> {
             );
         }
         // Between pages that are about as full, the lower is the target, so that the top of the heap empties.
-        let emptiness = |it: &Candidate| (it.holes as usize * 8).div_ceil(it.page.hunks());
+        let emptiness =
+            |it: &Candidate| if moves_down(it.page) { 0 } else { (it.holes as usize * 8).div_ceil(it.page.hunks()) };
         candidates.sort_unstable_by_key(|it| (it.group, !it.stays, emptiness(it), it.page.address_of(0)));
         for group in candidates.chunk_by(|left, right| left.group == right.group) {
             plan.add_group(condemned, group);
         }
-        if !condemned.is_road() {
-            runs.sort_unstable_by_key(|page| Reverse(page.address_of(0)));
-            let mut allowance = LEAST_ALLOWANCE.max(condemned.heap().footprint().in_use / ALLOWANCE_SHARE);
-            runs.into_iter().for_each(|page| _ = plan.add_run(condemned, page, &mut allowance));
-        }
+        runs.sort_unstable_by_key(|page| Reverse(page.address_of(0)));
+        runs.into_iter().for_each(|page| _ = plan.add_run(condemned, page));
         plan
     }
 
@@ -120,6 +128,14 @@ impl<'a> Plan<'a> {
             && let Some(page) = condemned.borrow_from_heir(group[0].group.1)
         {
             room += self.add_target(page)?;
+        }
+        let mut covered = 0;
+        for source in group.iter().rev().take_while(|it| moves_down(it.page) && !it.stays) {
+            covered += source.movers as usize;
+            if room < covered {
+                let Some(page) = condemned.lower_run(source.page, &mut self.allowance) else { break };
+                room += self.add_target(page)?;
+            }
         }
         let (mut sources, mut wanted) = (group, group.iter().map(|it| it.movers as usize).sum::<usize>());
         while room < wanted {
@@ -156,11 +172,11 @@ impl<'a> Plan<'a> {
         Some(())
     }
 
-    fn add_run(&mut self, condemned: &mut Condemned, page: &'static Page, allowance: &mut usize) -> Option<()> {
+    fn add_run(&mut self, condemned: &mut Condemned, page: &'static Page) -> Option<()> {
         (movers(page, 0) != 0).then_some(())?;
         self.sources.try_reserve(1).ok()?;
         self.holes.try_reserve(1).ok()?;
-        let target = condemned.lower_run(page, allowance)?;
+        let target = condemned.lower_run(page, &mut self.allowance)?;
         self.add_source(page)?;
         self.sources.push(SourceWord { movers: 1, holes: self.holes.len() as u32, skipped: 0 });
         self.holes.push(HoleWord { base: target.address_of(0), holes: 1 });

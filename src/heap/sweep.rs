@@ -118,11 +118,6 @@ impl<'a> Condemned<'a> {
         self.tracing.0
     }
 
-    /// Whether the pages are those of a road that is being left.
-    pub fn is_road(&self) -> bool {
-        self.heir.is_some()
-    }
-
     /// The pages that are traced.
     pub fn pages(&self) -> impl Iterator<Item = &'static Page> + use<'a> {
         self.pages.iter(&self.heap().directory).filter(|page| page.is_traced())
@@ -158,7 +153,7 @@ impl<'a> Condemned<'a> {
                 swept.idle += (page.hunks() - live) * page.block_size();
             }
         }
-        if self.is_road() {
+        if self.heir.is_some() {
             self.heap().allocated.fetch_sub(swept.dead as isize, Ordering::Relaxed);
         }
         swept
@@ -179,14 +174,15 @@ impl<'a> Condemned<'a> {
         Some(page)
     }
 
-    /// Takes a lower run for the large block of `page` to move to, if it needs at most `allowance` bytes of new memory.
+    /// Takes a lower run like that of `page`, if it needs at most `allowance` bytes of new memory. A road gets none.
     pub fn lower_run(&mut self, page: &Page, allowance: &mut usize) -> Option<&'static Page> {
-        let (heap, pages) = (self.heap(), page.pages());
+        let (heap, pages) = (self.heir.is_none().then(|| self.heap())?, page.pages());
         let mut store = heap.store.lock();
         let start = store.lowest(pages, PAGE).filter(|&start| start < heap.directory.index_of(page).0 as usize)?;
         *allowance = allowance.checked_sub((pages - store.dirty.count(start..start + pages)) * PAGE)?;
         memory::is_readable(page.span()).then_some(())?;
-        let request = Request { kind: page.kind(), class: None, pages, alignment: PAGE, usage: Use::Unknown };
+        let class = (!page.is_large()).then(|| page.class());
+        let request = Request { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown };
         let (target, _) = store.take(&heap.directory, request)?;
         target.size.set(page.size.get());
         page.bin().inspect(|bin| target.set_bin(bin));

@@ -15,7 +15,7 @@ const SIZES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
 const CHUNK: usize = 256 << 10;
 /// The room for a header, and so the greatest alignment.
 const HEADER: usize = 128;
-/// Free pieces of one size past this many give their memory back.
+/// Free pieces of one size past this many give their memory back, if they have whole system pages.
 const KEPT_WARM: usize = 8;
 
 struct Header {
@@ -28,14 +28,64 @@ struct Pool {
     mappings: *mut Header,
     /// The part of the newest chunk that was never used, and so is zero.
     fresh: Span,
-    /// For each size, the first free piece and how many there are. A piece's first word links the next.
-    free: [(usize, usize); SIZES],
+    free: [FreePieces; SIZES],
+}
+
+/// The free pieces of one size: a list of pieces, each of which also holds the addresses of some given back.
+#[derive(Clone, Copy)]
+struct FreePieces {
+    first: *mut FreePiece,
+    count: usize,
+}
+
+#[repr(C)]
+struct FreePiece {
+    next: *mut FreePiece,
+    /// This many addresses follow.
+    given_back: usize,
+}
+
+impl FreePieces {
+    /// Returns a piece, and whether it is zero.
+    fn pop(&mut self) -> Option<(usize, bool)> {
+        // SAFETY: a free piece holds its record and the addresses that it counts.
+        unsafe {
+            let first = self.first.as_mut()?;
+            if first.given_back > 0 {
+                first.given_back -= 1;
+                return Some((*self.first.add(1).cast::<usize>().add(first.given_back), true));
+            }
+            self.count -= 1;
+            Some((core::mem::replace(&mut self.first, first.next) as usize, false))
+        }
+    }
+
+    /// # Safety
+    /// The piece must be unused, and of this list's `size`.
+    unsafe fn push(&mut self, piece: usize, size: usize) {
+        let room = (size - size_of::<FreePiece>()) / size_of::<usize>();
+        // SAFETY: both pieces are free, and the first has room for one more address.
+        unsafe {
+            if self.count >= KEPT_WARM
+                && size >= memory::system_page()
+                && (*self.first).given_back < room
+                && memory::discard(piece..piece + size)
+            {
+                *self.first.add(1).cast::<usize>().add((*self.first).given_back) = piece;
+                (*self.first).given_back += 1;
+            } else {
+                (piece as *mut FreePiece).write(FreePiece { next: self.first, given_back: 0 });
+                (self.first, self.count) = (piece as *mut FreePiece, self.count + 1);
+            }
+        }
+    }
 }
 
 // SAFETY: the pointers lead only to mappings that the pool owns.
 unsafe impl Send for Pool {}
 
-static POOL: Lock<Pool> = Lock::new(Pool { mappings: null_mut(), fresh: 0..0, free: [(0, 0); SIZES] });
+static POOL: Lock<Pool> =
+    Lock::new(Pool { mappings: null_mut(), fresh: 0..0, free: [FreePieces { first: null_mut(), count: 0 }; SIZES] });
 
 impl Pool {
     fn map(&mut self, size: usize) -> Option<Span> {
@@ -67,7 +117,7 @@ impl Pool {
     }
 
     fn reserve(&mut self, size: usize) -> Option<()> {
-        if self.fresh.len() < size + HEADER {
+        if self.fresh.len() < size {
             self.fresh = self.map(CHUNK - HEADER)?;
         }
         Some(())
@@ -78,13 +128,12 @@ impl Pool {
         let Some((size, list)) = small(layout) else {
             return (layout.align() <= HEADER).then(|| self.map(layout.size()))?.map(|span| (span.start, true));
         };
-        if let (piece @ 1.., count) = self.free[list] {
-            // SAFETY: a free piece holds its link.
-            self.free[list] = (unsafe { *(piece as *const usize) }, count - 1);
-            return Some((piece, false));
+        if let Some(reused) = self.free[list].pop() {
+            return Some(reused);
         }
-        self.reserve(size)?;
-        let piece = self.fresh.start.next_multiple_of(size.min(HEADER));
+        let alignment = if size >= memory::system_page() { memory::system_page() } else { size.min(HEADER) };
+        self.reserve(size + alignment)?;
+        let piece = self.fresh.start.next_multiple_of(alignment);
         self.fresh.start = piece + size;
         Some((piece, true))
     }
@@ -122,12 +171,7 @@ unsafe impl GlobalAlloc for Own {
         // SAFETY: the caller gives up a piece that `take` made for this layout.
         unsafe {
             let Some((size, list)) = small(layout) else { return pool.unmap(piece) };
-            let (next, count) = pool.free[list];
-            if count >= KEPT_WARM && size > memory::LEAST_SYSTEM_PAGE {
-                memory::discard(memory::whole_pages(piece + SMALLEST..piece + size));
-            }
-            *(piece as *mut usize) = next;
-            pool.free[list] = (piece, count + 1);
+            pool.free[list].push(piece, size);
         }
     }
 }

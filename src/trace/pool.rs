@@ -158,9 +158,7 @@ extern "C" fn help(seat: *mut c_void) -> *mut c_void {
     let seat: &'static Seat = unsafe { &*seat.cast() };
     // SAFETY: names the calling thread.
     let _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, c"hunkgc-marker".as_ptr() as usize]) };
-    if own::has_room() {
-        // The deque is empty. This is the first steal, made while that is still safe.
-        let _ = seat.stealer.steal();
+    if warm_up(seat) {
         seat.stack_top.set(&raw const seat as usize);
         let mut seen = CALLS.load(SeqCst);
         set_enlisted(seat, Some(ThreadId::current()));
@@ -173,6 +171,23 @@ extern "C" fn help(seat: *mut c_void) -> *mut c_void {
     }
     seat.has_thread.store(false, SeqCst);
     null_mut()
+}
+
+/// Makes the thread's first steal, while that is still safe. Returns false if memory is short.
+fn warm_up(seat: &Seat) -> bool {
+    const DESTRUCTOR_RECORD: usize = 32;
+    // glibc aborts if it cannot allocate its record of the destructor. One block keeps a page, and the other's place in
+    // it is free for this thread.
+    // SAFETY: both blocks are freed once, and not used.
+    unsafe {
+        let [kept, spare] = core::hint::black_box([(); 2].map(|()| libc::calloc(1, DESTRUCTOR_RECORD)));
+        libc::free(spare);
+        let has_room = !kept.is_null() && !spare.is_null() && own::has_room();
+        // The deque is empty.
+        has_room.then(|| seat.stealer.steal());
+        libc::free(kept);
+        has_room
+    }
 }
 
 fn set_enlisted(seat: &Seat, thread: Option<ThreadId>) {

@@ -116,6 +116,8 @@ struct Stock {
     slabs: Vec<Box<[Contents]>>,
     /// How many packets of the last slab were never used.
     unused: usize,
+    /// A slab was refused, and asking again for every item would be slow.
+    is_starved: bool,
     empty: Pile,
     full: Pile,
 }
@@ -134,8 +136,10 @@ impl Depot {
         let packet = stock.empty.pop().or_else(|| {
             if stock.unused == 0 {
                 // The first slab is small enough to need no mapping of its own.
-                let len = if stock.slabs.is_empty() { 8 } else { 256 };
-                own::try_push(&mut stock.slabs, own::try_zeroed_slice(len)?)?;
+                let len = if stock.slabs.is_empty() { 8 } else { 64 };
+                let slab = (!stock.is_starved).then(|| own::try_zeroed_slice(len)).flatten();
+                stock.is_starved = slab.and_then(|slab| own::try_push(&mut stock.slabs, slab)).is_none();
+                (!stock.is_starved).then_some(())?;
                 stock.unused = len;
             }
             stock.unused -= 1;
