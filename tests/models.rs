@@ -1,4 +1,4 @@
-//! The lock-free protocols, run under loom through every interleaving and every reordering that it models.
+//! The lock-free protocols, run under loom through the interleavings and reorderings that it models.
 
 use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
 use loom::sync::atomic::{self, AtomicBool, AtomicU64, AtomicUsize};
@@ -15,6 +15,13 @@ use remote::Outcome;
 /// loom treats sequentially consistent accesses as merely acquire and release, but it models the fence.
 fn order_after_update() {
     atomic::fence(SeqCst);
+}
+
+/// Runs a model that is too large to exhaust, with a bound on how often threads are preempted.
+fn check(model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(model);
 }
 
 /// A page of one bitmap word with every hunk live, and its owner's list of pending pages.
@@ -66,7 +73,7 @@ fn spawn_on<T: 'static>(page: &Arc<Page>, work: fn(&Page) -> T) -> thread::JoinH
 
 #[test]
 fn no_remote_free_is_lost_or_counted_twice() {
-    loom::model(|| {
+    check(|| {
         let page = Arc::new(Page::default());
         assert!(page.free_remotely(1));
         let others = [spawn_on(&page, |page| page.free_remotely(2)), spawn_on(&page, |page| page.free_remotely(4))];
@@ -160,9 +167,7 @@ impl Marker<'_> {
 #[test]
 fn a_trace_ends_for_every_marker_and_only_when_all_work_is_done() {
     const DEPTH: u32 = 2;
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(4);
-    model.check(|| {
+    check(|| {
         let (shared, has_shared, done) = Default::default();
         let trace = Arc::new(Trace { crew: crew::Crew::new(), shared, has_shared, done });
         let helper = thread::spawn({

@@ -13,7 +13,7 @@ use crate::os::arch::materialize;
 use crate::os::relaxed::Relaxed;
 
 /// The most just-freed hunks that a bin remembers. They are warm, but reusing many scatters what is built next.
-const DEPTH: usize = 16;
+const DEPTH: usize = 32;
 /// One entry, in the low byte of a stack's state.
 const ENTRY: u32 = 2;
 /// One push, in the rest of the state.
@@ -140,7 +140,7 @@ impl BitAddress {
     #[inline(always)]
     fn word(self) -> &'static AtomicU64 {
         // SAFETY: the address is that of a hunk's bit in a free bitmap.
-        unsafe { &*((self.0 / 64 * 8) as *const AtomicU64) }
+        unsafe { &*core::ptr::with_exposed_provenance::<AtomicU64>(0).wrapping_add(self.0 / 64) }
     }
 
     #[inline(always)]
@@ -196,9 +196,11 @@ impl ManualBin {
     /// Frees hunk `index` of `page`, which this bin owns.
     #[inline(always)]
     pub(super) fn put(&self, page: &Page, index: usize, address: usize) -> Freed {
-        let bit = BitAddress(page.free_bit.get() + index);
+        // SAFETY: only the owner changes the shape of its pages.
+        let bit = BitAddress(index + unsafe { page.free_bit.settled() });
         let bits = bit.word().get();
-        if bits & bit.mask() != 0 {
+        if bits | bit.mask() == bits {
+            core::hint::cold_path();
             return Freed::Refused;
         }
         bit.word().store(bits | bit.mask(), Ordering::Release);
@@ -277,7 +279,9 @@ impl Bins {
         if owner.wrapping_sub(self as *const Bins as usize) >= size_of_val(&self.manual) {
             return Freed::Refused;
         }
-        let (index, true) = divide(address.wrapping_sub(entry.first.get()), entry.reciprocal.get()) else {
+        // SAFETY: only the owner changes the shape of its pages.
+        let (first, reciprocal) = unsafe { (entry.first.settled(), entry.reciprocal.settled()) };
+        let (index, true) = divide(address.wrapping_sub(first), reciprocal) else {
             return Freed::Refused;
         };
         // SAFETY: an owner is a bin, and this one lies among the manual ones.

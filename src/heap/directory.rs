@@ -47,14 +47,19 @@ impl Directory {
     /// The first entry. The others follow, one for each page of [`Directory::span`].
     #[inline(always)]
     pub fn entries(&self) -> *const Page {
-        self.entries.get() as *const Page
+        // SAFETY: it is set once, before any page is counted or handed out.
+        unsafe { self.entries.settled() as *const Page }
     }
 
     /// The entry of a page that has had one.
     #[inline(always)]
     pub(super) fn entry(&self, index: usize) -> &'static Page {
         // SAFETY: entries are mapped before they are counted, stay mapped, and are valid as any bytes that are stored.
-        unsafe { &*self.entries().add(index) }
+        unsafe {
+            let entry = self.entries().add(index);
+            core::hint::assert_unchecked(!entry.is_null());
+            &*entry
+        }
     }
 
     #[inline(always)]

@@ -356,9 +356,24 @@ impl Page {
         self.trace.set(Trace::Off as u8);
     }
 
-    /// What a marker needs of a traced page of hunks: the first hunk, the reciprocal and the size.
+    /// # Safety
+    /// The page must be traced, so that it cannot change.
     #[inline(always)]
-    pub fn geometry(&self) -> (usize, u64, usize) {
-        (self.first.get(), self.reciprocal.get(), self.size.get() as usize)
+    pub unsafe fn geometry(&self) -> Geometry {
+        // SAFETY: the caller vouches that nothing writes these.
+        unsafe {
+            let (first, reciprocal, size) =
+                (self.first.settled(), self.reciprocal.settled(), self.size.settled() as usize);
+            Geometry { first, reciprocal, size, marks_end: (self.free_bit.settled() / 8) as *const AtomicU64 }
+        }
     }
+}
+
+/// What a marker needs to know of a page of hunks.
+pub struct Geometry {
+    pub first: usize,
+    pub reciprocal: u64,
+    pub size: usize,
+    /// Just past the first word of marks. The others lie before that.
+    pub marks_end: *const AtomicU64,
 }

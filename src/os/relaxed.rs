@@ -7,6 +7,12 @@ pub trait Relaxed {
     type Value;
     fn get(&self) -> Self::Value;
     fn set(&self, value: Self::Value);
+
+    /// Reads a value that nobody is changing. Unlike an atomic load, this can become another instruction's operand.
+    ///
+    /// # Safety
+    /// No other thread may be writing it.
+    unsafe fn settled(&self) -> Self::Value;
 }
 
 macro_rules! relaxed {
@@ -20,6 +26,11 @@ macro_rules! relaxed {
             #[inline(always)]
             fn set(&self, value: $value) {
                 self.store(value, Ordering::Relaxed)
+            }
+            #[inline(always)]
+            unsafe fn settled(&self) -> $value {
+                // SAFETY: the caller rules out a race.
+                unsafe { *self.as_ptr() }
             }
         }
     )*};

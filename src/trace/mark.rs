@@ -5,21 +5,27 @@
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use super::marker::{BATCH_LEN, Marker};
+use super::Treat;
+use super::marker::{BATCH_LEN, FEW, Marker};
+use super::scan::read;
 use super::work::{Task, Work};
 use crate::heap::block::Block;
-use crate::heap::class::{PAGE, divide};
+use crate::heap::class::{ALIGNMENT, PAGE, divide};
+use crate::heap::directory::Directory;
 use crate::heap::kind::Kind;
-use crate::heap::page::{Page, State, Trace};
-use crate::os::arch;
+use crate::heap::page::{Geometry, Page, State, Trace};
+use crate::options;
 use crate::os::relaxed::Relaxed;
+use crate::os::{WORD, arch};
 
 /// A hunk's mark, and the work of scanning it.
 #[derive(Clone, Copy)]
 pub(super) struct Unmarked {
     word: *const AtomicU64,
-    bit: u64,
+    index: usize,
     work: Work,
+    /// 1 if the work has to be done, or 0 for a leaf.
+    pushes: usize,
 }
 
 impl Unmarked {
@@ -30,8 +36,14 @@ impl Unmarked {
     }
 
     #[inline(always)]
-    fn has_pointers(self) -> bool {
-        !self.work.is_leaf()
+    fn bit(self) -> u64 {
+        1 << (self.index % 64)
+    }
+
+    /// How many items to push, given the word of marks as it was before this one was set.
+    #[inline(always)]
+    fn pushes_after(self, marks: u64) -> usize {
+        self.pushes & !(marks >> (self.index % 64)) as usize
     }
 }
 
@@ -43,28 +55,56 @@ enum Target {
     Unclear,
 }
 
-/// Looks up an `offset` into the heap that starts at `base` and has these `entries`.
-#[inline(always)]
-fn look_up(entries: *const Page, base: usize, offset: usize) -> Target {
-    // SAFETY: only offsets that have entries get this far.
-    let page = unsafe { &*entries.add(offset / PAGE) };
-    let trace = page.trace();
-    if !matches!(trace, Trace::Leaf | Trace::Words | Trace::Typed) {
-        return if trace == Trace::Closely || page.state() == State::Rest { Target::Unclear } else { Target::Nothing };
-    }
-    let (first, reciprocal, size) = page.geometry();
-    let Some(inside) = (base + offset).checked_sub(first) else { return Target::Nothing };
-    let (index, _) = divide(inside, reciprocal);
-    let work = Work::for_hunk(trace, first + index * size, size);
-    Target::Hunk(Unmarked { word: page.marks(index / 64), bit: 1 << (index % 64), work })
+/// What the inner loops need to know of the heap, small enough to stay in registers.
+#[derive(Clone, Copy)]
+pub(super) struct View {
+    pub base: usize,
+    pub size: usize,
+    pub pointer_mask: usize,
+    entries: *const Page,
 }
+
+impl View {
+    pub fn of(directory: &Directory) -> View {
+        let (span, pointer_mask) = (directory.span(), options::POINTER_MASK.get());
+        View { base: span.start, size: span.len(), pointer_mask, entries: directory.entries() }
+    }
+
+    /// Where a conservative word points, from the start of the heap. It is in the heap if that is below the size.
+    #[inline(always)]
+    pub fn offset_of(self, word: usize) -> usize {
+        (word & self.pointer_mask).wrapping_sub(self.base)
+    }
+
+    #[inline(always)]
+    fn look_up(self, offset: usize) -> Target {
+        // SAFETY: only offsets that have entries get this far.
+        let page = unsafe { &*self.entries.add(offset / PAGE) };
+        let trace = page.trace();
+        if !matches!(trace, Trace::Leaf | Trace::Words | Trace::Typed) {
+            return if trace == Trace::Closely || page.state() == State::Rest {
+                Target::Unclear
+            } else {
+                Target::Nothing
+            };
+        }
+        // SAFETY: the page is traced.
+        let Geometry { first, reciprocal, size, marks_end } = unsafe { page.geometry() };
+        let Some(inside) = (self.base + offset).checked_sub(first) else { return Target::Nothing };
+        let (index, _) = divide(inside, reciprocal);
+        let work = Work::for_hunk(trace, first + index * size, size);
+        Target::Hunk(Unmarked { word: marks_end.wrapping_add(!(index / 64)), index, work, pushes: trace as usize / 2 })
+    }
+}
+
+const _: () = assert!(Trace::Leaf as u8 / 2 == 0 && Trace::Words as u8 / 2 == 1 && Trace::Typed as u8 / 2 == 1);
 
 impl Marker<'_> {
     /// Marks the block that holds `address`, and has it scanned. Returns it if nobody had marked it yet.
     #[inline]
     pub fn mark(&mut self, address: usize) -> Option<Block> {
         let block = self.tracer.heap.directory.hunk_at(address).filter(|block| block.page.is_traced())?;
-        self.set_mark(block.page.marks(block.word()), block.bit()).then_some(())?;
+        set_mark(block.page.marks(block.word()), block.bit(), self.is_parallel()).then_some(())?;
         match block.page.trace() {
             Trace::Words => self.push_marked(Work::new(Task::Words, block.address(), block.size())),
             _ if block.page.kind() == Kind::Leaf => {}
@@ -73,90 +113,163 @@ impl Marker<'_> {
         Some(block)
     }
 
-    /// Returns whether the bit was clear.
+    /// Marks the batch, and empties it.
     #[inline(always)]
-    fn set_mark(&self, word: &AtomicU64, bit: u64) -> bool {
-        let marks = word.get();
-        if marks & bit != 0 {
-            false
-        } else if self.is_parallel() {
-            word.fetch_or(bit, Ordering::SeqCst) & bit == 0
-        } else {
-            word.set(marks | bit);
-            true
+    pub(super) fn mark_batch(&mut self) {
+        if self.batch_len > 0 {
+            self.mark_nonempty_batch();
         }
     }
 
-    /// Marks the batch, and empties it.
     #[inline(never)]
-    pub(super) fn mark_batch(&mut self) {
+    fn mark_nonempty_batch(&mut self) {
         let mut unclear = core::mem::take(&mut self.batch_len);
         if self.make_room(2 * BATCH_LEN) {
             unclear = if self.is_parallel() { self.mark_together(unclear) } else { self.mark_alone(unclear) };
         }
         for position in 0..unclear {
-            self.mark(self.base + self.buffers.batch[position]);
+            self.mark(self.view.base + self.buffers.batch[position]);
         }
     }
 
-    /// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
-    #[inline(always)]
-    fn sort_batch(entries: *const Page, base: usize, batch: &mut [usize], mut each: impl FnMut(Unmarked)) -> usize {
-        let mut unclear = 0;
-        for position in 0..batch.len() {
-            match look_up(entries, base, batch[position]) {
-                Target::Hunk(hunk) => each(hunk),
-                Target::Nothing => {}
-                Target::Unclear => {
-                    core::hint::cold_path();
-                    batch[unclear] = batch[position];
-                    unclear += 1;
-                }
-            }
-        }
-        unclear
-    }
-
+    #[inline(never)]
     fn mark_alone(&mut self, len: usize) -> usize {
-        let (stack, mut top) = (&mut self.buffers.stack, self.stack_len);
-        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], |hunk| {
+        let mut top = self.top();
+        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], |hunk| {
             let marks = hunk.word().get();
-            hunk.word().set(marks | hunk.bit);
-            stack[top % stack.len()] = hunk.work;
-            top += usize::from((marks & hunk.bit == 0) & hunk.has_pointers());
+            hunk.word().set(marks | hunk.bit());
+            // SAFETY: the stack has room for the whole batch.
+            unsafe { top.push_if(hunk.work, hunk.pushes_after(marks)) };
         });
-        self.stack_len = top;
+        self.set_top(top);
         unclear
     }
 
+    #[inline(never)]
     fn mark_together(&mut self, len: usize) -> usize {
-        let (unmarked, mut count) = (&mut self.buffers.unmarked, 0);
-        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], |hunk| {
+        let (mut top, unmarked, mut count) = (self.top(), &mut self.buffers.unmarked, 0);
+        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], |hunk| {
             unmarked[count % unmarked.len()] = hunk;
-            count += usize::from(hunk.word().get() & hunk.bit == 0);
+            count += usize::from(hunk.word().get() & hunk.bit() == 0);
         });
         unmarked[..count].iter().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
-        let (stack, mut top) = (&mut self.buffers.stack, self.stack_len);
         for hunk in &unmarked[..count] {
-            let was_clear = hunk.word().fetch_or(hunk.bit, Ordering::Relaxed) & hunk.bit == 0;
-            stack[top % stack.len()] = hunk.work;
-            top += usize::from(was_clear & hunk.has_pointers());
+            let was_clear = hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0;
+            // SAFETY: the stack has room for the whole batch.
+            unsafe { top.push_if(hunk.work, hunk.pushes & usize::from(was_clear)) };
         }
-        self.stack_len = top;
+        self.set_top(top);
         unclear
     }
 
-    /// Follows a batch of one, with nothing else to do, for as long as each block leads to one more: a linked list.
+    /// Does the work item by item, for as long as there are only a few. The batch is empty before and after.
     #[inline(never)]
-    pub(super) fn follow_chain(&mut self) {
-        while self.batch_len == 1 && self.stack_len == 0 {
-            let Target::Hunk(hunk) = look_up(self.entries, self.base, self.buffers.batch[0]) else {
-                return self.mark_batch();
-            };
-            self.batch_len = 0;
-            if self.set_mark(hunk.word(), hunk.bit) && hunk.has_pointers() {
-                self.scan(hunk.work);
+    pub(super) fn follow_few(&mut self) {
+        while (1..FEW).contains(&self.stack_len) {
+            self.stack_len -= 1;
+            let work = self.buffers.stack[self.stack_len];
+            if work.is_short_words() && self.conservative == Treat::Mark {
+                self.follow_words(work);
+            } else {
+                self.scan(work);
+            }
+            self.mark_batch();
+        }
+    }
+
+    /// Scans a short conservative block, and goes on with the last such block that it marks.
+    #[inline(always)]
+    fn follow_words(&mut self, mut work: Work) {
+        let (view, is_parallel) = (self.view, self.is_parallel());
+        let mut at = work.address();
+        loop {
+            let (end, mut next) = (at + work.span().len(), None);
+            while at < end {
+                let offset = view.offset_of(read(at));
+                at += WORD;
+                if offset >= view.size {
+                    continue;
+                }
+                match view.look_up(offset) {
+                    Target::Hunk(hunk) if set_mark(hunk.word(), hunk.bit(), is_parallel) && hunk.pushes != 0 => {
+                        if let Some((earlier, _)) = next.replace((hunk.work, view.base + offset)) {
+                            arch::prefetch(earlier.address());
+                            self.push_marked(earlier);
+                        }
+                    }
+                    Target::Unclear => _ = self.mark(view.base + offset),
+                    _ => {}
+                }
+            }
+            let Some((found, pointer)) = next else { return };
+            if self.stack_len >= FEW || !found.is_short_words() {
+                return self.push_marked(found);
+            }
+            // A pointer is usually to the start of its block. A branch on that lets the next load start at once.
+            (work, at) = (found, arch::materialize(pointer & !(ALIGNMENT - 1)));
+            if pointer & !(ALIGNMENT - 1) != found.address() {
+                at = arch::materialize(found.address());
             }
         }
+    }
+}
+
+/// Returns whether the bit was clear.
+#[inline(always)]
+fn set_mark(word: &AtomicU64, bit: u64, is_parallel: bool) -> bool {
+    let marks = word.get();
+    if marks & bit != 0 {
+        false
+    } else if is_parallel {
+        word.fetch_or(bit, Ordering::SeqCst) & bit == 0
+    } else {
+        word.set(marks | bit);
+        true
+    }
+}
+
+/// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
+#[inline(always)]
+fn sort_batch(view: View, batch: &mut [usize], mut each: impl FnMut(Unmarked)) -> usize {
+    let mut unclear = 0;
+    for position in 0..batch.len() {
+        match view.look_up(batch[position]) {
+            Target::Hunk(hunk) => each(hunk),
+            Target::Nothing => {}
+            Target::Unclear => {
+                core::hint::cold_path();
+                batch[unclear] = batch[position];
+                unclear += 1;
+            }
+        }
+    }
+    unclear
+}
+
+/// The top of a marker's stack, while a loop keeps it in a register.
+struct Top(*mut Work);
+
+impl Top {
+    /// Pushes `work` if `count` is 1, and not if it is 0.
+    ///
+    /// # Safety
+    /// The stack must have room either way.
+    #[inline(always)]
+    unsafe fn push_if(&mut self, work: Work, count: usize) {
+        // SAFETY: the caller vouches for the room.
+        unsafe {
+            self.0.write(work);
+            self.0 = self.0.add(count);
+        }
+    }
+}
+
+impl Marker<'_> {
+    fn top(&mut self) -> Top {
+        Top(self.buffers.stack[self.stack_len..].as_mut_ptr())
+    }
+
+    fn set_top(&mut self, top: Top) {
+        self.stack_len = (top.0 as usize - self.buffers.stack.as_ptr() as usize) / size_of::<Work>();
     }
 }

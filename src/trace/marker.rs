@@ -1,28 +1,31 @@
 //! One marker's loop, and how markers share work.
 //!
-//! An item goes from the private stack through a short queue, which gives a prefetch time to finish, to
-//! [`scan`](super::scan). The words that point into the heap gather in a batch for [`mark`](super::mark), which pushes
-//! the blocks that it is the first to reach. Nothing recurses.
+//! Items leave the private stack in groups, and each group is prefetched while [`scan`](super::scan) reads the one
+//! before. The words that point into the heap gather in a batch for [`mark`](super::mark), which pushes the blocks that
+//! it is the first to reach. With only a few items, as in a list, it takes them one by one. Nothing recurses.
 
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::crew::{Crew, Supply};
-use super::mark::Unmarked;
+use super::mark::{Unmarked, View};
 use super::pool::{self, Job, Seat, Team};
 use super::work::{Depot, PACKET_LEN, Packet, Task, Work};
 use super::{Reference, Tracer, Treat, Visitor};
 use crate::heap::block::Block;
 use crate::heap::page::Page;
-use crate::options;
 use crate::os::own::{self, Zeroable};
 use crate::os::relaxed::Relaxed;
 use crate::os::{arch, sys};
 
 const STACK_LEN: usize = 2048;
+/// How many items leave a full stack.
+const SPILLED: usize = 2 * PACKET_LEN;
 /// Items in flight from memory. Too few leave the marker waiting; too many scatter its order.
-const QUEUE_LEN: usize = 32;
+const GROUP_LEN: usize = 32;
+/// Fewer items than this do not repay the cost of a group.
+pub(super) const FEW: usize = 6;
 /// A batch is marked once it is this long, and has room for as much again.
-pub(super) const BATCH_LEN: usize = 64;
+pub(super) const BATCH_LEN: usize = 128;
 /// Words scanned between looks at the other markers.
 const POLL_WORDS: isize = 2048;
 /// Helpers are woken after this many looks, if there is something to share.
@@ -31,7 +34,7 @@ const POLLS_BEFORE_HELP: usize = 8;
 /// Kept off the thread's stack, which may be tiny, and where stale addresses would keep garbage.
 pub(super) struct Buffers {
     pub stack: [Work; STACK_LEN],
-    queue: [Work; QUEUE_LEN],
+    pub groups: [[Work; GROUP_LEN]; 2],
     /// Offsets into the heap.
     pub batch: [usize; 2 * BATCH_LEN],
     pub unmarked: [Unmarked; 2 * BATCH_LEN],
@@ -66,10 +69,7 @@ pub struct Marker<'a> {
     pub(super) buffers: &'a mut Buffers,
     pub(super) stack_len: usize,
     pub(super) batch_len: usize,
-    pub(super) base: usize,
-    pub(super) size: usize,
-    pub(super) entries: *const Page,
-    pub(super) pointer_mask: usize,
+    pub(super) view: View,
     pub(super) conservative: Treat,
     pub(super) exact: Treat,
     /// The page of the block whose trace callback is running.
@@ -119,7 +119,6 @@ impl<'a> Marker<'a> {
         role: Role<'a>,
         buffers: &'a mut Buffers,
     ) -> Marker<'a> {
-        let span = tracer.heap.directory.span();
         Marker {
             tracer,
             visitor,
@@ -128,10 +127,7 @@ impl<'a> Marker<'a> {
             buffers,
             stack_len: 0,
             batch_len: 0,
-            base: span.start,
-            size: span.len(),
-            entries: tracer.heap.directory.entries(),
-            pointer_mask: options::POINTER_MASK.get(),
+            view: View::of(&tracer.heap.directory),
             conservative: visitor.treats(Reference::Conservative),
             exact: visitor.treats(Reference::Exact),
             page_in_callback: None,
@@ -177,25 +173,26 @@ impl<'a> Marker<'a> {
     }
 
     fn drain_stack(&mut self) {
-        let (mut oldest, mut newest) = (0, 0);
+        let (mut side, mut ready) = (0, 0);
         loop {
-            while newest - oldest < QUEUE_LEN && self.stack_len > 0 {
-                self.stack_len -= 1;
-                let work = self.buffers.stack[self.stack_len % STACK_LEN];
-                arch::prefetch(work.address());
-                self.buffers.queue[newest % QUEUE_LEN] = work;
-                newest += 1;
-            }
-            if oldest < newest {
-                self.scan(self.buffers.queue[oldest % QUEUE_LEN]);
-                oldest += 1;
-            } else if self.batch_len == 0 {
-                return;
-            } else if self.batch_len == 1 {
-                self.follow_chain();
-            } else {
+            if ready == 0 && self.stack_len < FEW {
                 self.mark_batch();
+                self.follow_few();
+                if self.stack_len == 0 {
+                    return;
+                }
             }
+            let count = self.stack_len.min(GROUP_LEN);
+            self.stack_len -= count;
+            for (slot, &work) in
+                self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])
+            {
+                arch::prefetch(work.address());
+                *slot = work;
+            }
+            side ^= 1;
+            self.scan_group(side, core::mem::replace(&mut ready, count));
+            self.mark_batch();
             if self.words_to_poll <= 0 {
                 self.poll();
             }
@@ -205,7 +202,7 @@ impl<'a> Marker<'a> {
     /// Makes room on the stack for `count` items, which is at most a packet.
     #[inline(always)]
     pub(super) fn make_room(&mut self, count: usize) -> bool {
-        self.stack_len + count <= STACK_LEN || self.share(PACKET_LEN)
+        self.stack_len + count <= STACK_LEN || self.share(SPILLED)
     }
 
     /// Pushes an item, or returns false if memory is short.
@@ -239,18 +236,23 @@ impl<'a> Marker<'a> {
         }
     }
 
-    /// Moves the `count` oldest items to where others can take them.
+    /// Moves up to `count` of the oldest items to where others can take them. Returns false if memory allows none.
     #[inline(never)]
     fn share(&mut self, count: usize) -> bool {
-        let Some(packet) = self.shared.depot.pack(&self.buffers.stack[..count]) else { return false };
-        self.buffers.stack.copy_within(count..self.stack_len, 0);
-        self.stack_len -= count;
         // The leader cannot steal, so what is for the leader goes to the depot.
-        let seat = self.seat().filter(|_| !self.shared.leader_is_idle.get());
-        if let Err(packet) = if let Some(seat) = seat { seat.push(packet) } else { Err(packet) } {
-            self.shared.depot.offer(packet);
+        let (seat, mut shared) = (self.seat().filter(|_| !self.shared.leader_is_idle.get()), 0);
+        for items in self.buffers.stack[..count].chunks(PACKET_LEN) {
+            let Some(packet) = self.shared.depot.pack(items) else { break };
+            if let Err(packet) = if let Some(seat) = seat { seat.push(packet) } else { Err(packet) } {
+                self.shared.depot.offer(packet);
+            }
+            shared += items.len();
         }
-        true
+        if shared > 0 {
+            self.buffers.stack.copy_within(shared..self.stack_len, 0);
+            self.stack_len -= shared;
+        }
+        shared > 0
     }
 
     /// Calls for help once there is enough to do, and feeds markers that are idle.

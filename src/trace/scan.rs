@@ -2,25 +2,49 @@
 
 use core::ffi::c_void;
 
+use super::mark::View;
 use super::marker::{BATCH_LEN, Marker};
 use super::types::{self, Type};
-use super::work::{LONGEST_SPAN, Task, Work};
+use super::work::{LONGEST_SPAN, SHORT_SPAN, Task, Work};
 use super::{Reference, Treat};
 use crate::heap::bits::{low_bits, ones};
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::page::{Note, Page};
 use crate::os::relaxed::Relaxed;
-use crate::os::{Span, WORD, memory, proc};
+use crate::os::{Span, WORD, arch, memory, proc};
 
 /// For a block of this size, asking which parts were ever touched is cheap beside scanning it.
 const PERHAPS_SPARSE: usize = 4 << 20;
 
 /// Reads a word that is known to be readable. Another thread may own it, or it may never have been written.
 #[inline(always)]
-fn read(address: usize) -> usize {
+pub(super) fn read(address: usize) -> usize {
     // SAFETY: callers pass aligned words of live blocks, or of spans that they have probed.
     unsafe { (address as *const usize).read_volatile() }
+}
+
+const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD);
+
+/// Appends the offsets of the words that point into the heap to a `batch` of `len`, and returns the new length.
+///
+/// The span is a whole number of pairs, at most [`SHORT_SPAN`], and the batch is not yet due to be marked.
+#[inline(always)]
+fn gather_pairs(view: View, span: Span, batch: &mut [usize; 2 * BATCH_LEN], mut len: usize) -> usize {
+    debug_assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN && span.len().is_multiple_of(2 * WORD));
+    let mut at = span.start;
+    loop {
+        for offset in [at, at + WORD].map(|at| view.offset_of(read(at))) {
+            // SAFETY: the batch has room for `BATCH_LEN` more.
+            unsafe { *batch.get_unchecked_mut(len) = offset };
+            len += usize::from(offset < view.size);
+        }
+        // Hidden from the compiler, whose unrolling costs short blocks more than it saves long ones.
+        at = arch::materialize(at + 2 * WORD);
+        if at >= span.end {
+            return len;
+        }
+    }
 }
 
 fn whole_words(span: Span) -> Span {
@@ -54,7 +78,7 @@ impl Marker<'_> {
     #[inline]
     pub fn add_block(&mut self, address: usize) {
         self.add(Work::new(Task::Block, address, 0));
-        if self.stack_len >= 8 * BATCH_LEN {
+        if self.stack_len >= 4 * BATCH_LEN {
             self.drain();
         }
     }
@@ -62,7 +86,7 @@ impl Marker<'_> {
     #[inline]
     fn add(&mut self, work: Work) {
         if !self.try_push(work) {
-            self.scan_rest(work);
+            self.scan(work);
         }
     }
 
@@ -90,8 +114,8 @@ impl Marker<'_> {
         }
         memory::for_each_readable(whole_words(span), |part| {
             for word in part.step_by(WORD).map(read) {
-                let word = word & self.pointer_mask;
-                if word.wrapping_sub(self.base) <= self.size {
+                let word = word & self.view.pointer_mask;
+                if word.wrapping_sub(self.view.base) <= self.view.size {
                     self.visit(word, Reference::Conservative);
                     if self.tracer.heap.directory.page_at(word - 1).is_some_and(|page| page.kind() != Kind::Manual) {
                         self.visit(word - 1, Reference::Conservative);
@@ -129,40 +153,46 @@ impl Marker<'_> {
     /// Adds `value` to the batch if it points into the heap.
     #[inline(always)]
     fn gather(&mut self, value: usize) {
-        let offset = value.wrapping_sub(self.base);
+        let offset = value.wrapping_sub(self.view.base);
         self.buffers.batch[self.batch_len % (2 * BATCH_LEN)] = offset;
-        self.batch_len += usize::from(offset < self.size);
+        self.batch_len += usize::from(offset < self.view.size);
     }
 
-    /// Gathers from a span of at most [`BATCH_LEN`] conservative words.
+    /// Scans the first `len` items of a group.
     #[inline(always)]
-    fn gather_words(&mut self, span: Span) {
-        let (base, size, mask, mut len, mut at) = (self.base, self.size, self.pointer_mask, self.batch_len, span.start);
-        while at < span.end {
-            let offset = (read(at) & mask).wrapping_sub(base);
-            self.buffers.batch[len % (2 * BATCH_LEN)] = offset;
-            len += usize::from(offset < size);
-            at += WORD;
+    pub(super) fn scan_group(&mut self, side: usize, len: usize) {
+        let mut done = 0;
+        while done < len {
+            if self.conservative == Treat::Mark {
+                done += self.gather_short_words(side, done..len);
+            }
+            if self.batch_len >= BATCH_LEN {
+                self.mark_batch();
+            } else if done < len {
+                self.scan(self.buffers.groups[side][done]);
+                done += 1;
+            }
+        }
+    }
+
+    /// Gathers from a group's items until one is not short words, or the batch is full. Returns how many it did.
+    #[inline(never)]
+    fn gather_short_words(&mut self, side: usize, items: core::ops::Range<usize>) -> usize {
+        let (view, mut len, mut done) = (self.view, self.batch_len, 0);
+        for work in &self.buffers.groups[side][items] {
+            if !work.is_short_words() || len >= BATCH_LEN {
+                break;
+            }
+            len = gather_pairs(view, work.span(), &mut self.buffers.batch, len);
+            done += 1;
         }
         self.batch_len = len;
-        if len >= BATCH_LEN {
-            self.mark_batch();
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn scan(&mut self, work: Work) {
-        let span = work.span();
-        if work.is(Task::Words) && span.end - span.start <= BATCH_LEN * WORD && self.conservative == Treat::Mark {
-            self.words_to_poll -= ((span.end - span.start) / WORD) as isize;
-            self.gather_words(span);
-        } else {
-            self.scan_rest(work);
-        }
+        self.words_to_poll -= 4 * done as isize;
+        done
     }
 
     #[inline(never)]
-    fn scan_rest(&mut self, work: Work) {
+    pub(super) fn scan(&mut self, work: Work) {
         if work.is(Task::Words) {
             return self.scan_words(work.span());
         }
@@ -183,14 +213,26 @@ impl Marker<'_> {
         self.words_to_poll -= (span.len() / WORD) as isize;
         match self.conservative {
             Treat::Mark => {
-                for start in span.clone().step_by(BATCH_LEN * WORD) {
-                    self.gather_words(start..span.end.min(start + BATCH_LEN * WORD));
+                let end = span.end - span.len() % (2 * WORD);
+                for start in (span.start..end).step_by(SHORT_SPAN) {
+                    self.batch_len = gather_pairs(
+                        self.view,
+                        start..end.min(start + SHORT_SPAN),
+                        &mut self.buffers.batch,
+                        self.batch_len,
+                    );
+                    if self.batch_len >= BATCH_LEN {
+                        self.mark_batch();
+                    }
+                }
+                if end < span.end {
+                    self.visit(read(end) & self.view.pointer_mask, Reference::Conservative);
                 }
             }
             Treat::Ask => {
                 for at in span.step_by(WORD) {
-                    let word = read(at) & self.pointer_mask;
-                    if word.wrapping_sub(self.base) < self.size {
+                    let word = read(at) & self.view.pointer_mask;
+                    if word.wrapping_sub(self.view.base) < self.view.size {
                         self.visitor.visit(self, word, Reference::Conservative);
                     }
                 }

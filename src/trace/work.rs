@@ -5,12 +5,13 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
 use crate::heap::page::Trace;
-use crate::os::Span;
 use crate::os::lock::Lock;
 use crate::os::own::{self, Zeroable};
+use crate::os::{Span, WORD};
 
 /// The longest span in one item. Longer ones are split, so that markers can share them.
 pub const LONGEST_SPAN: usize = 32 << 10;
+pub const SHORT_SPAN: usize = 1 << 10;
 pub const PACKET_LEN: usize = 510;
 const SIZE_SHIFT: u32 = 48;
 const TAG_MASK: usize = 7;
@@ -52,9 +53,11 @@ impl Work {
         self.0 & TAG_MASK == task as usize
     }
 
+    /// Whether it is a span of conservative words that is shorter than [`SHORT_SPAN`], and a whole number of pairs.
     #[inline(always)]
-    pub fn is_leaf(self) -> bool {
-        self.0 & TAG_MASK == Trace::Leaf as usize
+    pub fn is_short_words(self) -> bool {
+        const SIZE_BITS_TESTED: usize = !(SHORT_SPAN - 1) | WORD;
+        self.0 & (SIZE_BITS_TESTED << SIZE_SHIFT | TAG_MASK) == Task::Words as usize
     }
 
     #[inline(always)]
