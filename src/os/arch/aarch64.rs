@@ -1,0 +1,142 @@
+//! aarch64.
+
+use core::arch::{asm, naked_asm};
+
+use crate::os::Span;
+
+/// Bytes below the stack pointer that a function may use.
+pub const RED_ZONE: usize = 0;
+/// Whether static thread-local storage lies below the thread pointer, and the thread's descriptor above it.
+pub const LOCALS_BELOW_POINTER: bool = false;
+
+/// The registers that a call preserves: x19 to x29, and the low halves of v8 to v15, where compilers also keep integers.
+pub type SavedRegisters = [usize; 19];
+
+/// Makes a system call.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+#[inline]
+pub unsafe fn syscall(number: libc::c_long, args: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller vouches for the call; the kernel changes only x0.
+    unsafe {
+        asm!("svc 0", in("x8") number, inlateout("x0") args[0] as isize => result, in("x1") args[1], in("x2") args[2],
+            in("x3") args[3], in("x4") args[4], in("x5") args[5], options(nostack));
+    }
+    result
+}
+
+/// The calling thread's thread pointer.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: reads a register that is fixed for the thread's life.
+    unsafe { asm!("mrs {0}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags)) };
+    pointer
+}
+
+/// The distance from the thread pointer to `hunkgc_local`.
+#[inline(always)]
+pub fn local_offset() -> usize {
+    let offset;
+    // SAFETY: reads a word that the loader filled in and that never changes.
+    unsafe {
+        asm!("adrp {0}, :gottprel:hunkgc_local", "ldr {0}, [{0}, :gottprel_lo12:hunkgc_local]", out(reg) offset,
+            options(nostack, pure, nomem, preserves_flags));
+    }
+    offset
+}
+
+/// The first word of `hunkgc_local`.
+#[inline(always)]
+pub fn first_local() -> usize {
+    let word;
+    // SAFETY: reads this thread's own storage.
+    unsafe {
+        asm!("ldr {0}, [{1}, {2}]", lateout(reg) word, in(reg) thread_pointer(), in(reg) local_offset(),
+            options(nostack, pure, readonly, preserves_flags));
+    }
+    word
+}
+
+/// Stores the preserved registers, and returns the stack pointer.
+#[inline(always)]
+pub fn save_registers(saved: &mut SavedRegisters) -> usize {
+    let stack_pointer;
+    // SAFETY: writes the nineteen words of `saved`.
+    unsafe {
+        asm!("stp x19, x20, [x0]", "stp x21, x22, [x0, 16]", "stp x23, x24, [x0, 32]", "stp x25, x26, [x0, 48]",
+            "stp x27, x28, [x0, 64]", "stp d8, d9, [x0, 80]", "stp d10, d11, [x0, 96]", "stp d12, d13, [x0, 112]",
+            "stp d14, d15, [x0, 128]", "str x29, [x0, 144]", "mov x0, sp",
+            inout("x0") saved.as_mut_ptr() as usize => stack_pointer, options(nostack, preserves_flags));
+    }
+    stack_pointer
+}
+
+/// The stack pointer that a signal interrupted.
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.sp as usize
+}
+
+/// Where the kernel saved the interrupted general and vector registers.
+///
+/// Records of a tag and a size follow the general registers. When long vectors do not fit there, an *extra* record
+/// names an area with more of them, just after the last.
+pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
+    const EXTRA_TAG: u32 = 0x4558_5401;
+    let general = context.uc_mcontext.regs.as_ptr_range();
+    let first = ((&raw const context.uc_mcontext.pstate) as usize + size_of::<u64>()).next_multiple_of(16);
+    let mut end = first;
+    // SAFETY: the kernel wrote the records, and ends them with one of size 0. An extra record holds an address and a size.
+    unsafe {
+        while let [tag, size @ 1..] = *(end as *const [u32; 2]) {
+            if tag == EXTRA_TAG {
+                end = *((end + 8) as *const usize) + *((end + 16) as *const u32) as usize;
+                break;
+            }
+            end += size as usize;
+        }
+    }
+    [general.start as usize..general.end as usize, first..end]
+}
+
+/// The return address that `makecontext` gave the function in `context`.
+pub fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
+    context.uc_mcontext.regs[30] as usize
+}
+
+/// Where a signal handler returns to. Unwinders know it by these exact instructions.
+#[unsafe(naked)]
+pub extern "C" fn return_from_signal() {
+    naked_asm!("mov x8, {number}", "svc 0", number = const libc::SYS_rt_sigreturn)
+}
+
+/// Starts to fetch the line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+}
+
+/// Like [`prefetch`], for a line that is about to be written.
+#[inline(always)]
+pub fn prefetch_to_write(address: usize) {
+    // SAFETY: a prefetch never faults.
+    unsafe { asm!("prfm pstl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+}
+
+/// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
+macro_rules! weak_symbol {
+    ($name:literal) => {{
+        let address: usize;
+        // SAFETY: reads a word that the loader filled in.
+        unsafe {
+            core::arch::asm!(concat!(".weak ", $name), concat!("adrp {0}, :got:", $name),
+                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
+                out(reg) address, options(nostack, pure, nomem, preserves_flags));
+        }
+        address
+    }};
+}
+pub(crate) use weak_symbol;
