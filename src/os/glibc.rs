@@ -70,16 +70,14 @@ impl ThreadLayout {
         const MOST_THREADS: usize = 1 << 22;
         // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
         let offset = |symbol: usize| unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize);
-        let (globals @ 1.., Some(link)) =
-            (weak_symbol!("_rtld_global"), offset(weak_symbol!("_thread_db_pthread_list")))
-        else {
-            return;
-        };
-        let lists = [
-            weak_symbol!("_thread_db_rtld_global__dl_stack_used"),
-            weak_symbol!("_thread_db_rtld_global__dl_stack_user"),
+        let Some(link) = offset(weak_symbol!("_thread_db_pthread_list")) else { return };
+        let in_loader = |field| Some(weak_symbol!("_rtld_global")).filter(|&at| at != 0).zip(offset(field));
+        // In a static link the lists are variables of their own.
+        let heads = [
+            (weak_symbol!("_thread_db_rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used")),
+            (weak_symbol!("_thread_db_rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user")),
         ];
-        for head in lists.into_iter().filter_map(offset).map(|offset| globals + offset) {
+        for head in heads.map(|(field, alone)| in_loader(field).map_or(alone, |(globals, offset)| globals + offset)) {
             core::iter::successors(memory::try_read::<usize>(head), |&node| memory::try_read(node))
                 .take_while(|&node| node != head && node > link)
                 .take(MOST_THREADS)
