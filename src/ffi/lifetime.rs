@@ -72,7 +72,7 @@ unsafe extern "C" fn hunkgc_register_atfork(
     unsafe {
         let mut real = libc::dlsym(libc::RTLD_NEXT, name);
         if real.is_null() {
-            real = libc::dlsym(libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD), name);
+            real = libc::dlsym(libc::RTLD_DEFAULT, name);
         }
         let real = core::mem::transmute::<*mut c_void, Option<RegisterAtfork>>(real);
         real.map_or(libc::ENOMEM, |real| real(before, parent, child, object))
