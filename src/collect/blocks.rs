@@ -8,6 +8,7 @@ use crate::heap::fault::{self, Call};
 use crate::heap::kind::{Kind, TypeId};
 use crate::heap::process::{self, HEAP};
 use crate::os::local::Busy;
+use crate::os::sanitizer;
 use crate::os::sys::Errno;
 use crate::trace::types::WEAK;
 
@@ -47,6 +48,9 @@ fn release(owner: AnyHeap, block: Block) {
 #[cold]
 fn forget_attachments(owner: AnyHeap, block: Block) {
     owner.attachments().forget(block.address());
+    if block.page.kind() != Kind::Manual {
+        sanitizer::poison(block.span());
+    }
 }
 
 /// Resizes the block at `address` to `size`, which is not 0, keeping its type, heap and road.

@@ -12,8 +12,8 @@ use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::page::Note;
 use crate::heap::sweep::Condemned;
-use crate::os::memory;
 use crate::os::relaxed::Relaxed;
+use crate::os::{memory, sanitizer};
 use crate::trace::{Marker, Reference, Treat, Visitor};
 
 /// Packs pages that were marked with holds, and swept. `callbacks` visits the roots that can be rewritten.
@@ -57,6 +57,7 @@ fn copy(plan: &Plan, condemned: &Condemned) -> usize {
         for word in (0..page.words()).filter(|&word| plan.movers(page, word) != 0) {
             for (bit, address) in ones(plan.movers(page, word)).zip(plan.destinations(page, word)) {
                 let (old, new) = (Block { page, index: word * 64 + bit }, directory.hunk_at(address).expect("a hole"));
+                sanitizer::unpoison(new.span());
                 // SAFETY: the old block is live and readable, and the new one is a hole of the same size.
                 unsafe { memory::copy(old.span(), address) };
                 new.set_type(old.type_id());

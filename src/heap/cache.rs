@@ -16,7 +16,7 @@ use super::shelves::{Shelves, enough_free};
 use super::store::Request;
 use crate::os::lock::Lock;
 use crate::os::relaxed::Relaxed;
-use crate::os::{memory, own};
+use crate::os::{memory, own, sanitizer};
 
 /// The most bytes zeroed at once. They should still be in the first-level cache when they are used.
 const CLAIM_BYTES: usize = 4096;
@@ -102,7 +102,9 @@ impl Cache {
     fn claim(&self, page: &Page, word: usize, most: usize) {
         let (free, size) = (page.free(word).get(), page.block_size());
         let mut bits = free;
-        if free.count_ones() as usize * size > CLAIM_BYTES || most < 64 {
+        if sanitizer::is_present() {
+            bits = page.unpoison_lowest(word, free);
+        } else if free.count_ones() as usize * size > CLAIM_BYTES || most < 64 {
             let count = (CLAIM_BYTES as u32 / size as u32).max(1) as usize;
             bits = ones(free).nth(count.min(most)).map_or(free, |first_left| free & ((1 << first_left) - 1));
         }

@@ -19,6 +19,7 @@ mod huge;
 pub mod kind;
 mod list;
 pub mod page;
+mod poison;
 pub mod process;
 mod remote;
 pub mod resize;

@@ -17,7 +17,7 @@ use super::space::Space;
 use crate::options;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::{self, Errno};
-use crate::os::{Span, memory};
+use crate::os::{Span, memory, sanitizer};
 
 /// The most pages that are mapped ahead of need. More saves system calls, and costs address space.
 const LONGEST_STEP: usize = (64 << 20) / PAGE;
@@ -146,6 +146,7 @@ impl Store {
             page.class.set(class.index() as u8);
             (0..page.words()).for_each(|word| page.free(word).set(page.valid(word)));
         }
+        page.poison_free_hunks();
         page.set_state(if class.is_some() { State::Loose } else { State::Large });
         Some((page, leftovers))
     }
@@ -157,6 +158,7 @@ impl Store {
 
     /// Makes free pages part of the run that starts at `head`.
     fn occupy(&mut self, directory: &Directory, head: usize, run: Range<usize>, usage: Use) -> Leftovers {
+        sanitizer::unpoison(self.addresses(run.clone()));
         self.free.set_free(run.clone(), false);
         self.used_pages += run.len();
         let (dirty, mut leftovers) = (self.dirty.count(run.clone()), Leftovers::default());
@@ -194,6 +196,7 @@ impl Store {
 
     /// Frees `run`, which is all or the end of the run of `page`.
     fn vacate(&mut self, directory: &Directory, page: &Page, run: Range<usize>) {
+        sanitizer::poison(self.addresses(run.clone()));
         self.free.set_free(run.clone(), true);
         self.used_pages -= run.len();
         self.dirty_pages += run.len();
@@ -293,6 +296,7 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
+        sanitizer::forget(self.addresses(0..self.highest_top));
         for stretch in self.stretches() {
             // SAFETY: the store mapped this, and its heap is going.
             unsafe { memory::unmap(stretch) };

@@ -198,6 +198,7 @@ impl<'a> Condemned<'a> {
     pub fn finish(mut self, mut each: impl FnMut(&Page)) {
         let heap = self.heap();
         while let Some(page) = self.pages.pop(&heap.directory) {
+            page.poison_free_hunks();
             if page.state() == State::Current {
                 page.end_trace();
                 continue;

@@ -11,6 +11,7 @@ pub mod output;
 pub mod own;
 pub mod proc;
 pub mod relaxed;
+pub mod sanitizer;
 pub mod signal;
 pub mod stack;
 pub mod sys;

@@ -1,0 +1,28 @@
+//! Under AddressSanitizer, free pages and free collectable hunks are poisoned, so that a use of one is reported.
+//!
+//! No fast path knows of this. A bin claims one hunk at a time, and every collectable page is watched, so each
+//! allocation and each free takes a slow path.
+
+use super::kind::Kind;
+use super::page::Page;
+use crate::os::relaxed::Relaxed;
+use crate::os::sanitizer;
+
+impl Page {
+    /// Poisons the free hunks of a collectable page, and turns its frees away from the fast path.
+    #[inline]
+    pub(super) fn poison_free_hunks(&self) {
+        if sanitizer::is_present() && self.kind() != Kind::Manual && !self.is_large() {
+            self.watch();
+            self.for_each_span(|word| self.free(word).get(), sanitizer::poison);
+        }
+    }
+
+    /// Unpoisons the lowest of the `free` hunks of a word, and returns its bit.
+    #[cold]
+    pub(super) fn unpoison_lowest(&self, word: usize, free: u64) -> u64 {
+        let start = self.address_of(word * 64 + free.trailing_zeros() as usize);
+        sanitizer::unpoison(start..start + self.block_size());
+        free & free.wrapping_neg()
+    }
+}
