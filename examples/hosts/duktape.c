@@ -11,6 +11,8 @@ enum { SMALL_BYTES = 512, HEADROOM_BYTES = 64 << 10 };
 struct host {
   struct instance *instance;
   long bytes_to_free;
+  bool started;
+  jmp_buf cannot_start; /* Duktape overflows the stack if it is refused memory while it starts */
 };
 
 static void *resize(void *context, void *block, duk_size_t size) {
@@ -21,6 +23,7 @@ static void *resize(void *context, void *block, duk_size_t size) {
     return NULL;
   }
   void *result = reallocate(host->instance, block, size);
+  if (!result && size > 0 && !host->started) longjmp(host->cannot_start, 1);
   if (!result && size > 0 && size <= SMALL_BYTES) host->bytes_to_free = HEADROOM_BYTES;
   return result;
 }
@@ -49,9 +52,16 @@ static duk_ret_t run_protected(duk_context *duk, void *argument) {
   return 0;
 }
 
+static duk_context *start(struct host *host) {
+  if (setjmp(host->cannot_start)) return NULL;
+  duk_context *duk = duk_create_heap(allocate, resize, release, host, NULL);
+  host->started = true;
+  return duk;
+}
+
 bool run_script(struct instance *instance, const struct script *script) {
-  struct host host = {instance, 0};
-  duk_context *duk = duk_create_heap(allocate, resize, release, &host, NULL);
+  struct host host = {.instance = instance};
+  duk_context *duk = start(&host);
   if (duk && duk_safe_call(duk, run_protected, (void *)script, 0, 1) == DUK_EXEC_SUCCESS) return true;
   fprintf(stderr, "%s: %s\n", script->path, duk ? duk_safe_to_string(duk, -1) : "out of memory");
   return false;
