@@ -90,7 +90,7 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     let mut end = first;
     // SAFETY: the kernel wrote the records, and ends them with one of size 0. An extra record holds an address and a size.
     unsafe {
-        while let [tag, size @ 1..] = *(end as *const [u32; 2]) {
+        while let [tag, size @ (1..)] = *(end as *const [u32; 2]) {
             if tag == EXTRA_TAG {
                 end = *((end + 8) as *const usize) + *((end + 16) as *const u32) as usize;
                 break;
