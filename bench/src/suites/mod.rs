@@ -1,6 +1,7 @@
 //! The suites. To add one, write its file, list it here, and say in `bench.mk` which programs it needs.
 
 mod collector;
+mod embedding;
 mod heaps;
 mod malloc;
 mod scaling;
@@ -23,6 +24,7 @@ pub const SUITES: &[Suite] = &[
         run: malloc::run,
     },
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
+    Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
     Suite { name: "heaps", summary: "Packs, roads, private heaps, audits and ephemerons", run: heaps::run },
