@@ -3,6 +3,7 @@
 mod deliver;
 mod growth;
 mod leaks;
+mod manuals;
 mod report;
 mod reporting;
 mod run;
@@ -41,6 +42,8 @@ enum Command {
     /// Reports the findings that the library sends on standard input
     #[command(name = hunkgc_findings::delivery::SUBCOMMAND, hide = true)]
     Deliver,
+    #[command(hide = true)]
+    Manuals(manuals::Arguments),
 }
 
 impl Arguments {
@@ -58,6 +61,7 @@ impl Arguments {
             Command::Stacks(arguments) => stacks::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),
+            Command::Manuals(arguments) => manuals::execute(arguments),
         }
     }
 }
