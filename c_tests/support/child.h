@@ -46,6 +46,8 @@ static inline void exec_self(const char *options, const char *argument) {
   if (!inherited) inherited = "";
   snprintf(joined, sizeof joined, "%s%s%s", inherited, *inherited && *options ? ":" : "", options);
   CHECK(setenv("HUNKGC_OPTIONS", joined, 1) == 0);
+  const char *emulator = getenv("TEST_EMULATOR");
+  if (emulator) execlp(emulator, emulator, program_invocation_name, argument, (char *)NULL);
   execl("/proc/self/exe", program_invocation_name, argument, (char *)NULL);
   FAIL("exec failed");
 }
