@@ -60,11 +60,20 @@ impl AnyHeap {
 }
 
 /// Runs `work` with the world stopped.
-pub fn halt_process<T>(_: &Turn, work: impl FnOnce(&Halt) -> Result<T, StopError>) -> Result<T, StopError> {
+pub fn halt_process<T>(turn: &Turn, work: impl FnOnce(&Halt) -> Result<T, StopError>) -> Result<T, StopError> {
+    halt_process_but(turn, &|_| false, work)
+}
+
+/// Like [`halt_process`], but lets the `spared` threads run. They must stay out of the heap.
+pub(super) fn halt_process_but<T>(
+    _: &Turn,
+    spared: &dyn Fn(sys::ThreadId) -> bool,
+    work: impl FnOnce(&Halt) -> Result<T, StopError>,
+) -> Result<T, StopError> {
     World::give_respite();
     stack::with_own_context(|own| {
         let (roster, start_ns) = (Roster::freeze(), sys::now_ns());
-        let world = World::stop(own, &|thread| roster.includes(thread))?;
+        let world = World::stop(own, &|thread| roster.includes(thread) || spared(thread))?;
         work(&Halt::new(AnyHeap::Process, own, Some((&world, &roster)), start_ns))
     })
 }

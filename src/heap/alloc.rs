@@ -105,6 +105,11 @@ impl Heap {
         self.allocated()
     }
 
+    /// The heap's total with what `cache` has not reported. Frees of older blocks can make it negative.
+    pub fn allocated_with(&self, cache: Option<&Cache>) -> isize {
+        self.allocated.get() + cache.map_or(0, |cache| cache.allocated.get())
+    }
+
     /// Allocates any block.
     pub fn allocate(&self, cache: &Cache, order: Order) -> Option<usize> {
         let _busy = Busy::enter();

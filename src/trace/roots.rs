@@ -91,10 +91,10 @@ pub fn visit_thread(thread: &Context, marker: &mut Marker) {
     marker.visit(thread.stack_pointer + crate::os::arch::RED_ZONE, Reference::Conservative);
 }
 
-/// Visits every conservative root outside the heap.
-pub fn visit_program(world: &World, marker: &mut Marker) {
+/// Visits all that `threads` hold, and the results of those that have ended.
+pub fn visit_threads<'a>(threads: impl Iterator<Item = &'a Context>, marker: &mut Marker) {
     let Some(layout) = ThreadLayout::get() else { return marker.tracer().fail(StopError::UnknownLibc) };
-    for thread in world.threads() {
+    for thread in threads {
         visit_thread(thread, marker);
         marker.add_range(layout.around(thread.thread_pointer));
     }
@@ -102,6 +102,11 @@ pub fn visit_program(world: &World, marker: &mut Marker) {
         layout.for_each_descriptor(|span| marker.add_range(span));
     }
     marker.add_range(glibc::first_stack_arguments());
+}
+
+/// Visits every conservative root outside the heap.
+pub fn visit_program(world: &World, marker: &mut Marker) {
+    visit_threads(world.threads(), marker);
     objects::for_each_data_segment(|span| marker.add_range(span));
     REGISTERED.lock().ranges.iter().for_each(|(&start, &(size, _))| marker.add_range(start..start + size));
 }
