@@ -95,7 +95,7 @@ pub fn seats() -> impl Iterator<Item = &'static Seat> {
     SEATS.iter().map_while(|seat| unsafe { seat.load(SeqCst).as_ref() })
 }
 
-fn wanted_markers() -> usize {
+pub fn wanted_markers() -> usize {
     static USABLE: OnceNonZeroUsize = OnceNonZeroUsize::new();
     match MARKERS.get() {
         0 => USABLE.get_or_init(|| cpus::usable().try_into().expect("one at least")).get().min(DEFAULT_MOST_MARKERS),
