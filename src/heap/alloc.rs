@@ -107,7 +107,7 @@ impl Heap {
 
     /// The heap's total with what `cache` has not reported. Frees of older blocks can make it negative.
     pub fn allocated_with(&self, cache: Option<&Cache>) -> isize {
-        self.allocated.get() + cache.map_or(0, |cache| cache.allocated.get())
+        self.allocated.load(Ordering::Relaxed) + cache.map_or(0, |cache| cache.allocated.get())
     }
 
     /// Allocates any block.
