@@ -7,6 +7,7 @@ pub mod attachments;
 pub mod blocks;
 pub mod cycle;
 pub mod finalize;
+pub mod front_end;
 pub mod halt;
 pub mod keeper;
 mod pack;
