@@ -1,0 +1,16 @@
+# Boehm's interface; see docs/boehm.md. Included by the top Makefile; paths are from the project's root.
+
+LIBGC := build/lib/hunkgc/libgc.so.1
+
+all: $(LIBGC)
+
+build/link/libgc.a: $(SOURCES) libgc/Cargo.toml $(wildcard libgc/src/*.rs)
+	$(CARGO) rustc --release --locked --package hunkgc-libgc --crate-type staticlib
+	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc_libgc.a $@
+
+# Only functions are bound within the library: a program may hold the one true copy of a variable.
+$(LIBGC): build/link/libgc.a libgc/exports.map
+	@mkdir -p $(@D)
+	$(CC) -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
+	  -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs $(LDFLAGS) \
+	  -Wl,-soname,$(@F),--version-script=libgc/exports.map,-u,GC_malloc -o $@ $< $(SYSTEM_LIBS)

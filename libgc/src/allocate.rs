@@ -1,0 +1,247 @@
+//! New blocks. The fast path is the heap's own; the slow one collects, runs finalizers, and copes with exhaustion.
+
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use hunkgc::heap::alloc::Order;
+use hunkgc::heap::cache::Cache;
+use hunkgc::heap::class::{ALIGNMENT, Class};
+use hunkgc::heap::kind::TypeId;
+use hunkgc::heap::process::{self, HEAP};
+use hunkgc::options::COLLECT_EVERY;
+use hunkgc::os::local::Busy;
+use hunkgc::os::relaxed::Relaxed;
+use hunkgc::os::sys::Errno;
+use hunkgc::os::{WORD, memory};
+
+use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
+use crate::messages::warn;
+use crate::settings::{EXTRA_BYTES, GC_max_retries, GC_oom_fn};
+use crate::threads::in_heap;
+use crate::{Word, budget, collection, finalizers, roots, startup, stats};
+
+/// The bytes in a list of blocks. A longer one saves calls, and strands more in each of the client's free lists.
+const LIST_BYTES: usize = 4096;
+
+/// Allocations, while `collect_every` is set.
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+/// The size of a block whose end still counts as inside it, if the client wants that.
+#[inline(always)]
+pub fn padded(size: usize) -> usize {
+    size.saturating_add(EXTRA_BYTES.get())
+}
+
+/// Asks the client for the block that the heap cannot give.
+#[cold]
+pub fn out_of_memory(size: usize) -> Word {
+    Errno::NO_MEMORY.set();
+    GC_oom_fn.get().map_or(0, |ask| ask(size))
+}
+
+/// Allocates a collectable block of exactly the order's size.
+pub fn collectable(order: Order) -> Option<Word> {
+    let class = Class::of(order.size).filter(|_| order.is_plain() && COLLECT_EVERY.get() == 0);
+    in_heap(|| {
+        let cache = process::cache()?;
+        class.and_then(|class| cache.allocate_nearby(order.type_id, class)).or_else(|| with_upkeep(cache, order))
+    })
+}
+
+#[inline(never)]
+fn with_upkeep(cache: &Cache, order: Order) -> Option<Word> {
+    let every = COLLECT_EVERY.get();
+    HEAP.report_allocated(cache);
+    if every != 0 && (ALLOCATIONS.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every) {
+        collection::collect();
+    } else {
+        collection::collect_when_due();
+    }
+    finalizers::run_or_notify();
+    let order = Order { singly: every != 0, ..order };
+    let block = HEAP.allocate(cache, order).or_else(|| as_last_resort(cache, order));
+    startup::publish_bounds();
+    stats::announce_size();
+    block
+}
+
+#[cold]
+fn as_last_resort(cache: &Cache, order: Order) -> Option<Word> {
+    let could_fit = order.size <= HEAP.limit().min(isize::MAX as usize);
+    // What finalizers held is freed only by the collection after they have run.
+    let (mut tries, mut has_finalized) = (GC_max_retries.get().saturating_add(1), false);
+    while could_fit && tries > 0 && collection::collect() {
+        if let Some(block) = HEAP.allocate(cache, order) {
+            return Some(block);
+        }
+        if has_finalized || !finalizers::run_or_notify() {
+            tries -= 1;
+        }
+        has_finalized = true;
+    }
+    warn(c"GC Warning: Out of Memory! Heap size: %lu MiB. Returning NULL!\n", budget::heap_size() >> 20);
+    None
+}
+
+fn manual(order: Order) -> Option<Word> {
+    let nearby = Class::listed(order.size).and_then(|class| process::bins().take(TypeId::MANUAL, class));
+    let block = nearby.or_else(|| in_heap(|| with_upkeep(process::cache()?, Order { zeroed: true, ..order })))?;
+    let span = HEAP.directory.hunk_at(block)?.span();
+    // SAFETY: the block was just allocated. All of it is scanned, so all of it must be clean.
+    unsafe { memory::clear(span.start + if nearby.is_some() { 0 } else { order.size }..span.end) };
+    stats::count_manual(span.len());
+    stats::count_uncollectable(span.len() as isize);
+    Some(block)
+}
+
+fn atomic_uncollectable(order: Order) -> Option<Word> {
+    let block = collectable(order)?;
+    roots::keep(block)?;
+    stats::count_uncollectable(HEAP.directory.hunk_at(block)?.size() as isize);
+    Some(block)
+}
+
+/// Allocates a block of any type, with room for `size` bytes and their padding.
+pub fn any(type_id: TypeId, size: usize) -> Option<Word> {
+    match type_id {
+        TypeId::MANUAL => manual(Order::new(type_id, size)),
+        ATOMIC_UNCOLLECTABLE => atomic_uncollectable(Order::new(type_id, size)),
+        _ => {
+            // Start-up settles the padding.
+            startup::GC_init();
+            collectable(Order::new(type_id, padded(size)))
+        }
+    }
+}
+
+#[inline(never)]
+extern "C" fn slowly(size: usize, type_number: u16) -> Word {
+    any(TypeId(type_number), size).unwrap_or_else(|| out_of_memory(size))
+}
+
+/// Allocates a collectable block.
+#[inline(always)]
+fn quickly(type_id: TypeId, size: usize) -> Word {
+    match Class::listed(padded(size)).and_then(|class| process::bins().take(type_id, class)) {
+        Some(block) => block,
+        None => slowly(size, type_id.0),
+    }
+}
+
+/// Puts a list of new blocks, linked through their first words, in `head`.
+#[inline(always)]
+fn list(type_id: TypeId, size: usize, head: *mut Word) {
+    // SAFETY: it is given the client's word, and the first words of new blocks.
+    let link = |place: *mut Word, block: Word| unsafe { place.write_volatile(block) };
+    let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
+    let first = if is_collectable { collectable(Order::new(type_id, size)) } else { any(type_id, size) };
+    let Some(mut last) = first else { return link(head, 0) };
+    // The links of atomic blocks are the client's to trace, so it has to get the whole list at once.
+    let _busy = Busy::enter();
+    link(head, last);
+    if let Some(class) = Class::listed(size).filter(|_| is_collectable) {
+        let bins = process::bins();
+        for block in (1..LIST_BYTES / size).map_while(|_| bins.take(type_id, class)) {
+            link(core::mem::replace(&mut last, block) as *mut Word, block);
+        }
+    }
+    link(last as *mut Word, 0);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_malloc(size: usize) -> Word {
+    quickly(TypeId::CONSERVATIVE, size)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_malloc_atomic(size: usize) -> Word {
+    quickly(TypeId::LEAF, size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_ignore_off_page(size: usize) -> Word {
+    quickly(TypeId::CONSERVATIVE, size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_atomic_ignore_off_page(size: usize) -> Word {
+    quickly(TypeId::LEAF, size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_stubborn(size: usize) -> Word {
+    GC_malloc(size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_uncollectable(size: usize) -> Word {
+    slowly(size, TypeId::MANUAL.0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_atomic_uncollectable(size: usize) -> Word {
+    slowly(size, ATOMIC_UNCOLLECTABLE.0)
+}
+
+/// Exports names for allocating a block of a numbered kind.
+macro_rules! by_kind {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(size: usize, kind: c_int) -> Word {
+            of_kind(size, kind)
+        }
+    )*};
+}
+
+by_kind! {
+    GC_generic_malloc GC_generic_malloc_ignore_off_page GC_generic_malloc_uncollectable GC_generic_or_special_malloc
+    GC_malloc_kind GC_malloc_kind_global
+}
+
+fn of_kind(size: usize, kind: c_int) -> Word {
+    startup::GC_init();
+    match kinds::type_of(kind) {
+        type_id @ (TypeId::MANUAL | ATOMIC_UNCOLLECTABLE) => slowly(size, type_id.0),
+        type_id => quickly(type_id, size),
+    }
+}
+
+/// The size is final: the client has padded it. On failure the client calls its out-of-memory function itself.
+#[unsafe(no_mangle)]
+extern "C" fn GC_generic_malloc_many(size: usize, kind: c_int, head: *mut Word) {
+    startup::GC_init();
+    match kinds::type_of(kind) {
+        TypeId::CONSERVATIVE => list(TypeId::CONSERVATIVE, size.max(ALIGNMENT), head),
+        type_id => list(type_id, size.max(ALIGNMENT), head),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_many(size: usize) -> Word {
+    let mut head = 0;
+    startup::GC_init();
+    GC_generic_malloc_many(padded(size), kinds::number_of(TypeId::CONSERVATIVE), &mut head);
+    head
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_memalign(alignment: usize, size: usize) -> Word {
+    startup::GC_init();
+    let order = |alignment| Order { alignment, ..Order::new(TypeId::CONSERVATIVE, padded(size)) };
+    let alignment = alignment.max(ALIGNMENT).checked_next_power_of_two();
+    alignment.and_then(|alignment| collectable(order(alignment))).unwrap_or_else(|| out_of_memory(size))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_posix_memalign(block: &mut Word, alignment: usize, size: usize) -> c_int {
+    if !alignment.is_power_of_two() || alignment < WORD {
+        return libc::EINVAL;
+    }
+    match GC_memalign(alignment, size) {
+        0 => libc::ENOMEM,
+        new => {
+            *block = new;
+            0
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! One collection by Boehm's rules, and what the client hears of it.
+
+use core::cell::Cell;
+use core::ffi::{c_int, c_uint};
+
+use hunkgc::collect::front_end::{self, FrontEnd, Keep};
+use hunkgc::heap::process::{self, HEAP};
+use hunkgc::os::local::Busy;
+use hunkgc::os::stack::Context;
+use hunkgc::os::sys::Errno;
+use hunkgc::os::world::World;
+use hunkgc::trace::{Marker, pool};
+
+use crate::lock::{self, Held};
+use crate::settings::*;
+use crate::threads::{self, in_heap};
+use crate::{Word, budget, finalizers, guards, links, roots, startup, stats};
+
+/// `GC_EventType`.
+#[derive(Clone, Copy)]
+enum Event {
+    Start,
+    MarkStart,
+    MarkEnd,
+    ReclaimStart,
+    ReclaimEnd,
+    End,
+    BeforeStop,
+    AfterStop,
+    BeforeResume,
+    AfterResume,
+}
+
+fn announce(events: &[Event]) {
+    ON_EVENT.get().inspect(|tell| events.iter().for_each(|&event| tell(event as c_uint)));
+}
+
+struct Rules<'a> {
+    held: &'a Held,
+    root_bytes: Cell<usize>,
+}
+
+impl FrontEnd for Rules<'_> {
+    fn absent_threads(&self) -> &[Context] {
+        threads::absent(self.held)
+    }
+
+    fn visit_roots(&self, marker: &mut Marker) {
+        announce(&[Event::AfterStop, Event::MarkStart]);
+        startup::publish_bounds();
+        self.root_bytes.set(roots::visit(marker));
+        finalizers::visit_roots(marker);
+    }
+
+    fn settle(&self, keep: Keep) {
+        announce(&[Event::MarkEnd]);
+        links::SHORT.clear_dead();
+        finalizers::revive_dying(keep);
+        links::SHORT.forget_dangling();
+        links::LONG.clear_dead();
+        links::LONG.forget_dangling();
+        guards::check_all();
+        announce(&[Event::BeforeResume]);
+    }
+}
+
+/// The collection itself. Returns whether it could be made.
+#[inline(never)]
+fn run(held: &Held) -> bool {
+    announce(&[Event::Start]);
+    ON_START.get().inspect(|tell| tell());
+    announce(&[Event::BeforeStop]);
+    let (rules, allocated) = (Rules { held, root_bytes: Cell::new(0) }, stats::GC_get_bytes_since_gc());
+    let census = front_end::collect(&rules);
+    stats::record(held, allocated, census.map_or(0, |census| census.dead));
+    match census {
+        Some(census) => {
+            budget::record(held, census, rules.root_bytes.get());
+            GC_gc_no.set(GC_gc_no.get().wrapping_add(1));
+        }
+        None => budget::postpone(held),
+    }
+    // The sweep is over by now, but clients expect these with the world running.
+    announce(&[Event::AfterResume, Event::ReclaimStart, Event::ReclaimEnd, Event::End]);
+    finalizers::report_cycle();
+    census.is_some()
+}
+
+/// Collects if that is allowed, and still `is_wanted` once it is this thread's turn. Returns whether it did.
+#[inline(never)]
+fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
+    // With the lock held the client may be reading hidden pointers, or be in a callback of a collection.
+    if GC_dont_gc.get() != 0 || lock::is_mine() || Busy::now() {
+        return false;
+    }
+    let errno = Errno::current();
+    if threads::may_have_helpers() {
+        pool::prepare(HEAP.footprint().in_use);
+    }
+    World::give_respite();
+    let held = lock::hold_in_turn();
+    let proceeds = GC_dont_gc.get() == 0 && is_wanted() && should_stop.is_none_or(|should_stop| should_stop() == 0);
+    GC_clear_stack(0);
+    let has_collected = proceeds && run(&held);
+    errno.set();
+    has_collected
+}
+
+/// Collects now, whatever the client's stop function would say.
+pub fn collect() -> bool {
+    collect_if(&|| true, None)
+}
+
+/// Of the threads that find a collection due at the same time, one runs it.
+#[inline]
+pub fn collect_when_due() {
+    if budget::is_spent() && ONLY_WHEN_ASKED.get() == 0 {
+        collect_if(&budget::is_spent, SHOULD_STOP.get());
+    }
+}
+
+#[inline(never)]
+fn collect_as_asked(should_stop: ShouldStop, unmaps: bool) -> bool {
+    in_heap(|| {
+        let has_collected = collect_if(&|| true, should_stop);
+        if has_collected && unmaps {
+            budget::shrink(&lock::hold());
+            HEAP.trim(process::existing_cache());
+        }
+        stats::announce_size();
+        finalizers::run_or_notify();
+        has_collected
+    })
+}
+
+/// Zeroes some stack below the caller, where the next frames would hold stale pointers in the words they never write.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn GC_clear_stack(result: Word) -> Word {
+    core::hint::black_box(&mut [0u8; 2048]);
+    result
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_gcollect() {
+    GC_clear_stack(0);
+    collect_as_asked(SHOULD_STOP.get(), ALWAYS_UNMAP.get() != 0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_gcollect_and_unmap() {
+    GC_clear_stack(0);
+    collect_as_asked(None, true);
+}
+
+/// `should_stop` is asked once: a collection that has begun runs to its end.
+#[unsafe(no_mangle)]
+extern "C" fn GC_try_to_collect(should_stop: ShouldStop) -> c_int {
+    GC_clear_stack(0);
+    collect_as_asked(should_stop, false).into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_collect_a_little() -> c_int {
+    in_heap(|| {
+        collect_when_due();
+        finalizers::run_or_notify();
+    });
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_disable() {
+    let _held = lock::hold();
+    GC_dont_gc.set(GC_dont_gc.get() + 1);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_enable() {
+    let _held = lock::hold();
+    GC_dont_gc.set(GC_dont_gc.get() - 1);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_disabled() -> c_int {
+    (GC_dont_gc.get() != 0).into()
+}

@@ -1,0 +1,253 @@
+//! Finalizers, with Boehm's ordering: a block that a dying one refers to waits for a later collection.
+//!
+//! A finalizer is *registered* until its block dies, and then *ready* until it runs. The page of such a block is
+//! watched, which makes `GC_free` look here.
+
+use core::cell::Cell;
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use hunkgc::collect::front_end::Keep;
+use hunkgc::heap::block::Block;
+use hunkgc::heap::kind::Kind;
+use hunkgc::heap::process::HEAP;
+use hunkgc::os::lock::{Fork, Lock};
+use hunkgc::os::relaxed::Relaxed;
+use hunkgc::os::table::{AddressMap, address_map};
+use hunkgc::os::{WORD, own};
+use hunkgc::trace::{Marker, Reference};
+
+use crate::descriptors::read;
+use crate::messages::warn;
+use crate::pointers::is_dead;
+use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization};
+use crate::{Word, give, lock, tables};
+
+pub type Function = extern "C" fn(Word, Word);
+
+/// Which other finalizers wait for this one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// Those of all that its block reaches, its own included.
+    Topological,
+    /// The same, but for its block's pointers to itself.
+    IgnoringSelf,
+    None,
+    /// As the first, and it also waits for the unordered ones that reach its block.
+    Last,
+}
+
+#[derive(Clone, Copy)]
+struct Finalizer {
+    function: Function,
+    data: Word,
+    order: Order,
+    /// How far into its block the pointer that the function gets is.
+    offset: u8,
+}
+
+struct Finalizers {
+    registered: AddressMap<Finalizer>,
+    ready: Vec<(Word, Finalizer)>,
+}
+
+static FINALIZERS: Lock<Finalizers> = Lock::new(Finalizers { registered: address_map(), ready: Vec::new() });
+static ANY_READY: AtomicBool = AtomicBool::new(false);
+/// The collection after which the client was last notified.
+static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
+/// A block that the last collection found to be waiting for itself.
+static IN_CYCLE: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// The depth of the frame that runs finalizers on this thread. A flag would stay set after a `longjmp`.
+    static RUNNING_AT: Cell<Word> = const { Cell::new(0) };
+}
+
+/// Where the client wants the finalizer that it replaces.
+pub type Old<'a> = (Option<&'a mut Option<Function>>, Option<&'a mut Word>);
+
+/// Sets or removes the finalizer of the block that starts `offset` bytes before `pointer`.
+pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Word, order: Order, old: Old) {
+    let (block, mut replaced) = (HEAP.directory.block_at(pointer), None);
+    if let Some(block) = block {
+        let registered = &mut FINALIZERS.lock().registered;
+        replaced = match function {
+            None => registered.remove(&block.address()),
+            Some(_) if registered.try_reserve(1).is_err() => return,
+            Some(function) => {
+                block.page.watch();
+                registered.insert(block.address(), Finalizer { function, data, order, offset })
+            }
+        };
+    }
+    give(old.0, replaced.map(|finalizer| finalizer.function));
+    give(old.1, replaced.map_or(0, |finalizer| finalizer.data));
+}
+
+/// Drops the finalizer of a block that is being freed.
+pub fn forget(block: Word) {
+    FINALIZERS.lock().registered.remove(&block);
+}
+
+/// Visits every finalizer's data, and the blocks of those that are ready.
+pub fn visit_roots(marker: &mut Marker) {
+    let finalizers = FINALIZERS.lock();
+    let ready = finalizers.ready.iter().flat_map(|&(block, finalizer)| [block, finalizer.data]);
+    for pointer in finalizers.registered.values().map(|finalizer| finalizer.data).chain(ready) {
+        marker.visit(pointer, Reference::Conservative);
+    }
+}
+
+fn dying(address: Word) -> Option<Block> {
+    HEAP.directory.hunk_at(address).filter(|block| !block.survives())
+}
+
+/// Marks what a dying block refers to.
+fn keep_referents(marker: &mut Marker, block: Block, order: Order) {
+    if order != Order::IgnoringSelf {
+        marker.add_block(block.address());
+    } else if block.page.kind() != Kind::Leaf {
+        for word in block.span().step_by(WORD).map(read).filter(|word| !block.span().contains(word)) {
+            marker.visit(word, Reference::Conservative);
+        }
+    }
+}
+
+/// Makes ready the finalizers of dying blocks that wait for no other, and keeps all that any finalizer can reach.
+pub fn revive_dying(keep: Keep) {
+    let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
+    if registered.is_empty() {
+        return;
+    }
+    keep(&mut |marker| {
+        marker.work_alone();
+        for (&address, finalizer) in registered.iter().filter(|(_, finalizer)| finalizer.order != Order::None) {
+            let Some(block) = dying(address) else { continue };
+            keep_referents(marker, block, finalizer.order);
+            marker.drain();
+            if block.survives() {
+                IN_CYCLE.set(address);
+            }
+        }
+    });
+    let (first_new, mut left_behind) = (ready.len(), false);
+    let has_last = GC_java_finalization.get() != 0 && registered.values().any(|it| it.order == Order::Last);
+    let mut make_ready = |is_chosen: &dyn Fn(Order) -> bool| {
+        registered.retain(|&address, finalizer| {
+            let is_due = is_chosen(finalizer.order) && is_dead(address);
+            let is_queued = is_due && own::try_push(ready, (address, *finalizer)).is_some();
+            left_behind |= is_due && !is_queued;
+            !is_queued
+        });
+        keep(&mut |marker| ready[first_new..].iter().for_each(|&(block, _)| _ = marker.mark(block)));
+        if left_behind {
+            keep(&mut |marker| registered.keys().for_each(|&block| _ = marker.mark(block)));
+        }
+    };
+    make_ready(&|order| !has_last || order != Order::Last);
+    if has_last {
+        make_ready(&|_| true);
+    }
+    tables::fit(registered);
+    ANY_READY.set(!ready.is_empty());
+}
+
+/// Warns of what the last collection found, now that the world runs again.
+pub fn report_cycle() {
+    // The address must not stay in static data, which is a root.
+    if let block @ 1.. = IN_CYCLE.swap(0, Ordering::Relaxed) {
+        warn(c"GC Warning: Finalization cycle involving %p\n", block);
+    }
+}
+
+fn next_ready() -> Option<(Word, Finalizer)> {
+    let ready = &mut FINALIZERS.lock().ready;
+    let next = ready.pop();
+    if ready.is_empty() {
+        *ready = Vec::new();
+        ANY_READY.set(false);
+    }
+    next
+}
+
+/// Runs the ready finalizers, or tells the client to. Returns whether any ran.
+#[inline]
+pub fn run_or_notify() -> bool {
+    ANY_READY.get() && !lock::is_mine() && attend()
+}
+
+#[inline(never)]
+fn attend() -> bool {
+    if GC_finalize_on_demand.get() != 0 {
+        if NOTIFIED.swap(GC_gc_no.get(), Ordering::Relaxed) != GC_gc_no.get() {
+            GC_finalizer_notifier.get().inspect(|notify| notify());
+        }
+        return false;
+    }
+    let here = 0u8;
+    let depth = &raw const here as Word;
+    if depth < RUNNING_AT.get() {
+        return false;
+    }
+    RUNNING_AT.set(depth);
+    let count = GC_invoke_finalizers();
+    RUNNING_AT.set(0);
+    count > 0
+}
+
+pub fn at_fork(step: Fork) {
+    FINALIZERS.at_fork(step);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_invoke_finalizers() -> c_int {
+    let mut count: c_int = 0;
+    while let Some((block, finalizer)) = next_ready() {
+        (finalizer.function)(block + usize::from(finalizer.offset), finalizer.data);
+        count = count.saturating_add(1);
+    }
+    count
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_should_invoke_finalizers() -> c_int {
+    ANY_READY.get().into()
+}
+
+/// Runs every finalizer, whether or not its block is reachable, until none is left.
+#[unsafe(no_mangle)]
+extern "C" fn GC_finalize_all() {
+    let make_all_ready = || {
+        let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
+        registered.retain(|&address, finalizer| own::try_push(ready, (address, *finalizer)).is_none());
+    };
+    make_all_ready();
+    while GC_invoke_finalizers() > 0 {
+        make_all_ready();
+    }
+}
+
+/// Exports a function for each order, which hands its arguments to `$register`.
+macro_rules! registrars {
+    ($register:expr; $($name:ident: $order:ident,)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name(
+            pointer: Word,
+            function: Option<$crate::finalizers::Function>,
+            data: Word,
+            old_function: Option<&mut Option<$crate::finalizers::Function>>,
+            old_data: Option<&mut Word>,
+        ) {
+            $register(pointer, function, data, $crate::finalizers::Order::$order, (old_function, old_data))
+        }
+    )*};
+}
+pub(crate) use registrars;
+
+registrars! {
+    |pointer, function, data, order, old| register(pointer, 0, function, data, order, old);
+    GC_register_finalizer: Topological,
+    GC_register_finalizer_ignore_self: IgnoringSelf,
+    GC_register_finalizer_no_order: None,
+    GC_register_finalizer_unreachable: Last,
+}

@@ -1,0 +1,62 @@
+//! `libgc.so.1`: the ABI of Boehm's collector 8.2, on hunkgc's heap and marker.
+//!
+//! Boehm's headers document the exported names, and `docs/boehm.md` says where this differs. Each module exports the
+//! names of its subject, and uses only those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`debug`] | Blocks with guards around them |
+//! | [`typed`], [`strings`] | Blocks with a layout; copies of strings |
+//! | [`resize`] | `GC_free` and `GC_realloc` |
+//! | [`allocate`] | New blocks, and running out of memory |
+//! | [`collection`] | One collection, and what the client hears of it |
+//! | [`pthreads`], [`threads`] | Starting threads; what is known of each |
+//! | [`startup`] | The environment, and `fork` |
+//! | [`finalizers`], [`links`], [`guards`], [`roots`] | The tables that a collection consults |
+//! | [`pointers`] | What an address is |
+//! | [`stats`], [`budget`] | The heap's size, and when to collect |
+//! | [`kinds`], [`descriptors`] | How blocks are scanned |
+//! | [`lock`], [`tables`] | The allocation lock; shrinking tables |
+//! | [`messages`], [`settings`] | Warnings, and the client's variables |
+#![allow(non_snake_case, non_upper_case_globals)]
+
+mod allocate;
+mod budget;
+mod collection;
+mod debug;
+mod descriptors;
+mod finalizers;
+mod guards;
+mod kinds;
+mod links;
+mod lock;
+mod messages;
+mod pointers;
+mod pthreads;
+mod resize;
+mod roots;
+mod settings;
+mod startup;
+mod stats;
+mod strings;
+mod tables;
+mod threads;
+mod typed;
+
+use core::ffi::c_int;
+
+/// A `void *` or a `GC_word` of the client's. Both travel in an integer register.
+type Word = usize;
+
+const SUCCESS: c_int = 0;
+const DUPLICATE: c_int = 1;
+const NO_MEMORY: c_int = 2;
+const UNIMPLEMENTED: c_int = 3;
+const NOT_FOUND: c_int = 4;
+
+/// Stores a result for a caller that may not want it.
+fn give<T>(place: Option<&mut T>, value: T) {
+    if let Some(place) = place {
+        *place = value;
+    }
+}

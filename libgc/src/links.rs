@@ -1,0 +1,117 @@
+//! Disappearing links: words that are cleared when a block dies.
+//!
+//! A short link is cleared before finalizers revive anything, and a long one only when the block is really freed.
+
+use core::ffi::c_int;
+
+use hunkgc::heap::process::HEAP;
+use hunkgc::os::WORD;
+use hunkgc::os::lock::{Fork, Lock};
+use hunkgc::os::table::{AddressMap, address_map};
+
+use crate::messages::fail;
+use crate::pointers::{GC_base, is_dead};
+use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, Word};
+
+/// The block that each link, by its address, depends on.
+pub struct Links(Lock<AddressMap<Word>>);
+
+pub static SHORT: Links = Links(Lock::new(address_map()));
+pub static LONG: Links = Links(Lock::new(address_map()));
+
+fn check(link: Word) {
+    if link == 0 || !link.is_multiple_of(WORD) {
+        fail(format_args!("{link:#x} cannot be a disappearing link: it must be the address of an aligned word"));
+    }
+}
+
+impl Links {
+    fn register(&self, link: Word, block: Word) -> c_int {
+        check(link);
+        let mut links = self.0.lock();
+        if links.try_reserve(1).is_err() {
+            return NO_MEMORY;
+        }
+        links.insert(link, block).map_or(SUCCESS, |_| DUPLICATE)
+    }
+
+    fn unregister(&self, link: Word) -> c_int {
+        self.0.lock().remove(&link).is_some().into()
+    }
+
+    fn relocate(&self, old: Word, new: Word) -> c_int {
+        check(new);
+        let mut links = self.0.lock();
+        let Some(&block) = links.get(&old) else { return NOT_FOUND };
+        if old == new {
+            SUCCESS
+        } else if links.contains_key(&new) {
+            DUPLICATE
+        } else if links.try_reserve(1).is_err() {
+            NO_MEMORY
+        } else {
+            links.remove(&old);
+            links.insert(new, block);
+            SUCCESS
+        }
+    }
+
+    /// Clears and forgets the links whose blocks are unmarked.
+    pub fn clear_dead(&self) {
+        let is_freed = |link| HEAP.directory.block_at(link).is_none() && HEAP.ever_held(link);
+        for (link, _) in self.0.lock().extract_if(|_, &mut block| is_dead(block)).filter(|&(link, _)| !is_freed(link)) {
+            // SAFETY: the client keeps a link writable while it is registered.
+            unsafe { (link as *mut Word).write(0) };
+        }
+    }
+
+    /// Forgets the links that lie in unmarked blocks.
+    pub fn forget_dangling(&self) {
+        let mut links = self.0.lock();
+        links.retain(|&link, _| !is_dead(link));
+        crate::tables::fit(&mut links);
+    }
+}
+
+pub fn at_fork(step: Fork) {
+    SHORT.0.at_fork(step);
+    LONG.0.at_fork(step);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_general_register_disappearing_link(link: Word, block: Word) -> c_int {
+    SHORT.register(link, block)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_register_disappearing_link(link: Word) -> c_int {
+    match GC_base(link) {
+        0 => fail(format_args!("GC_register_disappearing_link: {link:#x} is in no block")),
+        block => SHORT.register(link, block),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_unregister_disappearing_link(link: Word) -> c_int {
+    SHORT.unregister(link)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_move_disappearing_link(old: Word, new: Word) -> c_int {
+    SHORT.relocate(old, new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_register_long_link(link: Word, block: Word) -> c_int {
+    LONG.register(link, block)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_unregister_long_link(link: Word) -> c_int {
+    LONG.unregister(link)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_move_long_link(old: Word, new: Word) -> c_int {
+    LONG.relocate(old, new)
+}

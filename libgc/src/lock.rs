@@ -1,0 +1,82 @@
+//! The allocation lock. Here it keeps out only collections: threads allocate without it.
+//!
+//! A collection holds it throughout, so its holder is never stopped. It nests, because Boehm does not lock before a
+//! second thread starts, and clients with one thread rely on that.
+
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use hunkgc::os::lock::{Fork, RawLock};
+use hunkgc::os::relaxed::Relaxed;
+use hunkgc::os::{arch, sys};
+
+use crate::Word;
+
+static LOCK: RawLock = RawLock::new();
+/// The holder's thread pointer.
+static HOLDER: AtomicUsize = AtomicUsize::new(0);
+static DEPTH: AtomicUsize = AtomicUsize::new(0);
+/// How many threads have had to wait, and how many of them have got in.
+static QUEUED: AtomicUsize = AtomicUsize::new(0);
+static ADMITTED: AtomicUsize = AtomicUsize::new(0);
+
+/// Proof that no other thread is collecting.
+pub struct Held(());
+
+pub fn is_mine() -> bool {
+    HOLDER.get() == arch::thread_pointer()
+}
+
+pub fn hold() -> Held {
+    if !is_mine() {
+        if !LOCK.try_acquire() {
+            QUEUED.fetch_add(1, Ordering::Relaxed);
+            LOCK.acquire();
+            ADMITTED.fetch_add(1, Ordering::Relaxed);
+        }
+        HOLDER.set(arch::thread_pointer());
+    }
+    DEPTH.set(DEPTH.get() + 1);
+    Held(())
+}
+
+/// Lets the waiting threads go first, so that one which collects in a loop cannot starve them.
+pub fn hold_in_turn() -> Held {
+    let queued = QUEUED.get();
+    (0..).take_while(|_| ADMITTED.get() < queued && !is_mine()).for_each(sys::back_off);
+    hold()
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
+        if DEPTH.get() == 0 {
+            HOLDER.set(0);
+            LOCK.release();
+        }
+    }
+}
+
+pub fn at_fork(step: Fork) {
+    if step == Fork::InChild {
+        ADMITTED.set(QUEUED.get());
+    }
+    if step == Fork::Before { GC_alloc_lock() } else { GC_alloc_unlock() }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_alloc_lock() {
+    core::mem::forget(hold());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_alloc_unlock() {
+    if is_mine() {
+        drop(Held(()));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_call_with_alloc_lock(work: extern "C" fn(Word) -> Word, argument: Word) -> Word {
+    let _held = hold();
+    work(argument)
+}

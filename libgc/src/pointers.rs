@@ -1,0 +1,115 @@
+//! What an address is, and the checks of pointer arithmetic that `GC_DEBUG` turns on.
+
+use core::ffi::c_int;
+
+use hunkgc::heap::block::Block;
+use hunkgc::heap::process::HEAP;
+use hunkgc::os::WORD;
+
+use crate::messages::fail;
+use crate::settings::Variable;
+use crate::{Word, give, kinds};
+
+#[unsafe(no_mangle)]
+static GC_same_obj_print_proc: Variable<extern "C" fn(Word, Word)> = Variable::new(not_the_same);
+#[unsafe(no_mangle)]
+static GC_is_valid_displacement_print_proc: Variable<extern "C" fn(Word)> = Variable::new(not_valid);
+#[unsafe(no_mangle)]
+static GC_is_visible_print_proc: Variable<extern "C" fn(Word)> = Variable::new(not_visible);
+
+extern "C" fn not_the_same(first: Word, second: Word) {
+    fail(format_args!("GC_same_obj: {first:#x} and {second:#x} are not in the same block"))
+}
+
+extern "C" fn not_valid(pointer: Word) {
+    fail(format_args!("GC_is_valid_displacement: {pointer:#x} would not keep its block"))
+}
+
+extern "C" fn not_visible(pointer: Word) {
+    fail(format_args!("GC_is_visible: a pointer stored at {pointer:#x} would not be seen"))
+}
+
+/// Whether the collection under way frees what `address` points into, or that is free already.
+#[inline]
+pub fn is_dead(address: Word) -> bool {
+    HEAP.directory.block_at(address).map_or_else(|| HEAP.ever_held(address), |block| !block.survives())
+}
+
+fn is_in_no_block(pointer: Word) -> bool {
+    GC_is_heap_ptr(pointer) != 0 && GC_base(pointer) == 0
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_base(pointer: Word) -> Word {
+    HEAP.directory.block_at(pointer).map_or(0, Block::address)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_heap_ptr(pointer: Word) -> c_int {
+    HEAP.directory.page_at(pointer).is_some().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_size(block: Word) -> usize {
+    HEAP.directory.hunk_at(block).map_or(0, Block::size)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_kind_and_size(block: Word, size: Option<&mut usize>) -> c_int {
+    give(size, GC_size(block));
+    HEAP.directory.hunk_at(block).map_or(-1, |block| kinds::number_of(block.type_id()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_same_obj(first: Word, second: Word) -> Word {
+    if GC_base(first) != GC_base(second) {
+        GC_same_obj_print_proc.get()(first, second);
+    }
+    first
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_pre_incr(pointer: &mut Word, step: isize) -> Word {
+    GC_post_incr(pointer, step);
+    *pointer
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_post_incr(pointer: &mut Word, step: isize) -> Word {
+    core::mem::replace(pointer, GC_same_obj(pointer.wrapping_add_signed(step), *pointer))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_is_visible(place: Word) -> Word {
+    if !place.is_multiple_of(WORD) || is_in_no_block(place) {
+        GC_is_visible_print_proc.get()(place);
+    }
+    place
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_is_valid_displacement(pointer: Word) -> Word {
+    if is_in_no_block(pointer) {
+        GC_is_valid_displacement_print_proc.get()(pointer);
+    }
+    pointer
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_register_displacement(_: usize) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_ptr_store_and_dirty(place: &mut Word, pointer: Word) {
+    *place = pointer;
+}
+
+/// Only an incremental collector needs to hear of a change.
+#[unsafe(no_mangle)]
+extern "C" fn GC_end_stubborn_change(_: Word) {}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_change_stubborn(_: Word) {}
+
+/// Keeps its argument alive up to the call.
+#[unsafe(no_mangle)]
+extern "C" fn GC_noop1(_: Word) {}

@@ -1,0 +1,100 @@
+//! `GC_free` and `GC_realloc`. As in `libhunkgc`, anything but a live block gets a message and an abort.
+
+use hunkgc::heap::block::Block;
+use hunkgc::heap::fault::{self, Call};
+use hunkgc::heap::kind::{Kind, TypeId};
+use hunkgc::heap::process::{self, HEAP};
+use hunkgc::os::local::Busy;
+use hunkgc::os::{arch, memory};
+
+use crate::allocate::{self, GC_malloc, out_of_memory, padded};
+use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
+use crate::threads::in_heap;
+use crate::{Word, finalizers, guards, roots, stats};
+
+#[inline(always)]
+fn checked(address: Word, call: Call) -> Block {
+    let block = HEAP.directory.block_at(address).filter(|block| block.address() == address);
+    block.unwrap_or_else(|| fault::not_a_block(&HEAP, address, call))
+}
+
+#[inline(always)]
+fn release(block: Block) {
+    let (address, type_id) = (block.address(), block.type_id());
+    if block.page.is_watched() {
+        finalizers::forget(address);
+        guards::forget(address);
+    }
+    if type_id == ATOMIC_UNCOLLECTABLE {
+        roots::release(address);
+    }
+    if type_id == ATOMIC_UNCOLLECTABLE || type_id == TypeId::MANUAL {
+        stats::count_uncollectable(-(block.size() as isize));
+    }
+    stats::count_free(block.size(), type_id == TypeId::MANUAL);
+    HEAP.free(block, process::cache_to_free(|| block.page.cache()));
+    // If the thread is stopped on the way, this keeps the block from being freed twice.
+    arch::materialize(address);
+}
+
+/// Makes `block` hold `size` bytes where it is, if that suits it. All past them is zero, unless it is atomic.
+fn resize_in_place(block: Block, size: usize) -> bool {
+    let (start, kind) = (block.address(), block.page.kind());
+    let is_uncollectable = kind == Kind::Manual || block.type_id() == ATOMIC_UNCOLLECTABLE;
+    let (fits, clean_up_to) = if is_uncollectable {
+        (size <= block.size() && size >= block.size() / 2, block.size())
+    } else {
+        let may_grow = block.page.is_large() && padded(size) > block.size();
+        ((block.suits(padded(size)) || may_grow) && HEAP.resize_in_place(block, padded(size)), padded(size))
+    };
+    if fits && kind != Kind::Leaf {
+        // SAFETY: the client owns the block, and has no use for these bytes.
+        unsafe { memory::clear(start + size..start + clean_up_to) };
+    }
+    fits
+}
+
+fn relocate(old: Block, size: usize) -> Option<Word> {
+    let (type_id, trailer) = (old.type_id(), kinds::trailer_size(old.type_id()));
+    let needed = size.checked_add(trailer)?;
+    let roomy = Some(old.successor(needed).size).filter(|&roomy| roomy < HEAP.limit() / 4).unwrap_or(needed);
+    let new = HEAP.directory.hunk_at(allocate::any(type_id, roomy)?)?;
+    // A collection must not find the contents in neither block.
+    let _busy = Busy::enter();
+    if old.page.is_watched() {
+        guards::forget(old.address());
+    }
+    // SAFETY: the client owns the one block, and does not have the other yet.
+    unsafe { memory::copy(old.span().end - trailer..old.span().end, new.span().end - trailer) };
+    HEAP.move_contents(old, new.address(), if trailer == 0 { size } else { size.min(old.size() - trailer) });
+    release(old);
+    Some(new.address())
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_free(address: Word) {
+    if address != 0 {
+        in_heap(|| release(checked(address, Call::Free)));
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_realloc(address: Word, size: usize) -> Word {
+    if address == 0 {
+        return GC_malloc(size);
+    }
+    let resized = in_heap(|| {
+        let block = checked(address, Call::Realloc);
+        if size == 0 {
+            release(block);
+            Some(0)
+        } else if kinds::trailer_size(block.type_id()) == 0 && resize_in_place(block, size) {
+            Some(address)
+        } else {
+            relocate(block, size)
+        }
+    });
+    // The old block has to outlive any collection that makes room for the new one.
+    arch::materialize(address);
+    resized.unwrap_or_else(|| out_of_memory(size))
+}

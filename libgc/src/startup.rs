@@ -1,0 +1,140 @@
+//! Start-up, which the first use brings about if `GC_init` has not: Boehm's environment variables, and the heap.
+
+use core::ffi::{CStr, c_char, c_int, c_uint};
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use hunkgc::heap::process::HEAP;
+use hunkgc::options::{self, MARKERS, MOST_MARKERS};
+use hunkgc::os::glibc;
+use hunkgc::os::output::{Escaped, print_line};
+use hunkgc::os::relaxed::Relaxed;
+
+use crate::descriptors::Descriptor;
+use crate::lock::{self, Held};
+use crate::settings::*;
+use crate::{Word, budget, kinds, stats};
+
+static STARTED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn secure_getenv(name: *const c_char) -> *const c_char;
+}
+
+fn variable(name: &CStr) -> Option<&'static [u8]> {
+    // SAFETY: the function returns null or a string of the environment.
+    unsafe { secure_getenv(name.as_ptr()).as_ref().map(|text| CStr::from_ptr(text).to_bytes()) }
+}
+
+/// A positive number, perhaps of KiB, MiB or GiB.
+fn amount(text: &[u8]) -> Option<usize> {
+    let unit = text.last().and_then(|last| b"kmg".iter().position(|unit| unit.eq_ignore_ascii_case(last)));
+    let digits = str::from_utf8(&text[..text.len() - usize::from(unit.is_some())]).ok()?;
+    digits.parse::<usize>().ok()?.checked_mul(1 << unit.map_or(0, |unit| 10 * (unit + 1))).filter(|&amount| amount > 0)
+}
+
+/// Gives `apply` the amount in a variable that is set. A bad value gets one line, and the program runs on.
+fn with_amount(name: &CStr, apply: impl FnOnce(usize)) {
+    let Some(text) = variable(name).filter(|text| !text.is_empty()) else { return };
+    let (name, shown) = (Escaped(name.to_bytes()), Escaped(&text[..text.len().min(60)]));
+    let complain = || print_line(format_args!("bad value '{shown}' for {name}; expected a positive number"));
+    amount(text).map_or_else(complain, apply)
+}
+
+fn read_environment(held: &Held) {
+    options::load();
+    with_amount(c"GC_NPROCS", |count| MARKERS.set(count.min(MOST_MARKERS)));
+    with_amount(c"GC_MARKERS", |count| MARKERS.set(count.min(MOST_MARKERS)));
+    with_amount(c"GC_FREE_SPACE_DIVISOR", |divisor| GC_free_space_divisor.set(divisor));
+    with_amount(c"GC_MAXIMUM_HEAP_SIZE", |size| budget::GC_set_max_heap_size(size));
+    with_amount(c"GC_INITIAL_HEAP_SIZE", |size| {
+        if budget::expand_to(held, size).is_none() {
+            print_line(format_args!("GC_INITIAL_HEAP_SIZE is ignored: the heap may not have {size} bytes"));
+        }
+    });
+    variable(c"GC_DONT_GC").inspect(|_| GC_dont_gc.set(GC_dont_gc.get() + 1));
+    variable(c"GC_ALL_INTERIOR_POINTERS").inspect(|_| GC_all_interior_pointers.set(1));
+    variable(c"GC_FORCE_UNMAP_ON_GCOLLECT").inspect(|&value| ALWAYS_UNMAP.set((value != b"0").into()));
+}
+
+/// Tells the client where blocks can be. The heap has no addresses before its first block.
+#[inline]
+pub fn publish_bounds() {
+    if GC_greatest_plausible_heap_addr.get() == 0 && !HEAP.directory.span().is_empty() {
+        GC_least_plausible_heap_addr.set(HEAP.directory.span().start);
+        GC_greatest_plausible_heap_addr.set(HEAP.reach().end);
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn GC_init() {
+    if STARTED.load(Ordering::Acquire) {
+        return;
+    }
+    let held = lock::hold();
+    if STARTED.get() {
+        return;
+    }
+    read_environment(&held);
+    GC_set_all_interior_pointers(GC_all_interior_pointers.get());
+    if GC_stackbottom.get() == 0 {
+        GC_stackbottom.set(glibc::first_stack_arguments().start);
+    }
+    kinds::start();
+    // Boehm collects its empty heap here, and counts that.
+    GC_gc_no.set((GC_dont_precollect.get() == 0 && GC_dont_gc.get() == 0).into());
+    STARTED.store(true, Ordering::Release);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_init_called() -> c_int {
+    STARTED.get().into()
+}
+
+/// There is nothing to release that the end of the process would not.
+#[unsafe(no_mangle)]
+extern "C" fn GC_deinit() {}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_set_markers_count(count: c_uint) {
+    if !STARTED.get() {
+        MARKERS.set((count as usize).min(MOST_MARKERS));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_expand_hp(bytes: usize) -> c_int {
+    GC_init();
+    let expanded = budget::expand(&lock::hold(), bytes);
+    stats::announce_size();
+    expanded.is_some().into()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_new_kind(_free_lists: Word, template: Descriptor, adds_size: c_int, _clears: c_int) -> c_uint {
+    GC_init();
+    kinds::add(template, adds_size != 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_new_kind_inner(free_lists: Word, template: Descriptor, adds_size: c_int, clears: c_int) -> c_uint {
+    GC_new_kind(free_lists, template, adds_size, clears)
+}
+
+/// Every collection is a full one, as it is in Boehm where dirty pages cannot be tracked.
+#[unsafe(no_mangle)]
+extern "C" fn GC_enable_incremental() {
+    GC_init()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_start_incremental_collection() {}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_incremental_mode() -> c_int {
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_incremental_protection_needs() -> c_int {
+    0
+}

@@ -1,0 +1,35 @@
+//! Blocks that carry their descriptor, in their last words. Until it is written they hold nothing, and it says so.
+
+use hunkgc::heap::alloc::Order;
+use hunkgc::heap::kind::TypeId;
+use hunkgc::heap::process::HEAP;
+use hunkgc::os::arch;
+
+use crate::Word;
+use crate::allocate::{collectable, out_of_memory};
+use crate::descriptors::Descriptor;
+use crate::kinds::{DESCRIBED, DESCRIBED_ARRAY};
+
+fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]) -> Word {
+    let block = collectable(Order::new(type_id, size.saturating_add(size_of_val(&trailer))));
+    let Some(block) = block.and_then(|block| HEAP.directory.hunk_at(block)) else { return out_of_memory(size) };
+    let start = arch::materialize(block.address());
+    // SAFETY: the block is new, and has this room beyond its size.
+    unsafe { ((start + block.size()) as *mut [Word; N]).sub(1).write(trailer) };
+    start
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_explicitly_typed(size: usize, descriptor: Descriptor) -> Word {
+    with_trailer(DESCRIBED, size, [descriptor.0])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_malloc_explicitly_typed_ignore_off_page(size: usize, descriptor: Descriptor) -> Word {
+    GC_malloc_explicitly_typed(size, descriptor)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_calloc_explicitly_typed(count: usize, size: usize, descriptor: Descriptor) -> Word {
+    with_trailer(DESCRIBED_ARRAY, count.saturating_mul(size), [size, count, descriptor.0])
+}
