@@ -1,9 +1,11 @@
 //! `free` and `realloc` of any block in any heap, with what is attached to it.
 
-use super::{AnyHeap, policy};
+use super::{AnyHeap, policy, slots};
 use crate::heap::alloc::Order;
+use crate::heap::bin::Freed;
 use crate::heap::block::Block;
 use crate::heap::class::Class;
+use crate::heap::directory::Directory;
 use crate::heap::fault::{self, Call};
 use crate::heap::kind::{Kind, TypeId};
 use crate::heap::process::{self, HEAP};
@@ -26,8 +28,30 @@ pub fn allocate_manual(order: Order) -> Option<usize> {
     nearby.and_then(|class| cache.allocate_nearby(TypeId::MANUAL, class)).or_else(|| HEAP.allocate(cache, order))
 }
 
+/// The common case of [`checked`], in few enough steps to need no stack frame.
+#[inline(always)]
+fn hunk_at(address: usize) -> Option<(AnyHeap, Block)> {
+    let (owner, entry) = match HEAP.directory.entry_at(address) {
+        Some(entry) => (AnyHeap::Process, entry),
+        None => slots::around(address)
+            .and_then(|private| Some((AnyHeap::Private(private), private.heap.directory.entry_at(address)?)))?,
+    };
+    Directory::hunk_starting_at(entry, address).map(|block| (owner, block))
+}
+
 #[inline(always)]
 pub fn free(address: usize) {
+    match hunk_at(address).filter(|(_, block)| !block.page.is_watched()) {
+        Some((AnyHeap::Private(private), block)) => private.heap.free_private(block),
+        Some((AnyHeap::Process, block)) if block.page.kind() == Kind::Manual && !process::owns(block.page) => {
+            HEAP.free_remotely(block)
+        }
+        _ => free_any(address),
+    }
+}
+
+#[inline(never)]
+fn free_any(address: usize) {
     let (owner, block) = checked(address, Call::Free);
     release(owner, block);
     // If the thread is stopped on the way, this keeps a collectable block alive and in place.
@@ -56,6 +80,31 @@ fn forget_attachments(owner: AnyHeap, block: Block) {
 /// Resizes the block at `address` to `size`, which is not 0, keeping its type, heap and road.
 #[inline(always)]
 pub fn resize(address: usize, size: usize) -> Result<usize, Errno> {
+    match hunk_at(address) {
+        Some((_, block)) if !block.page.kind().is_zeroed() && block.suits(size) => Ok(address),
+        Some((AnyHeap::Process, block)) if block.page.kind() == Kind::Manual && !block.page.is_watched() => {
+            move_manual_hunk(block, size).map_or_else(|| resize_any(address, size), Ok)
+        }
+        _ => resize_any(address, size),
+    }
+}
+
+/// Moves a manual hunk with nothing attached, if the fast path has a new one.
+#[inline(never)]
+fn move_manual_hunk(old: Block, size: usize) -> Option<usize> {
+    let (address, new) = (old.address(), process::bins().take(TypeId::MANUAL, Class::of(size)?)?);
+    // SAFETY: the caller owns both blocks.
+    unsafe { crate::os::memory::copy(address..address + size.min(old.size()), new) };
+    match process::bins().put(old.page, address) {
+        Freed::Done => {}
+        Freed::Uncounted => HEAP.count_free(old.page),
+        Freed::Refused => free(address),
+    }
+    Some(new)
+}
+
+#[inline(never)]
+fn resize_any(address: usize, size: usize) -> Result<usize, Errno> {
     let (owner, block) = checked(address, Call::Realloc);
     let resized = if block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size) {
         Ok(address)

@@ -140,7 +140,7 @@ impl Cache {
         let had_page = bin.cache.get() != 0;
         let mut shelves = self.shelves.lock();
         self.unclaim(id);
-        shelves.merge(heap, id.kind);
+        shelves.merge(heap, id);
         if let Some(page) = bin.page.get() {
             let free = page.free_count();
             if free >= enough_free(page) {
@@ -156,6 +156,8 @@ impl Cache {
             self.make_current(page, id);
             return Some(());
         }
+        // Other bins may have whole pages to give up.
+        shelves.merge_all(heap);
         drop(shelves);
         heap.tick(Some(self));
         let page = self.new_page(heap, id, had_page)?;
@@ -173,7 +175,7 @@ impl Cache {
 
     fn adopt_orphan(&self, heap: &Heap, shelves: &mut Shelves, id: BinId) -> Option<&'static Page> {
         let mut orphans = heap.threads.orphans()?.shelves.lock();
-        orphans.merge(heap, id.kind);
+        orphans.merge(heap, id);
         orphans.partial[id.index()].pop(&heap.directory).inspect(|page| self.own(shelves, page))
     }
 
@@ -232,7 +234,7 @@ impl Cache {
     /// Files the current page of every collectable bin.
     pub fn retire_collectable(&self, heap: &Heap) {
         let mut shelves = self.shelves.lock();
-        shelves.merge(heap, Kind::Conservative);
+        shelves.merge_collectable(heap);
         shelves.opened().filter(|id| id.kind != Kind::Manual).for_each(|id| self.retire(heap, &mut shelves, id));
         heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
     }

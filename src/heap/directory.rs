@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::block::Block;
-use super::class::PAGE;
+use super::class::{PAGE, divide};
 use super::page::{Page, State};
 use super::space::Space;
 use crate::os::Span;
@@ -104,6 +104,13 @@ impl Directory {
     #[inline(always)]
     pub fn block_at(&self, address: usize) -> Option<Block> {
         self.hunk_at(address).filter(|block| block.is_live())
+    }
+
+    /// The live block that starts at `address`, given its `entry`, if that is a hunk in the first page of its run.
+    #[inline(always)]
+    pub fn hunk_starting_at(entry: &'static Page, address: usize) -> Option<Block> {
+        let (index, is_start) = divide(address.wrapping_sub(entry.first.get()), entry.reciprocal.get());
+        Some(Block { page: entry, index }).filter(|block| is_start && entry.state() > State::Large && block.is_live())
     }
 
     /// The first page of every run in use and every hole, in address order.

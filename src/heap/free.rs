@@ -26,10 +26,17 @@ impl Heap {
                 Freed::Uncounted => self.count_free(page),
                 Freed::Refused => fault::double_free(block),
             },
-            Kind::Manual => self.free_remotely(block, cache),
+            Kind::Manual => self.free_remotely(block),
             _ if self.is_private => self.free_collectable(block, owner),
             _ => self.free_shared_collectable(block, cache),
         }
+    }
+
+    /// Frees a hunk of a private heap.
+    #[inline(always)]
+    pub fn free_private(&self, block: Block) {
+        let Some(road) = block.page.cache() else { fault::double_free(block) };
+        self.free_collectable(block, road)
     }
 
     /// A sweep rewrites the page's bitmaps and changes its owner, so it must not come in between.
@@ -41,7 +48,7 @@ impl Heap {
             None => {
                 self.forbid_callbacks();
                 cache.inspect(|cache| cache.allocated.set(cache.allocated.get() - block.size() as isize));
-                self.free_remotely(block, cache);
+                self.free_remotely(block);
             }
         }
     }
@@ -73,18 +80,19 @@ impl Heap {
         self.tick(Some(cache));
     }
 
+    /// Frees a hunk of a page that another thread owns.
     #[inline(always)]
-    fn free_remotely(&self, block: Block, cache: Option<&Cache>) {
+    pub fn free_remotely(&self, block: Block) {
         match remote::free(&block.page.owner, block.page.remote(block.word()), block.bit()) {
             Outcome::Done => {}
-            Outcome::TellOwner => self.tell_owner(block.page, cache),
+            Outcome::TellOwner => self.tell_owner(block.page),
             Outcome::DoubleFree => fault::double_free(block),
         }
     }
 
     /// Lists `page` as pending. By now it may have another owner or another use, for which a merge finds nothing.
     #[inline(never)]
-    fn tell_owner(&self, page: &Page, cache: Option<&Cache>) {
+    fn tell_owner(&self, page: &Page) {
         while let Some(owner) = page.cache() {
             let mut shelves = owner.shelves.lock();
             if page.cache().is_some_and(|still| core::ptr::eq(still, owner)) {
@@ -92,7 +100,7 @@ impl Heap {
                 break;
             }
         }
-        self.tick(cache);
+        self.tick(None);
     }
 
     #[inline(never)]

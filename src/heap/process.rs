@@ -4,8 +4,9 @@ use core::ffi::c_void;
 use core::sync::atomic::AtomicUsize;
 
 use super::Heap;
-use super::bin::Bins;
+use super::bin::{Bin, Bins};
 use super::cache::Cache;
+use super::page::Page;
 use super::threads::{SOLE_THREAD, calling_thread};
 use crate::options;
 use crate::os::local::{BLANK, Blank, local};
@@ -35,6 +36,15 @@ pub fn existing_cache() -> Option<&'static Cache> {
 #[inline(always)]
 pub fn cache() -> Option<&'static Cache> {
     existing_cache().or_else(|| attach(None))
+}
+
+/// Whether the calling thread owns `page`, or has no cache and might take over the one that does.
+#[inline(always)]
+pub fn owns(page: &Page) -> bool {
+    match local().cache.get() {
+        0 => page.cache().is_some_and(Cache::is_parked),
+        cache => page.bin().is_some_and(|bin| (bin as *const Bin as usize).wrapping_sub(cache) < size_of::<Bins>()),
+    }
 }
 
 /// The cache with which to free a block of `owner`'s.

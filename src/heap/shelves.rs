@@ -28,20 +28,35 @@ pub struct Shelves {
     pub partial: [List; BinId::COUNT],
     /// Also a road's large blocks.
     pub full: List,
-    /// The pages with remote frees: manual ones, then collectable ones.
-    pending: [PageIndex; 2],
+    /// Each bin's pages with remote frees, and the bins that have any.
+    pending: [PageIndex; BinId::COUNT],
+    with_pending: BinSet,
     /// The bins that have had a page.
-    opened: [u64; BinId::COUNT.div_ceil(64)],
+    opened: BinSet,
+}
+
+#[derive(Clone, Copy)]
+struct BinSet([u64; BinId::COUNT.div_ceil(64)]);
+
+impl BinSet {
+    fn set(&mut self, id: BinId, is_member: bool) {
+        let (word, bit) = (&mut self.0[id.index() / 64], id.index() % 64);
+        *word = *word & !(1 << bit) | u64::from(is_member) << bit;
+    }
+
+    fn iter(self) -> impl Iterator<Item = BinId> {
+        let bins = |(word, bits)| ones(bits).map(move |bit| BinId::from_index(word * 64 + bit));
+        self.0.into_iter().enumerate().flat_map(bins)
+    }
 }
 
 impl Shelves {
     pub fn note_opened(&mut self, id: BinId) {
-        self.opened[id.index() / 64] |= 1 << (id.index() % 64);
+        self.opened.set(id, true);
     }
 
     pub fn opened(&self) -> impl Iterator<Item = BinId> + use<> {
-        let bins = |(word, bits)| ones(bits).map(move |bit| BinId::from_index(word * 64 + bit));
-        self.opened.into_iter().enumerate().flat_map(bins)
+        self.opened.iter()
     }
 
     /// Takes `page` off its shelf, if it is on one.
@@ -91,10 +106,6 @@ impl Shelves {
         }
     }
 
-    fn pending_of(&mut self, kind: Kind) -> &mut PageIndex {
-        &mut self.pending[usize::from(kind != Kind::Manual)]
-    }
-
     /// Lists a page that another thread has freed into.
     pub fn add_pending(&mut self, heap: &Heap, page: &Page) {
         if remote::flag(&page.owner) {
@@ -103,19 +114,22 @@ impl Shelves {
     }
 
     fn relist(&mut self, heap: &Heap, page: &Page) {
-        page.link.set(core::mem::replace(self.pending_of(page.kind()), heap.directory.index_of(page)).0);
+        let id = BinId::of(page);
+        page.link.set(core::mem::replace(&mut self.pending[id.index()], heap.directory.index_of(page)).0);
+        self.with_pending.set(id, true);
     }
 
-    /// Empties the list of pending pages that `kind` belongs to.
-    fn take_pending<'a>(&mut self, heap: &'a Heap, kind: Kind) -> impl Iterator<Item = &'static Page> + use<'a> {
-        let first = heap.directory.get(core::mem::take(self.pending_of(kind)));
+    /// Empties a bin's list of pending pages.
+    fn take_pending<'a>(&mut self, heap: &'a Heap, id: BinId) -> impl Iterator<Item = &'static Page> + use<'a> {
+        let first = heap.directory.get(core::mem::take(&mut self.pending[id.index()]));
+        self.with_pending.set(id, false);
         core::iter::successors(first, |page| heap.directory.get(PageIndex(page.link.get())))
     }
 
-    /// Merges the remote frees of manual pages, or of collectable ones. The owner must not be running elsewhere.
+    /// Merges the remote frees of a bin's pages. The owner must not be running elsewhere.
     #[inline]
-    pub fn merge(&mut self, heap: &Heap, kind: Kind) {
-        for page in self.take_pending(heap, kind) {
+    pub fn merge(&mut self, heap: &Heap, id: BinId) {
+        for page in self.take_pending(heap, id) {
             match remote::merge(&page.owner, (0..page.words()).map(|word| [page.free(word), page.remote(word)])) {
                 Ok(count) => self.count_frees(heap, page, count),
                 Err(index) => fault::double_free(Block { page, index }),
@@ -124,16 +138,20 @@ impl Shelves {
     }
 
     pub fn merge_all(&mut self, heap: &Heap) {
-        self.merge(heap, Kind::Manual);
-        self.merge(heap, Kind::Conservative);
+        self.with_pending.iter().for_each(|id| self.merge(heap, id));
+    }
+
+    /// Merges for the collectable bins, whose owner may be stopped in a fast path.
+    pub fn merge_collectable(&mut self, heap: &Heap) {
+        self.with_pending.iter().filter(|id| id.kind != Kind::Manual).for_each(|id| self.merge(heap, id));
     }
 
     /// Frees the pages whose last blocks other threads have freed. The owner may be running or asleep: it has no hunk
     /// of such a page on a stack, and none to free. Returns how many pages are still pending.
     pub fn reclaim(&mut self, heap: &Heap) -> usize {
         let mut left = 0;
-        for kind in [Kind::Manual, Kind::Conservative] {
-            for page in self.take_pending(heap, kind) {
+        for id in self.with_pending.iter() {
+            for page in self.take_pending(heap, id) {
                 let remote = || (0..page.words()).map(|word| page.remote(word).load(Ordering::Acquire).count_ones());
                 if page.state() != State::Current && remote().sum::<u32>() as usize == page.used() {
                     self.release(heap, page);

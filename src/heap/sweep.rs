@@ -32,7 +32,7 @@ impl Heap {
         self.forbid_callbacks();
         own.into_iter().for_each(|cache| cache.retire_collectable(self));
         self.threads.orphan_parked(self);
-        self.threads.caches().for_each(|cache| cache.shelves.lock().merge(self, Kind::Conservative));
+        self.threads.caches().for_each(|cache| cache.shelves.lock().merge_collectable(self));
         self.tracing.set(true);
         Tracing(self)
     }
