@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::block::Block;
-use super::class::PAGE;
+use super::class::{PAGE, divide};
 use super::page::{Page, State};
 use super::space::Space;
 use crate::os::Span;
@@ -47,14 +47,19 @@ impl Directory {
     /// The first entry. The others follow, one for each page of [`Directory::span`].
     #[inline(always)]
     pub fn entries(&self) -> *const Page {
-        self.entries.get() as *const Page
+        // SAFETY: it is set once, before any page is counted or handed out.
+        unsafe { self.entries.settled() as *const Page }
     }
 
     /// The entry of a page that has had one.
     #[inline(always)]
     pub(super) fn entry(&self, index: usize) -> &'static Page {
         // SAFETY: entries are mapped before they are counted, stay mapped, and are valid as any bytes that are stored.
-        unsafe { &*self.entries().add(index) }
+        unsafe {
+            let entry = self.entries().add(index);
+            core::hint::assert_unchecked(!entry.is_null());
+            &*entry
+        }
     }
 
     #[inline(always)]
@@ -99,6 +104,13 @@ impl Directory {
     #[inline(always)]
     pub fn block_at(&self, address: usize) -> Option<Block> {
         self.hunk_at(address).filter(|block| block.is_live())
+    }
+
+    /// The live block that starts at `address`, given its `entry`, if that is a hunk in the first page of its run.
+    #[inline(always)]
+    pub fn hunk_starting_at(entry: &'static Page, address: usize) -> Option<Block> {
+        let (index, is_start) = divide(address.wrapping_sub(entry.first.get()), entry.reciprocal.get());
+        Some(Block { page: entry, index }).filter(|block| is_start && entry.state() > State::Large && block.is_live())
     }
 
     /// The first page of every run in use and every hole, in address order.

@@ -14,6 +14,7 @@ pub mod output;
 pub mod own;
 pub mod proc;
 pub mod relaxed;
+pub mod sanitizer;
 pub mod signal;
 pub mod stack;
 pub mod sys;

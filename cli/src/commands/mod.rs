@@ -3,6 +3,7 @@
 mod deliver;
 mod growth;
 mod leaks;
+mod manuals;
 mod report;
 mod reporting;
 mod run;
@@ -44,6 +45,8 @@ enum Command {
     /// Names the stack that the library sends on standard input
     #[command(name = hunkgc_findings::delivery::NAME_SUBCOMMAND, hide = true)]
     NameStack,
+    #[command(hide = true)]
+    Manuals(manuals::Arguments),
 }
 
 impl Arguments {
@@ -62,6 +65,7 @@ impl Arguments {
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),
             Command::NameStack => deliver::name_stack(),
+            Command::Manuals(arguments) => manuals::execute(arguments),
         }
     }
 }
