@@ -21,8 +21,9 @@ pub struct Descriptor(pub Span);
 
 impl Descriptor {
     fn size() -> Option<usize> {
+        let symbol = weak_symbol!("_thread_db_sizeof_pthread") as *const u32;
         // SAFETY: the symbol, if present, is a 32-bit number.
-        unsafe { (weak_symbol!("_thread_db_sizeof_pthread") as *const u32).as_ref() }.map(|&size| size as usize)
+        unsafe { symbol.as_ref() }.map(|&size| size as usize)
     }
 
     pub fn of_thread(pointer: usize) -> Option<Descriptor> {
