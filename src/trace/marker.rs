@@ -21,7 +21,7 @@ const STACK_LEN: usize = 2048;
 /// How many items leave a full stack.
 const SPILLED: usize = 2 * PACKET_LEN;
 /// Items in flight from memory. Too few leave the marker waiting; too many scatter its order.
-const GROUP_LEN: usize = 48;
+const GROUP_LEN: usize = 16;
 /// Fewer items than this do not repay the cost of a group.
 pub(super) const FEW: usize = 6;
 /// A batch is marked once it is this long, and has room for as much again.
@@ -187,7 +187,7 @@ impl<'a> Marker<'a> {
             for (slot, &work) in
                 self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])
             {
-                // The next line holds the rest of the block, or the blocks that were made after it.
+                // A block may end in the next line.
                 arch::prefetch(work.address());
                 arch::prefetch(work.address() + 56);
                 *slot = work;
