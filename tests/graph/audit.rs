@@ -6,8 +6,8 @@ use std::ffi::c_void;
 use hunkgc::ffi::audit::gc_finding_kind::*;
 use hunkgc::ffi::audit::{GC_AUDIT_REPAIR, gc_finding, gc_heap_audit};
 
-use super::layout::COUNT_SHIFT;
-use super::model::{Id, Ids, Kind, Role, Word};
+use super::layout::first_word;
+use super::model::{Id, Ids, Kind, Role};
 use super::subject::Subject;
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ impl Subject {
         if repairs {
             let held = self.graph.held(&reachable);
             for (id, count) in found.miscounted.into_iter().filter(|(id, _)| !held.contains(id)) {
-                self.graph.nodes.get_mut(&id).unwrap().words.insert(0, Word::Data(id | count << COUNT_SHIFT));
+                self.graph.nodes.get_mut(&id).unwrap().words.insert(0, first_word(id, count));
             }
             self.forget(&leaks);
         }
@@ -87,7 +87,7 @@ impl Subject {
             }
         }
         let borrowed: Ids = counts.extract_if(.., |_, count| *count == (0, true)).map(|(id, _)| id).collect();
-        let is_wrong = |&(id, count): &(Id, usize)| !matches!(self.graph.nodes[&id].words[&0], Word::Data(first) if first >> COUNT_SHIFT == count);
+        let is_wrong = |&(id, count): &(Id, usize)| self.graph.nodes[&id].words[&0] != first_word(id, count);
         assert_eq!(found.borrowed, borrowed);
         assert_eq!(found.miscounted, counts.into_iter().map(|(id, (count, _))| (id, count)).filter(is_wrong).collect());
     }

@@ -55,7 +55,7 @@ impl Subject {
         self.settle(marked, fixed, Vec::new());
     }
 
-    /// Follows a collection that kept `marked`, may not have moved `fixed`, and has shown some addresses. Returns the dead.
+    /// Follows a collection that kept `marked`, left `fixed` in place, and has shown some addresses. Returns the dead.
     fn settle(&mut self, marked: Ids, fixed: Ids, mut shown: Vec<(Id, usize)>) -> Vec<Node> {
         let (dying, dead) = self.graph.sweep(marked);
         let mut finalized = FINALIZED.take();

@@ -11,7 +11,7 @@ use hunkgc::heap::alloc::Order;
 use hunkgc::heap::kind::TypeId;
 
 use super::dice::Dice;
-use super::layout::{COUNT_SHIFT, WORD, finalize, type_of, words};
+use super::layout::{WORD, finalize, first_word, type_of, words};
 use super::model::{Id, Ids, Kind, Node, ROOTS, Role, Word};
 use super::subject::Subject;
 
@@ -96,7 +96,7 @@ impl Subject {
         }
         if kind != Kind::Weak {
             assert!(words(block as usize, size).iter().all(|&word| word == 0), "a new {kind:?} block is not zero");
-            self.write(id, 0, Word::Data(id | 1 << COUNT_SHIFT));
+            self.write(id, 0, first_word(id, 1));
         }
         self.link(dice, parent, id);
         Some(id)

@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 use hunkgc::ffi::blocks::{GC_CONSERVATIVE, GC_LEAF, gc_size, gc_type};
 use hunkgc::ffi::roots::*;
 
-use super::model::{Id, Kind, Role};
+use super::model::{Id, Kind, Role, Word};
 
 pub const WORD: usize = size_of::<usize>();
 pub const ROOT_WORDS: usize = 60;
 /// The count is the upper half of a block's first word.
-pub const COUNT_SHIFT: u32 = 32;
+const COUNT_SHIFT: u32 = 32;
 const BOX: usize = 0xfff9 << 48;
 
 /// What callbacks get.
@@ -33,6 +33,10 @@ thread_local! {
 pub fn words<'a>(address: usize, size: usize) -> &'a mut [usize] {
     // SAFETY: callers pass the table of roots, or a block that the library says is live and this large.
     unsafe { std::slice::from_raw_parts_mut(address as *mut usize, size / WORD) }
+}
+
+pub fn first_word(id: Id, count: usize) -> Word {
+    Word::Data(id | count << COUNT_SHIFT)
 }
 
 impl Role {

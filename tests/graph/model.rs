@@ -44,7 +44,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Word {
     Data(usize),
     Reference { target: Id, offset: usize },
@@ -123,8 +123,9 @@ impl Graph {
     /// Clears the weak slots and weak references that lead to what `is_dead`.
     pub fn clear_weak(&mut self, is_dead: impl Fn(Id) -> bool) {
         for node in self.nodes.values_mut() {
-            node.words.retain(|&index, word| {
-                !matches!(*word, Word::Reference { target, .. } if node.kind.role(index) == Role::Weak && is_dead(target))
+            node.words.retain(|&index, word| match *word {
+                Word::Reference { target, .. } => node.kind.role(index) != Role::Weak || !is_dead(target),
+                Word::Data(_) => true,
             });
             node.key.take_if(|key| is_dead(*key));
             node.value.take_if(|_| node.key.is_none());
