@@ -26,6 +26,7 @@ TEST_LINKED := -L$(TEST_LIB) -Wl,-rpath,$(TEST_LIB) -lhunkgc
 TEST_FLAGS_malloc := -fno-builtin
 TEST_FLAGS_misuse := -fno-builtin
 TEST_FLAGS_collector := $(TEST_LINKED)
+TEST_FLAGS_hardening := -fno-builtin $(TEST_LINKED)
 TEST_FLAGS_programs := $(TEST_LINKED)
 TEST_FLAGS_linking := -fno-builtin
 
