@@ -110,6 +110,12 @@ pub fn for_each_thread(mut each: impl FnMut(ThreadId)) -> Result<bool, Errno> {
     Ok(links == entries)
 }
 
+/// Whether this process's threads can be listed.
+pub fn lists_own_thread() -> bool {
+    let (own, mut is_listed) = (ThreadId::current(), false);
+    for_each_thread(|thread| is_listed |= thread == own).is_ok() && is_listed
+}
+
 /// Whether `thread` will never run the program's code: it has ended, or it is a worker of the kernel's.
 pub fn is_inert(thread: ThreadId) -> bool {
     const KERNEL_WORKER: u64 = 0x10;

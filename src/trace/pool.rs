@@ -18,7 +18,7 @@ use crate::os::lock::{Fork, RawLock};
 use crate::os::relaxed::Relaxed;
 use crate::os::signal::Blocked;
 use crate::os::sys::{self, ThreadId};
-use crate::os::{cpus, own};
+use crate::os::{cpus, glibc, own, proc};
 
 /// A smaller heap is marked before a helper would be awake.
 const WORTH_HELP: usize = 1 << 20;
@@ -119,6 +119,10 @@ fn seat(index: usize) -> Option<&'static Seat> {
 /// Starts the helpers that a heap of this size could use. The caller must hold no lock, since this calls `malloc`.
 pub fn prepare(heap_bytes: usize) {
     if heap_bytes < WORTH_HELP || wanted_markers() == 1 {
+        return;
+    }
+    // One thread can collect without /proc, but never again once it has had company.
+    if glibc::is_single_threaded() && !proc::lists_own_thread() {
         return;
     }
     let before = ENLISTED.load(SeqCst);
