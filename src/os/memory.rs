@@ -3,6 +3,7 @@
 use once_cell::race::{OnceBool, OnceNonZeroUsize};
 
 use super::Span;
+use super::output::fatal;
 use super::sys::{Errno, call};
 
 const READ_WRITE: usize = (libc::PROT_READ | libc::PROT_WRITE) as usize;
@@ -56,7 +57,17 @@ pub fn map_at(span: Span) -> Result<(), Errno> {
 /// The range must be the caller's, and its contents unneeded.
 pub unsafe fn map_afresh(span: Span) -> bool {
     // SAFETY: the caller owns the range.
-    unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.is_ok()
+    unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.inspect_err(|_| mend(span)).is_ok()
+}
+
+/// After a call that failed to replace `span`: the kernel unmaps the old pages before it checks its limits.
+#[cold]
+fn mend(span: Span) {
+    // SAFETY: with these flags the call only checks that the range is mapped.
+    let checked = unsafe { call(libc::SYS_msync, [span.start, span.len(), libc::MS_ASYNC as usize]) };
+    if checked == Err(Errno::NO_MEMORY) && map_at(span.clone()).is_err() {
+        fatal!("out of memory: the kernel took {span:#x?} from the heap, and does not give it back");
+    }
 }
 
 /// # Safety
@@ -82,7 +93,9 @@ pub unsafe fn discard(span: Span) -> bool {
 pub unsafe fn move_pages(source: Span, target: usize) -> bool {
     let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) as usize;
     // SAFETY: the caller owns both ranges.
-    unsafe { call(libc::SYS_mremap, [source.start, source.len(), source.len(), flags, target]) }.is_ok()
+    unsafe { call(libc::SYS_mremap, [source.start, source.len(), source.len(), flags, target]) }
+        .inspect_err(|_| mend(target..target + source.len()))
+        .is_ok()
 }
 
 /// Asks for huge pages in `span`, or for none.
