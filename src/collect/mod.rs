@@ -107,6 +107,10 @@ impl AnyHeap {
 
 /// Takes every global lock before a `fork`, outermost first, and gives them up afterwards.
 pub fn at_fork(step: Fork) {
+    // The only thread may be in a signal handler that interrupted it with a lock held.
+    if glibc::is_single_threaded() {
+        return;
+    }
     let mut parts: [fn(Fork); _] = [
         glibc::streams_at_fork,
         halt::at_fork,
