@@ -35,7 +35,8 @@ pub struct HugePages {
     seams: usize,
     /// Bytes of unknown use that may still be taken as dense.
     credit: usize,
-    /// The latest run of unknown use that was left on small pages, to see how the program treats it.
+    /// The latest run of unknown use that was left on small pages, to see how the program treats it. These are
+    /// offsets, since an address here would be a root.
     probe: Span,
 }
 
@@ -67,10 +68,10 @@ impl HugePages {
     }
 
     fn spend(&mut self, base: usize, pages: Range<usize>, top: usize) -> bool {
-        let run = base + pages.start * PAGE..base + pages.end * PAGE;
+        let run = pages.start * PAGE..pages.end * PAGE;
         if self.credit < run.len()
             && !self.probe.is_empty()
-            && memory::resident_bytes(self.probe.clone()) >= self.probe.len() / 2
+            && memory::resident_bytes(base + self.probe.start..base + self.probe.end) >= self.probe.len() / 2
         {
             self.credit = LEAST_CREDIT.max(top * PAGE).max(run.len());
             self.probe = 0..0;
