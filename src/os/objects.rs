@@ -94,6 +94,11 @@ fn first_namespace(program: Option<&Object>) -> usize {
     entries.find(|&[tag, value]| tag == DT_DEBUG && value != 0).map_or_else(glibc::debugger_interface, |entry| entry[1])
 }
 
+/// Whether `dlmopen` has made a second namespace. Its C library starts threads without telling the first.
+pub fn has_other_namespace() -> bool {
+    try_read::<u32>(first_namespace(Object::program().as_ref())).is_some_and(|version| version >= 2)
+}
+
 /// Calls `each` with the writable data of every loaded object. The world must be stopped.
 pub fn for_each_data_segment(mut each: impl FnMut(Span)) {
     const NEXT_NAMESPACE_AT: usize = 5 * WORD;

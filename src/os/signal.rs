@@ -59,10 +59,10 @@ extern "C" fn handle(number: c_int, info: &Info, context: *mut c_void) {
 
 /// Makes `on_stop` run, with all signals blocked, on any thread that is sent the signal.
 ///
-/// glibc installs its own handler when the second thread starts, so call this only after that, and from one thread at
-/// a time.
+/// glibc installs its own handler when it starts its first thread, which may be later than the first call. Call this
+/// before each stop, from one thread at a time.
 pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
-    if ON_STOP.get() != 0 {
+    if ON_STOP.get() != 0 && EARLIER_HANDLER.get() > libc::SIG_IGN {
         return Ok(());
     }
     let mut earlier = Action::default();
@@ -75,7 +75,9 @@ pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
     // SAFETY: both actions have the kernel's layout, and the handler can run on any thread.
     unsafe {
         call(libc::SYS_rt_sigaction, [STOP, 0, &raw mut earlier as usize, MASK_SIZE])?;
-        EARLIER_HANDLER.store(earlier.handler, Ordering::Release);
+        if earlier.handler != action.handler {
+            EARLIER_HANDLER.store(earlier.handler, Ordering::Release);
+        }
         call(libc::SYS_rt_sigaction, [STOP, &raw const action as usize, 0, MASK_SIZE])?;
     }
     ON_STOP.store(on_stop as usize, Ordering::SeqCst);

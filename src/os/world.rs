@@ -15,7 +15,7 @@ use super::relaxed::Relaxed;
 use super::signal::{self, Blocked};
 use super::stack::Context;
 use super::sys::{self, Errno, ThreadId};
-use super::{glibc, own, proc};
+use super::{glibc, objects, own, proc};
 
 /// How long a thread may take to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -119,7 +119,7 @@ impl<'a> World<'a> {
     /// Stops all threads but the caller and those that are `exempt`.
     pub fn stop(own: &'a Context, exempt: &dyn Fn(ThreadId) -> bool) -> Result<World<'a>, StopError> {
         let mut world = World { own, signalled_ns: None, _blocked: Blocked::program_signals(), _busy: Busy::enter() };
-        if !glibc::is_single_threaded() {
+        if !glibc::is_single_threaded() || objects::has_other_namespace() {
             signal::install(park).map_err(StopError::NoSignal)?;
             DOOR.acquire();
             STOPPING.set(true);
