@@ -66,25 +66,29 @@ impl ThreadLayout {
     /// Calls `each` with the descriptor of every thread that was not yet joined: it holds the thread's result.
     ///
     /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
-    pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) {
+    /// Fails if this C library does not say where its lists are.
+    pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) -> Option<()> {
         const MOST_THREADS: usize = 1 << 22;
         // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
         let offset = |symbol: usize| unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize);
-        let (globals @ 1.., Some(link)) =
-            (weak_symbol!("_rtld_global"), offset(weak_symbol!("_thread_db_pthread_list")))
-        else {
-            return;
+        let link = offset(weak_symbol!("_thread_db_pthread_list"))?;
+        // The lists are the loader's fields, or in a static program variables.
+        let heads = match weak_symbol!("_rtld_global") {
+            0 => {
+                Some([weak_symbol!("_dl_stack_used"), weak_symbol!("_dl_stack_user")]).filter(|it| !it.contains(&0))?
+            }
+            globals => [
+                globals + offset(weak_symbol!("_thread_db_rtld_global__dl_stack_used"))?,
+                globals + offset(weak_symbol!("_thread_db_rtld_global__dl_stack_user"))?,
+            ],
         };
-        let lists = [
-            weak_symbol!("_thread_db_rtld_global__dl_stack_used"),
-            weak_symbol!("_thread_db_rtld_global__dl_stack_user"),
-        ];
-        for head in lists.into_iter().filter_map(offset).map(|offset| globals + offset) {
+        for head in heads {
             core::iter::successors(memory::try_read::<usize>(head), |&node| memory::try_read(node))
                 .take_while(|&node| node != head && node > link)
                 .take(MOST_THREADS)
                 .for_each(|node| each(node - link..node - link + self.descriptor));
         }
+        Some(())
     }
 }
 

@@ -98,8 +98,8 @@ pub fn visit_program(world: &World, marker: &mut Marker) {
         visit_thread(thread, marker);
         marker.add_range(layout.around(thread.thread_pointer));
     }
-    if !glibc::is_single_threaded() {
-        layout.for_each_descriptor(|span| marker.add_range(span));
+    if layout.for_each_descriptor(|span| marker.add_range(span)).is_none() && !glibc::is_single_threaded() {
+        marker.tracer().fail(StopError::UnknownLibc);
     }
     marker.add_range(glibc::first_stack_arguments());
     objects::for_each_data_segment(|span| marker.add_range(span));
