@@ -131,10 +131,9 @@ fn search(owner: AnyHeap, then: impl FnOnce(&Survey)) -> Result<Vec<Finding>, Fa
 /// Audits a heap, and passes each finding to `report` once the heap runs again. Returns how many there were.
 pub fn audit(owner: AnyHeap, repairs: bool, report: impl FnMut(&Finding)) -> Result<usize, Failure> {
     // The findings are no roots, and another thread's collection must not free their blocks before they are shown.
-    let is_shared = matches!(owner, AnyHeap::Process);
-    is_shared.then(policy::inhibit);
+    let shield = matches!(owner, AnyHeap::Process).then(policy::Shield::raise);
     let findings = search(owner, |_| {}).inspect(|findings| findings.iter().for_each(report));
-    is_shared.then(policy::allow);
+    drop(shield);
     let findings = findings?;
     let count = findings.len();
     if repairs && count > 0 {

@@ -121,6 +121,7 @@ pub fn at_fork(step: Fork) {
         |step| HEAP.at_fork(step),
         own::at_fork,
         pool::at_fork,
+        policy::at_fork,
         world::at_fork,
     ];
     if step != Fork::Before {

@@ -13,6 +13,7 @@ use crate::heap::process::{self, HEAP};
 use crate::heap::sweep::Swept;
 use crate::options;
 use crate::os::local::Busy;
+use crate::os::lock::Fork;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys;
 use crate::os::world::StopError;
@@ -27,6 +28,7 @@ const COOL_DOWN: u64 = 4;
 const LONG_COOL_DOWN: u64 = 32;
 
 static INHIBITS: AtomicUsize = AtomicUsize::new(0);
+static SHIELDS: AtomicUsize = AtomicUsize::new(0);
 /// Collectable allocations, while `collect_every` is set.
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -38,9 +40,31 @@ pub fn allow() {
     let _ = INHIBITS.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
 }
 
+/// While one exists, the process heap is not collected. Unlike the program's inhibitions, it ends at a `fork`.
+pub struct Shield(());
+
+impl Shield {
+    pub fn raise() -> Shield {
+        SHIELDS.fetch_add(1, Ordering::SeqCst);
+        Shield(())
+    }
+}
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        let _ = SHIELDS.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
+    }
+}
+
+pub(super) fn at_fork(step: Fork) {
+    if step == Fork::InChild {
+        SHIELDS.set(0);
+    }
+}
+
 impl AnyHeap {
     fn is_inhibited(self) -> bool {
-        matches!(self, AnyHeap::Process) && INHIBITS.load(Ordering::SeqCst) > 0
+        matches!(self, AnyHeap::Process) && INHIBITS.load(Ordering::SeqCst) + SHIELDS.load(Ordering::SeqCst) > 0
     }
 
     /// How much may be allocated after a collection: as much as lives, so that the cost for each byte is constant.

@@ -74,7 +74,7 @@ pub fn around(address: usize) -> Option<&'static PrivateHeap> {
     table().get(address / SLOT)?.heap()
 }
 
-/// Every private heap. The world must be stopped.
+/// Every private heap. The world must be stopped, or the table locked.
 pub fn all() -> impl Iterator<Item = &'static PrivateHeap> {
     table().iter().filter(|slot| slot.road().is_some()).filter_map(Slot::heap)
 }
@@ -126,5 +126,12 @@ pub(super) fn vacate(slots: &'static [Slot]) {
 }
 
 pub(super) fn at_fork(step: Fork) {
-    CURSOR.at_fork(step);
+    if step == Fork::Before {
+        CURSOR.at_fork(step);
+    }
+    // A leak check in the child reads every private heap's directory and mappings.
+    all().for_each(|private| private.heap.at_fork(step));
+    if step != Fork::Before {
+        CURSOR.at_fork(step);
+    }
 }
