@@ -22,11 +22,16 @@ pub struct Context {
     /// The lowest stack address in use.
     pub stack_pointer: usize,
     pub registers: [Span; 2],
-    on_signal_stack: bool,
+    /// The stack for signal handlers, if the thread is on it.
+    signal_stack: Option<Span>,
 }
 
 /// The stack memory in use by one thread.
-pub type Stacks = [Span; 3];
+pub type Stacks = [Span; 4];
+
+fn extent(stack: libc::stack_t) -> Span {
+    stack.ss_sp as usize..stack.ss_sp as usize + stack.ss_size
+}
 
 impl Context {
     /// The calling thread as the signal in `context` found it.
@@ -37,7 +42,7 @@ impl Context {
             thread_pointer: arch::thread_pointer(),
             stack_pointer: pointer - arch::RED_ZONE,
             registers: arch::interrupted_registers(context),
-            on_signal_stack: pointer.wrapping_sub(context.uc_stack.ss_sp as usize) < context.uc_stack.ss_size,
+            signal_stack: Some(extent(context.uc_stack)).filter(|stack| stack.contains(&pointer)),
         }
     }
 
@@ -49,12 +54,28 @@ impl Context {
     /// Whether the thread is on its own stack, and not on one that it carved out of a frame there.
     fn is_at_home(&self, top: usize) -> bool {
         let used = self.stack_pointer.next_multiple_of(WORD)..top;
-        if self.on_signal_stack || used.is_empty() || used.len() > DEEPEST || !memory::is_readable(used.clone()) {
+        if self.signal_stack.is_some() || used.is_empty() || used.len() > DEEPEST || !memory::is_readable(used.clone())
+        {
             return false;
         }
         let hidden = core::hint::black_box(!glibc::coroutine_return_address());
         // SAFETY: the range is readable.
         !used.step_by(WORD).any(|at| !unsafe { (at as *const usize).read_volatile() } == hidden)
+    }
+
+    /// Where the stack pointer was before the thread went to its signal stack, at whose top the kernel saved it.
+    fn before_signal_stack(&self) -> Option<usize> {
+        let stack = self.signal_stack.clone()?;
+        let used = self.stack_pointer.max(stack.start).next_multiple_of(WORD)..stack.end / WORD * WORD;
+        // SAFETY: the kernel wrote its frame there, and the search ends in that.
+        let names_stack = |at: &usize| unsafe { (*at as *const usize).read_volatile() } == stack.start;
+        let frames = used.step_by(WORD).rev().filter(names_stack).filter_map(|at| {
+            memory::try_read::<libc::ucontext_t>(at - core::mem::offset_of!(libc::ucontext_t, uc_stack))
+        });
+        frames
+            .filter(|frame| frame.uc_stack.ss_size == stack.len())
+            .map(|it| arch::interrupted_stack_pointer(&it))
+            .next()
     }
 
     /// Finds the thread's stacks. `block_at` gives the extent of a stack that an allocator handed out.
@@ -63,9 +84,10 @@ impl Context {
         let is_first = if known_first == 0 { self.id == ThreadId::first() } else { self.thread_pointer == known_first };
         let (top, inside) = (self.own_top(is_first), self.stack_pointer + arch::RED_ZONE);
         if block_at(inside) == block_at(top) && self.is_at_home(top) {
-            return Ok([self.stack_pointer..top, 0..0, 0..0]);
+            return Ok([self.stack_pointer..top, 0..0, 0..0, 0..0]);
         }
-        let wanted = [inside, top, self.thread_pointer];
+        let before = self.before_signal_stack().unwrap_or(top);
+        let wanted = [inside, before, top, self.thread_pointer];
         let mut found = wanted.map(|address| block_at(address).unwrap_or_default());
         proc::for_each_mapping(|mapping| {
             for (address, span) in wanted.iter().zip(&mut found) {
@@ -74,11 +96,17 @@ impl Context {
                 }
             }
         })?;
-        let [current, own, below_descriptor] = found;
+        let [current, interrupted, own, below_descriptor] = found;
         // After a `fork` the first thread may be one that started on another stack, which ends in its descriptor.
         let other = if is_first && known_first == 0 { below_descriptor.start..self.thread_pointer } else { 0..0 };
-        let current = if own.contains(&inside) { 0..0 } else { self.stack_pointer.max(current.start)..current.end };
-        Ok([current, own.start..top, other])
+        let in_use = |stack: Span, pointer: usize| {
+            if own.contains(&pointer) {
+                0..0
+            } else {
+                pointer.saturating_sub(arch::RED_ZONE).max(stack.start)..stack.end
+            }
+        };
+        Ok([in_use(current, inside), own.start..top, other, in_use(interrupted, before)])
     }
 }
 
@@ -103,7 +131,7 @@ pub fn with_own_context<T>(work: impl FnOnce(&Context) -> T) -> T {
             thread_pointer: arch::thread_pointer(),
             stack_pointer,
             registers: [registers, 0..0],
-            on_signal_stack: signal_stack.ss_flags & libc::SS_ONSTACK != 0,
+            signal_stack: (signal_stack.ss_flags & libc::SS_ONSTACK != 0).then(|| extent(signal_stack)),
         })
     }
     let mut saved = arch::SavedRegisters::default();
