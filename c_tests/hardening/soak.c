@@ -1,0 +1,175 @@
+// Everything at once: threads that start and end, fork, dlopen, signals, coroutines, collections, packs and leak
+// checks. Every block keeps its contents, and no leak is reported, since there is none.
+//
+// The suite runs a fixed number of threads. `make soak` sets SOAK_SECONDS and SOAK_SEED.
+// options: markers=3
+// plugin: yes
+// timeout: 180
+#ifdef PLUGIN
+
+static void *in_data;
+static __thread void *in_storage;
+
+void **plugin_slot(int is_local) { return is_local ? &in_storage : &in_data; }
+
+#else
+#include "coroutine.h"
+#include "soak_items.h"
+
+enum { WORKERS = 5, STEPS = 4000, SLICE_THREADS = 60, PATIENCE_SECONDS = 120 };
+
+#define EVENTS(X) X(steps) X(threads) X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications)
+#define DECLARE(name) long name;
+static struct { EVENTS(DECLARE) } done;
+
+static struct item *table[2048];
+static const char *plugin_path;
+static __thread uint64_t random_state;
+static __thread void *volatile signal_witness;
+static __thread int nesting, is_on_coroutine;
+
+static unsigned below(unsigned bound) { return next_random(&random_state) % bound; }
+
+static void step(void);
+
+static void some_steps(void) {
+  nesting++;
+  for (unsigned count = below(30); count > 0; count--) step();
+  nesting--;
+}
+
+static void exchange_item(void) {
+  struct item **slot = &table[below(COUNT(table))], *item = EXCHANGE(*slot, NULL);
+  if (item && below(2)) {
+    check_item(item);
+    change_item(item, &random_state);
+  } else {
+    if (item) drop_item(item);
+    item = new_item(&random_state);
+  }
+  if ((item = EXCHANGE(*slot, item))) drop_item(item);
+}
+
+// Only this frame refers to the item.
+static void hold_item(void) {
+  struct item *item = new_item(&random_state);
+  some_steps();
+  drop_item(item);
+}
+
+// Only the plugin's data, or its thread-local storage, refers to the item.
+static void hold_in_plugin(void) {
+  static pthread_mutex_t data_lock = PTHREAD_MUTEX_INITIALIZER;
+  void *plugin = must(dlopen(plugin_path, RTLD_NOW));
+  int is_local = pthread_mutex_trylock(&data_lock) != 0;
+  void **slot = ((void **(*)(int))must(dlsym(plugin, "plugin_slot")))(is_local);
+  *slot = new_item(&random_state);
+  scrub();
+  some_steps();
+  drop_item(EXCHANGE(*slot, NULL));
+  CHECK((is_local || pthread_mutex_unlock(&data_lock) == 0) && dlclose(plugin) == 0);
+  INCREMENT(done.plugins);
+}
+
+static void ignore_finding(const gc_finding *finding UNUSED, void *context UNUSED) {}
+
+// What the other threads had in hand has leaked in the child.
+static void fork_and_check(void) {
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(PATIENCE_SECONDS / 2);
+    for (int i = 0; i < 200; i++) exchange_item();
+    gc_heap_audit(NULL, 0, ignore_finding, NULL);
+    gc_pack();
+    for (size_t i = 0; i < COUNT(table); i++)
+      if (table[i]) check_item(table[i]);
+    _exit(gc_heap_verify(NULL));
+  }
+  int status = wait_for_child(child);
+  CHECKF(status == 0, "a child ended with status %#x", status);
+  INCREMENT(done.forks);
+}
+
+static void step(void) {
+  unsigned choice = below(10000);
+  INCREMENT(done.steps);
+  if (choice < 1) {
+    fork_and_check();
+  } else if (choice < 3) {
+    CHECK(gc_heap_audit(NULL, 0, NULL, NULL) == 0);
+    INCREMENT(done.leak_checks);
+  } else if (choice < 6) {
+    CHECK(gc_heap_verify(NULL) == 0);
+    INCREMENT(done.verifications);
+  } else if (choice < 12) {
+    (choice < 8 ? gc_collect : gc_pack)();
+  } else if (choice < 14) {
+    malloc_trim(0);
+  } else if (choice < 100 && nesting == 0) {
+    hold_in_plugin();
+  } else if (choice < 200 && !is_on_coroutine) {
+    is_on_coroutine = 1;  // the stack of a suspended one would be no root
+    on_coroutine(hold_item, 256 * KIB);
+    is_on_coroutine = 0;
+    INCREMENT(done.coroutines);
+  } else {
+    exchange_item();
+  }
+}
+
+static void on_signal(int signal_number UNUSED) {
+  void *witness = EXCHANGE(signal_witness, NULL);
+  for (int i = 0; witness && i < 200; i++) CHECK(intact(witness, 7));
+  signal_witness = witness;
+  INCREMENT(done.signals);
+}
+
+// Half of the threads take signals on a stack of their own.
+static void *work(void *seed) {
+  random_state = (uintptr_t)seed;
+  stack_t stack = {.ss_sp = map_memory(256 * KIB), .ss_flags = below(2) ? SS_DISABLE : 0, .ss_size = 256 * KIB};
+  CHECK(sigaltstack(&stack, NULL) == 0);
+  signal_witness = stamped(7);
+  for (unsigned count = below(STEPS); count > 0; count--) step();
+  CHECK(sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL) == 0 && munmap(stack.ss_sp, stack.ss_size) == 0);
+  INCREMENT(done.threads);
+  return new_item(&random_state);
+}
+
+static void print_totals(void) {
+#define PRINT(name) printf("%ld " #name ", ", done.name);
+  EVENTS(PRINT)
+  printf("%ju collections, %ju packs, %ju MiB moved, %ld finalizers, %ju MiB committed\n", collection_count(NULL),
+         gc_heap_stat(NULL, GC_STAT_PACKS), moved_bytes(NULL) / MIB, finalizers_run, committed_bytes(NULL) / MIB);
+}
+
+static long setting(const char *name) { return getenv(name) ? atol(getenv(name)) : 0; }
+
+int main(int argc, char **argv) {
+  CHECKF(argc == 2, "usage: soak PLUGIN");
+  plugin_path = argv[1];
+  item_type = register_type((gc_type_info){.name = "item", .pointer_words = 3});
+  cell_type();
+  CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK | SA_RESTART}, NULL) ==
+        0);
+
+  long seconds = setting("SOAK_SECONDS"), end = clock_ms(CLOCK_MONOTONIC) + seconds * 1000, started = 0;
+  pthread_t threads[WORKERS] = {0};
+  for (int running = 1; running; usleep(500)) {
+    running = 0;
+    for (pthread_t *thread = threads; thread < threads + WORKERS; thread++) {
+      void *result;
+      if (*thread && pthread_tryjoin_np(*thread, &result) == 0) drop_item(result), *thread = 0;
+      if (!*thread && (seconds ? clock_ms(CLOCK_MONOTONIC) < end : started < SLICE_THREADS)) {
+        deadline(PATIENCE_SECONDS);
+        *thread = start_thread(work, setting("SOAK_SEED") << 24 | started++);
+      }
+      if (*thread) pthread_kill(*thread, SIGUSR1), running++;
+    }
+  }
+  for (size_t i = 0; i < COUNT(table); i++)
+    if (table[i]) drop_item(EXCHANGE(table[i], NULL));
+  print_totals();
+  CHECK(done.forks && done.leak_checks && done.signals && moved_bytes(NULL) && finalizers_run);
+}
+#endif
