@@ -66,11 +66,12 @@ impl ThreadLayout {
     /// Calls `each` with the descriptor of every thread that was not yet joined: it holds the thread's result.
     ///
     /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
-    pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) {
+    /// Fails if this C library does not say where its lists are.
+    pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) -> Option<()> {
         const MOST_THREADS: usize = 1 << 22;
         // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
         let offset = |symbol: usize| unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize);
-        let Some(link) = offset(weak_symbol!("_thread_db_pthread_list")) else { return };
+        let link = offset(weak_symbol!("_thread_db_pthread_list"))?;
         let in_loader = |field| Some(weak_symbol!("_rtld_global")).filter(|&at| at != 0).zip(offset(field));
         // In a static link the lists are variables of their own.
         let heads = [
@@ -78,11 +79,13 @@ impl ThreadLayout {
             (weak_symbol!("_thread_db_rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user")),
         ];
         for head in heads.map(|(field, alone)| in_loader(field).map_or(alone, |(globals, offset)| globals + offset)) {
+            (head != 0).then_some(())?;
             core::iter::successors(memory::try_read::<usize>(head), |&node| memory::try_read(node))
                 .take_while(|&node| node != head && node > link)
                 .take(MOST_THREADS)
                 .for_each(|node| each(node - link..node - link + self.descriptor));
         }
+        Some(())
     }
 }
 
