@@ -19,7 +19,7 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%.c,$(BENCH_OUT)/$(1)/%,$(wildcard 
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned startup collector heaps scaling
+BENCH_SUITES := malloc untuned startup collector libgc heaps scaling
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
 BENCH_NEEDS_collector := $(call bench_collector,hunkgc) $(call bench_collector,boehm)

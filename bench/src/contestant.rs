@@ -83,6 +83,15 @@ impl Contestant {
         let flavour = if self.role == Role::Subject { Flavour::Hunkgc } else { Flavour::Boehm };
         self.runs(Job::new(paths::program(flavour, workload))).markers(1)
     }
+
+    /// A program that links `libgc.so.1`. A subject's is in the folder `hunkgc` beside its library.
+    pub fn serves_libgc(&self, job: Job) -> Result<Job> {
+        let job = Job { label: self.name.clone(), ..job };
+        let Some(library) = &self.preload else { return Ok(job.env("LD_LIBRARY_PATH", "")) };
+        let libgc = Path::new(library).with_file_name("hunkgc/libgc.so.1");
+        let folder = libgc.parent().filter(|_| libgc.is_file()).ok_or(format!("{} is missing", libgc.display()))?;
+        Ok(job.env("LD_LIBRARY_PATH", &folder.to_string_lossy()))
+    }
 }
 
 /// The contestants of one table: the subjects, the peers with the baseline first, then the control.

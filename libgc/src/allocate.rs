@@ -55,7 +55,7 @@ fn with_upkeep(cache: &Cache, order: Order) -> Option<Word> {
     if every != 0 && (ALLOCATIONS.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every) {
         collection::collect();
     } else {
-        collection::collect_when_due();
+        collection::collect_when_due(order.size);
     }
     finalizers::run_or_notify();
     let order = Order { singly: every != 0, ..order };

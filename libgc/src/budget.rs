@@ -18,6 +18,8 @@ use crate::settings::{GC_dont_expand, GC_free_space_divisor, LEAST_BUDGET};
 /// Counted as the work of every collection, for stopping threads and finding roots. It trades the memory of a small
 /// program against its time.
 const FIXED_WORK: usize = 3 << 20;
+/// Free pages put a collection off for at most this many budgets, so that a heap whose data has gone does shrink.
+const MOST_STRETCH: usize = 4;
 /// The size of a heap that nobody has expanded.
 const FIRST_SIZE: usize = 4 * PAGE;
 
@@ -74,8 +76,10 @@ fn budget() -> usize {
     growth.max(EXPANDED.get().saturating_sub(LIVE.get())).max(LEAST_BUDGET.get())
 }
 
-pub fn is_spent() -> bool {
-    HEAP.allocated() >= budget()
+/// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
+pub fn is_spent(size: usize) -> bool {
+    let (allocated, budget) = (HEAP.allocated(), budget());
+    allocated >= budget && (allocated / MOST_STRETCH >= budget || HEAP.footprint().free < size.max(PAGE))
 }
 
 #[unsafe(no_mangle)]

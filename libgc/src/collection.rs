@@ -113,9 +113,9 @@ pub fn collect() -> bool {
 
 /// Of the threads that find a collection due at the same time, one runs it.
 #[inline]
-pub fn collect_when_due() {
-    if budget::is_spent() && ONLY_WHEN_ASKED.get() == 0 {
-        collect_if(&budget::is_spent, SHOULD_STOP.get());
+pub fn collect_when_due(size: usize) {
+    if budget::is_spent(size) && ONLY_WHEN_ASKED.get() == 0 {
+        collect_if(&|| budget::is_spent(size), SHOULD_STOP.get());
     }
 }
 
@@ -163,7 +163,7 @@ extern "C" fn GC_try_to_collect(should_stop: ShouldStop) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn GC_collect_a_little() -> c_int {
     in_heap(|| {
-        collect_when_due();
+        collect_when_due(0);
         finalizers::run_or_notify();
     });
     0

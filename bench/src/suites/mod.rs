@@ -2,6 +2,7 @@
 
 mod collector;
 mod heaps;
+mod libgc;
 mod malloc;
 mod scaling;
 mod startup;
@@ -25,6 +26,7 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
+    Suite { name: "libgc", summary: "Five stock programs that link Boehm, on it and on hunkgc", run: libgc::run },
     Suite { name: "heaps", summary: "Packs, roads, private heaps, audits and ephemerons", run: heaps::run },
     Suite { name: "scaling", summary: "Ten times the heap; 2, 16 and 200 threads", run: scaling::run },
 ];

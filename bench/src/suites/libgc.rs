@@ -1,0 +1,81 @@
+//! Stock programs that link `libgc.so.1`, on Boehm's and on ours.
+
+use std::fs;
+
+use crate::Result;
+use crate::bench::Bench;
+use crate::comparison::{Comparison, MEMORY, TIME};
+use crate::job::Job;
+use crate::measure::{Plan, Schedule};
+use crate::paths::{self, installed};
+use crate::target::Bound::{AtLeast, AtMost};
+
+const CLIENTS: [&str; 5] = ["w3m", "poke", "neko", "ecl", "guile"];
+
+pub fn run(bench: &mut Bench) -> Result<()> {
+    let scratch = paths::scratch("libgc");
+    fs::create_dir_all(&scratch)?;
+    let wanted: Vec<_> = CLIENTS.into_iter().filter(|name| bench.wants(name)).collect();
+    let clients: Vec<_> =
+        wanted.into_iter().filter_map(|name| Some((name, bench.unless_missing(client(name, &scratch))?))).collect();
+    let compared = compare(bench, "libgc, one marker", &clients, Schedule::Together, |job| job.markers(1))
+        .and_then(|()| compare(bench, "libgc, default markers", &clients, Schedule::InTurn, |job| job));
+    fs::remove_dir_all(&scratch)?;
+    compared
+}
+
+fn source(name: &str) -> String {
+    paths::source(&format!("libgc/{name}"))
+}
+
+/// The job for a client, with any files that it needs made in `scratch`.
+fn client(name: &str, scratch: &str) -> Result<Job> {
+    let program = Job::new(installed(name, if name == "guile" { "guile-3.0" } else { name })?);
+    Ok(match name {
+        "w3m" => {
+            let page = format!("{scratch}/page.html");
+            fs::write(&page, Job::new("awk").args(["-f", &source("w3m.awk")]).run(None)?.output)?;
+            let home = fs::canonicalize(scratch)?;
+            let job = program.args(["-dump", "-T", "text/html", "-cols", "120", "-O", "ascii"]);
+            Job { input: Some(page), ..job.env("HOME", &home.to_string_lossy()) }
+        }
+        "poke" => program.args(["-q", "-L", &source("churn.pk")]),
+        "neko" => {
+            // The compiler writes beside its source.
+            let copy = format!("{scratch}/churn.neko");
+            fs::copy(source("churn.neko"), &copy)?;
+            Job::new(installed("nekoc", "neko")?).args([copy]).run(None)?;
+            program.args([format!("{scratch}/churn.n")])
+        }
+        "ecl" => program.args(["--norc", "--shell", &source("ecl.lisp")]),
+        _ => program.args(["--no-auto-compile", &source("guile.scm")]),
+    })
+}
+
+fn compare(
+    bench: &mut Bench,
+    title: &str,
+    clients: &[(&str, Job)],
+    schedule: Schedule,
+    set: fn(Job) -> Job,
+) -> Result<()> {
+    let field = bench.beside_boehm();
+    let [mut time, mut memory] = [TIME, MEMORY].map(|quantity| Comparison::new(&field, quantity));
+    for (name, job) in clients {
+        let jobs = field.0.iter().map(|contestant| contestant.serves_libgc(set(job.clone())));
+        // The layout of w3m's page depends on its version, so there the contestants need only agree.
+        let expected = (*name != "w3m").then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
+        let plan = Plan { expected: expected.as_deref().map(str::trim_end), ..bench.plan(schedule) };
+        if let Some(samples) = bench.measure(name, &jobs.collect::<Result<Vec<_>>>()?, &plan) {
+            time.add(name, &samples);
+            memory.add(name, &samples);
+        }
+    }
+    time.print(title);
+    memory.print(title);
+    for (column, library) in field.subjects_against("Boehm").filter(|_| !time.is_empty()) {
+        bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
+        bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
+    }
+    Ok(())
+}
