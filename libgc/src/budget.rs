@@ -25,6 +25,8 @@ const FIRST_SIZE: usize = 4 * PAGE;
 
 /// The size that the client has asked for.
 static EXPANDED: AtomicUsize = AtomicUsize::new(FIRST_SIZE);
+/// Taken outside the heap since the last collection, by what only a collection gives back.
+static OUTSIDE: AtomicUsize = AtomicUsize::new(0);
 /// What the last collection found.
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static WORK: AtomicUsize = AtomicUsize::new(0);
@@ -54,15 +56,21 @@ pub fn shrink(_: &Held) {
     EXPANDED.set(FIRST_SIZE);
 }
 
+/// Counts memory outside the heap as allocated. Callers share a lock.
+pub fn count_outside(bytes: usize) {
+    OUTSIDE.set(OUTSIDE.get() + bytes);
+}
+
 /// Notes what a collection found, and the bytes of its roots outside the heap.
 pub fn record(_: &Held, census: Census, roots: usize) {
+    OUTSIDE.set(0);
     LIVE.set(census.scanned + census.leaves);
     WORK.set(2 * census.scanned + census.leaves + roots);
 }
 
 /// Puts the next try off, after a collection that could not be made.
 pub fn postpone(_: &Held) {
-    WORK.set(budget().max(HEAP.allocated()).saturating_mul(2).saturating_mul(divisor()));
+    WORK.set(budget().max(HEAP.allocated() + OUTSIDE.get()).saturating_mul(2).saturating_mul(divisor()));
 }
 
 fn divisor() -> usize {
@@ -78,8 +86,9 @@ fn budget() -> usize {
 
 /// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
-    let (allocated, budget) = (HEAP.allocated(), budget());
-    allocated >= budget && (allocated / MOST_STRETCH >= budget || HEAP.footprint().free < size.max(PAGE))
+    let (outside, budget) = (OUTSIDE.get(), budget());
+    let allocated = HEAP.allocated() + outside;
+    allocated >= budget && (allocated / MOST_STRETCH >= budget || HEAP.footprint().free < size.max(PAGE).max(outside))
 }
 
 #[unsafe(no_mangle)]

@@ -21,7 +21,12 @@ use crate::descriptors::read;
 use crate::messages::warn;
 use crate::pointers::is_dead;
 use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization};
-use crate::{Word, give, lock, tables};
+use crate::{Word, budget, give, lock, tables};
+
+/// About what one finalizer takes in the table and then in the queue.
+const COST: usize = 3 * size_of::<(Word, Finalizer)>();
+/// A queue up to this long keeps its room once it is empty.
+const KEPT_QUEUE: usize = 1 << 15;
 
 pub type Function = extern "C" fn(Word, Word);
 
@@ -76,6 +81,7 @@ pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Wor
             Some(_) if registered.try_reserve(1).is_err() => return,
             Some(function) => {
                 block.page.watch();
+                budget::count_outside(COST);
                 registered.insert(block.address(), Finalizer { function, data, order, offset })
             }
         };
@@ -116,6 +122,8 @@ fn keep_referents(marker: &mut Marker, block: Block, order: Order) {
 /// Makes ready the finalizers of dying blocks that wait for no other, and keeps all that any finalizer can reach.
 pub fn revive_dying(keep: Keep) {
     let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
+    // It is at its fullest now, and will likely be as full again.
+    tables::fit(registered);
     if registered.is_empty() {
         return;
     }
@@ -148,7 +156,6 @@ pub fn revive_dying(keep: Keep) {
     if has_last {
         make_ready(&|_| true);
     }
-    tables::fit(registered);
     ANY_READY.set(!ready.is_empty());
 }
 
@@ -164,7 +171,9 @@ fn next_ready() -> Option<(Word, Finalizer)> {
     let ready = &mut FINALIZERS.lock().ready;
     let next = ready.pop();
     if ready.is_empty() {
-        *ready = Vec::new();
+        if ready.capacity() > KEPT_QUEUE {
+            *ready = Vec::new();
+        }
         ANY_READY.set(false);
     }
     next
