@@ -43,9 +43,14 @@ enum Target {
     Unclear,
 }
 
-/// Looks up an `offset` into the heap that starts at `base` and has these `entries`.
+/// Says whether a pointer this far into a block keeps it. The usual answer, yes, compiles to nothing.
+trait Counts: Fn(usize) -> bool + Copy {}
+impl<F: Fn(usize) -> bool + Copy> Counts for F {}
+
+/// Looks up an `offset` into the heap that starts at `base` and has these `entries`. It must be at a place in
+/// its hunk that `counts`.
 #[inline(always)]
-fn look_up(entries: *const Page, base: usize, offset: usize) -> Target {
+fn look_up(entries: *const Page, base: usize, offset: usize, counts: impl Counts) -> Target {
     // SAFETY: only offsets that have entries get this far.
     let page = unsafe { &*entries.add(offset / PAGE) };
     let trace = page.trace();
@@ -55,6 +60,9 @@ fn look_up(entries: *const Page, base: usize, offset: usize) -> Target {
     let (first, reciprocal, size) = page.geometry();
     let Some(inside) = (base + offset).checked_sub(first) else { return Target::Nothing };
     let (index, _) = divide(inside, reciprocal);
+    if !counts(inside - index * size) {
+        return Target::Nothing;
+    }
     let work = Work::for_hunk(trace, first + index * size, size);
     Target::Hunk(Unmarked { word: page.marks(index / 64), bit: 1 << (index % 64), work })
 }
@@ -90,21 +98,39 @@ impl Marker<'_> {
     /// Marks the batch, and empties it.
     #[inline(never)]
     pub(super) fn mark_batch(&mut self) {
+        match self.offsets {
+            None => self.mark_batch_at(|_| true),
+            Some(offsets) => self.mark_batch_at(|offset| offsets.has(offset)),
+        }
+    }
+
+    #[inline(always)]
+    fn mark_batch_at(&mut self, counts: impl Counts) {
         let mut unclear = core::mem::take(&mut self.batch_len);
         if self.make_room(2 * BATCH_LEN) {
-            unclear = if self.is_parallel() { self.mark_together(unclear) } else { self.mark_alone(unclear) };
+            unclear =
+                if self.is_parallel() { self.mark_together(unclear, counts) } else { self.mark_alone(unclear, counts) };
         }
         for position in 0..unclear {
-            self.mark(self.base + self.buffers.batch[position]);
+            let address = self.base + self.buffers.batch[position];
+            if self.tracer.heap.directory.hunk_at(address).is_none_or(|block| counts(address - block.address())) {
+                self.mark(address);
+            }
         }
     }
 
     /// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
     #[inline(always)]
-    fn sort_batch(entries: *const Page, base: usize, batch: &mut [usize], mut each: impl FnMut(Unmarked)) -> usize {
+    fn sort_batch(
+        entries: *const Page,
+        base: usize,
+        batch: &mut [usize],
+        counts: impl Counts,
+        mut each: impl FnMut(Unmarked),
+    ) -> usize {
         let mut unclear = 0;
         for position in 0..batch.len() {
-            match look_up(entries, base, batch[position]) {
+            match look_up(entries, base, batch[position], counts) {
                 Target::Hunk(hunk) => each(hunk),
                 Target::Nothing => {}
                 Target::Unclear => {
@@ -117,9 +143,9 @@ impl Marker<'_> {
         unclear
     }
 
-    fn mark_alone(&mut self, len: usize) -> usize {
+    fn mark_alone(&mut self, len: usize, counts: impl Counts) -> usize {
         let (stack, mut top) = (&mut self.buffers.stack, self.stack_len);
-        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], |hunk| {
+        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], counts, |hunk| {
             let marks = hunk.word().get();
             hunk.word().set(marks | hunk.bit);
             stack[top % stack.len()] = hunk.work;
@@ -129,9 +155,9 @@ impl Marker<'_> {
         unclear
     }
 
-    fn mark_together(&mut self, len: usize) -> usize {
+    fn mark_together(&mut self, len: usize, counts: impl Counts) -> usize {
         let (unmarked, mut count) = (&mut self.buffers.unmarked, 0);
-        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], |hunk| {
+        let unclear = Self::sort_batch(self.entries, self.base, &mut self.buffers.batch[..len], counts, |hunk| {
             unmarked[count % unmarked.len()] = hunk;
             count += usize::from(hunk.word().get() & hunk.bit == 0);
         });
@@ -149,8 +175,16 @@ impl Marker<'_> {
     /// Follows a batch of one, with nothing else to do, for as long as each block leads to one more: a linked list.
     #[inline(never)]
     pub(super) fn follow_chain(&mut self) {
+        match self.offsets {
+            None => self.follow_chain_at(|_| true),
+            Some(offsets) => self.follow_chain_at(|offset| offsets.has(offset)),
+        }
+    }
+
+    #[inline(always)]
+    fn follow_chain_at(&mut self, counts: impl Counts) {
         while self.batch_len == 1 && self.stack_len == 0 {
-            let Target::Hunk(hunk) = look_up(self.entries, self.base, self.buffers.batch[0]) else {
+            let Target::Hunk(hunk) = look_up(self.entries, self.base, self.buffers.batch[0], counts) else {
                 return self.mark_batch();
             };
             self.batch_len = 0;

@@ -10,7 +10,7 @@ use super::crew::{Crew, Supply};
 use super::mark::Unmarked;
 use super::pool::{self, Job, Seat, Team};
 use super::work::{Depot, PACKET_LEN, Packet, Task, Work};
-use super::{Reference, Tracer, Treat, Visitor};
+use super::{Offsets, Reference, Tracer, Treat, Visitor};
 use crate::heap::block::Block;
 use crate::heap::page::Page;
 use crate::options;
@@ -72,6 +72,7 @@ pub struct Marker<'a> {
     pub(super) pointer_mask: usize,
     pub(super) conservative: Treat,
     pub(super) exact: Treat,
+    pub(super) offsets: Option<&'a Offsets>,
     /// The page of the block whose trace callback is running.
     pub(super) page_in_callback: Option<&'static Page>,
     pub(super) words_to_poll: isize,
@@ -134,6 +135,7 @@ impl<'a> Marker<'a> {
             pointer_mask: options::POINTER_MASK.get(),
             conservative: visitor.treats(Reference::Conservative),
             exact: visitor.treats(Reference::Exact),
+            offsets: visitor.offsets(),
             page_in_callback: None,
             words_to_poll: POLL_WORDS,
             polls: 0,

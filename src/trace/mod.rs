@@ -5,6 +5,7 @@
 mod crew;
 mod mark;
 mod marker;
+mod offsets;
 pub mod pool;
 pub mod roots;
 mod scan;
@@ -15,6 +16,7 @@ use core::ffi::c_void;
 use core::sync::atomic::{self, AtomicBool};
 
 pub use marker::Marker;
+pub use offsets::Offsets;
 
 use crate::heap::Heap;
 use crate::heap::block::Block;
@@ -45,6 +47,11 @@ pub enum Treat {
 /// What a trace is for. Several markers call it at once.
 pub trait Visitor: Sync {
     fn treats(&self, reference: Reference) -> Treat;
+
+    /// Where a pointer that is marked in a batch must point to count, if not anywhere in its block.
+    fn offsets(&self) -> Option<&Offsets> {
+        None
+    }
 
     /// Handles a reference that it asked for, and returns the value to store back.
     fn visit(&self, marker: &mut Marker, value: usize, reference: Reference) -> usize;
