@@ -9,12 +9,12 @@ use hunkgc::os::local::Busy;
 use hunkgc::os::stack::Context;
 use hunkgc::os::sys::Errno;
 use hunkgc::os::world::World;
-use hunkgc::trace::{Marker, pool};
+use hunkgc::trace::{Marker, Offsets, pool};
 
 use crate::lock::{self, Held};
 use crate::settings::*;
 use crate::threads::{self, in_heap};
-use crate::{Word, budget, finalizers, guards, links, roots, startup, stats};
+use crate::{Word, budget, finalizers, guards, links, pointers, roots, startup, stats};
 
 /// `GC_EventType`.
 #[derive(Clone, Copy)]
@@ -43,6 +43,10 @@ struct Rules<'a> {
 impl FrontEnd for Rules<'_> {
     fn absent_threads(&self) -> &[Context] {
         threads::absent(self.held)
+    }
+
+    fn offsets(&self) -> Option<&Offsets> {
+        pointers::displacements()
     }
 
     fn visit_roots(&self, marker: &mut Marker) {

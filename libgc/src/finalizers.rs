@@ -100,7 +100,7 @@ pub fn visit_roots(marker: &mut Marker) {
     let finalizers = FINALIZERS.lock();
     let ready = finalizers.ready.iter().flat_map(|&(block, finalizer)| [block, finalizer.data]);
     for pointer in finalizers.registered.values().map(|finalizer| finalizer.data).chain(ready) {
-        marker.visit(pointer, Reference::Conservative);
+        marker.mark(pointer);
     }
 }
 

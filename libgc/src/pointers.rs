@@ -5,10 +5,13 @@ use core::ffi::c_int;
 use hunkgc::heap::block::Block;
 use hunkgc::heap::process::HEAP;
 use hunkgc::os::WORD;
+use hunkgc::trace::Offsets;
 
 use crate::messages::fail;
-use crate::settings::Variable;
+use crate::settings::{EXTRA_BYTES, Variable};
 use crate::{Word, give, kinds};
+
+static DISPLACEMENTS: Offsets = Offsets::only_start();
 
 #[unsafe(no_mangle)]
 static GC_same_obj_print_proc: Variable<extern "C" fn(Word, Word)> = Variable::new(not_the_same);
@@ -33,6 +36,11 @@ extern "C" fn not_visible(pointer: Word) {
 #[inline]
 pub fn is_dead(address: Word) -> bool {
     HEAP.directory.block_at(address).map_or_else(|| HEAP.ever_held(address), |block| !block.survives())
+}
+
+/// The offsets at which a pointer that no thread holds keeps its block, unless all do.
+pub fn displacements() -> Option<&'static Offsets> {
+    (EXTRA_BYTES.get() == 0).then_some(&DISPLACEMENTS)
 }
 
 fn is_in_no_block(pointer: Word) -> bool {
@@ -89,14 +97,19 @@ pub extern "C" fn GC_is_visible(place: Word) -> Word {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_is_valid_displacement(pointer: Word) -> Word {
-    if is_in_no_block(pointer) {
+    let is_displaced = |valid: &Offsets| GC_base(pointer) != 0 && !valid.has(pointer - GC_base(pointer));
+    if is_in_no_block(pointer) || displacements().is_some_and(is_displaced) {
         GC_is_valid_displacement_print_proc.get()(pointer);
     }
     pointer
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_register_displacement(_: usize) {}
+pub extern "C" fn GC_register_displacement(offset: usize) {
+    if !DISPLACEMENTS.has(offset) && DISPLACEMENTS.add(offset).is_none() {
+        fail(format_args!("GC_register_displacement: {offset} is too large; it must be below 4096"));
+    }
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_ptr_store_and_dirty(place: &mut Word, pointer: Word) {

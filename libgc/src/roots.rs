@@ -6,11 +6,11 @@ use core::sync::atomic::Ordering;
 use hunkgc::heap::process::HEAP;
 use hunkgc::os::lock::{Fork, Lock};
 use hunkgc::os::table::{AddressMap, address_map};
-use hunkgc::os::{Span, objects, own};
+use hunkgc::os::{Span, WORD, memory, objects, own};
 use hunkgc::trace::Marker;
 
 use crate::Word;
-use crate::descriptors::{lend, with_lent};
+use crate::descriptors::{lend, read, with_lent};
 use crate::messages::fail;
 use crate::settings::{GC_no_dls, GC_push_other_roots};
 
@@ -122,9 +122,15 @@ extern "C" fn GC_push_conditional(start: Word, end: Word, _all: c_int) {
     GC_push_all(start, end)
 }
 
+/// The range is taken for a stack, so a pointer counts at any offset.
 #[unsafe(no_mangle)]
 extern "C" fn GC_push_all_eager(start: Word, end: Word) {
-    with_lent(|marker| marker.visit_frames(start..end.max(start)));
+    let start = start.next_multiple_of(WORD);
+    with_lent(|marker| {
+        memory::for_each_readable(start..(end / WORD * WORD).max(start), |part| {
+            part.step_by(WORD).for_each(|place| _ = marker.mark(read(place)))
+        })
+    });
 }
 
 /// Outside a collection it does nothing, since the next one starts with no marks.

@@ -7,13 +7,14 @@ use core::sync::atomic::Ordering;
 
 use super::AnyHeap;
 use super::halt::{self, STOPS};
-use super::keeper::Keeper;
+use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
+use crate::os::relaxed::Relaxed;
 use crate::os::stack::Context;
 use crate::os::sys::{self, ThreadId};
 use crate::os::world::StopError;
-use crate::trace::{Marker, roots};
+use crate::trace::{Marker, Offsets, Reference, Treat, Visitor, roots};
 
 /// Marks all that its argument gives to the marker, and all that this reaches.
 pub type Keep<'a> = &'a dyn Fn(&mut dyn FnMut(&mut Marker));
@@ -22,6 +23,9 @@ pub type Keep<'a> = &'a dyn Fn(&mut dyn FnMut(&mut Marker));
 pub trait FrontEnd {
     /// The threads that need no stopping, as they were when they left the heap. None may return before the end.
     fn absent_threads(&self) -> &[Context];
+
+    /// The only offsets at which a pointer keeps its block, unless a thread holds it. With none, any offset does.
+    fn offsets(&self) -> Option<&Offsets>;
 
     /// Visits the roots other than threads and manual blocks.
     fn visit_roots(&self, marker: &mut Marker);
@@ -38,6 +42,37 @@ pub struct Census {
     pub scanned: usize,
     /// In the other survivors.
     pub leaves: usize,
+}
+
+/// The visitor that marks.
+struct AtOffsets<'a>(Option<&'a Offsets>);
+
+impl Visitor for AtOffsets<'_> {
+    fn treats(&self, _: Reference) -> Treat {
+        Treat::Mark
+    }
+
+    fn offsets(&self) -> Option<&Offsets> {
+        self.0
+    }
+
+    fn visit(&self, _: &mut Marker, value: usize, _: Reference) -> usize {
+        value
+    }
+}
+
+/// The visitor that only notes the blocks that roots point into, at whatever offset.
+struct Holder;
+
+impl Visitor for Holder {
+    fn treats(&self, _: Reference) -> Treat {
+        Treat::Ask
+    }
+
+    fn visit(&self, _: &mut Marker, value: usize, _: Reference) -> usize {
+        HEAP.directory.hunk_at(value).into_iter().for_each(Block::hold);
+        value
+    }
 }
 
 /// Collects, with the marking threads that exist. If roots are missing it says so, and nothing dies.
@@ -57,10 +92,19 @@ pub fn collect(rules: &dyn FrontEnd) -> Option<Census> {
 
 fn mark_and_sweep(halt: &halt::Halt, rules: &dyn FrontEnd) -> Result<Census, StopError> {
     let (tracer, (world, _)) = (&halt.tracer, halt.world.expect("the process heap"));
-    let (keeper, mut manual) = (Keeper::new(tracer, false), 0);
+    let (keeper, mut manual) = (AtOffsets(rules.offsets()), 0);
+    let threads = |marker: &mut Marker| roots::visit_threads(world.threads().chain(rules.absent_threads()), marker);
     let mut condemned = halt.begin_tracing().condemn_all();
+    if keeper.0.is_some() {
+        tracer.trace(&Holder, threads);
+    }
     tracer.trace(&keeper, |marker| {
-        roots::visit_threads(world.threads().chain(rules.absent_threads()), marker);
+        if keeper.0.is_some() {
+            let held = condemned.pages().flat_map(|page| page.blocks(|word| page.held(word).get()));
+            held.for_each(|block| _ = marker.mark(block.address()));
+        } else {
+            threads(marker);
+        }
         rules.visit_roots(marker);
         manual = roots::visit_manual_blocks(world, marker);
     });
