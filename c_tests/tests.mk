@@ -27,6 +27,7 @@ TEST_FLAGS_malloc := -fno-builtin
 TEST_FLAGS_misuse := -fno-builtin
 TEST_FLAGS_collector := $(TEST_LINKED)
 TEST_FLAGS_programs := $(TEST_LINKED)
+TEST_FLAGS_libgc := -lgc
 TEST_FLAGS_linking := -fno-builtin
 
 $(TEST_OUT)/linking/static_%: TEST_FLAGS_linking += $(TEST_LIB)/libhunkgc.a -lpthread -ldl -lm

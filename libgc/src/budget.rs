@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicUsize;
 use hunkgc::collect::front_end::Census;
 use hunkgc::heap::class::PAGE;
 use hunkgc::heap::process::HEAP;
+use hunkgc::heap::space::CHUNK;
 use hunkgc::options::HEAP_LIMIT;
 use hunkgc::os::memory;
 use hunkgc::os::relaxed::Relaxed;
@@ -17,7 +18,7 @@ use crate::settings::{GC_dont_expand, GC_free_space_divisor, LEAST_BUDGET};
 
 /// Counted as the work of every collection, for stopping threads and finding roots. It trades the memory of a small
 /// program against its time.
-const FIXED_WORK: usize = 3 << 20;
+const FIXED_WORK: usize = 3 << 19;
 /// Free pages put a collection off for at most this many budgets, so that a heap whose data has gone does shrink.
 const MOST_STRETCH: usize = 4;
 /// The size of a heap that nobody has expanded.
@@ -65,7 +66,7 @@ pub fn count_outside(bytes: usize) {
 pub fn record(_: &Held, census: Census, roots: usize) {
     OUTSIDE.set(0);
     LIVE.set(census.scanned + census.leaves);
-    WORK.set(2 * census.scanned + census.leaves + roots);
+    WORK.set(2 * census.scanned + census.leaves / 4 + roots);
 }
 
 /// Puts the next try off, after a collection that could not be made.
@@ -84,11 +85,19 @@ fn budget() -> usize {
     growth.max(EXPANDED.get().saturating_sub(LIVE.get())).max(LEAST_BUDGET.get())
 }
 
+/// The bytes of free pages that cost no more memory to use. Beyond its first chunk the heap grows by huge pages.
+fn spare() -> usize {
+    let footprint = HEAP.footprint();
+    // Page 0 is never used.
+    let end = footprint.committed() + PAGE;
+    footprint.free + if end > CHUNK { end.next_multiple_of(CHUNK) - end } else { 0 }
+}
+
 /// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
     let (outside, budget) = (OUTSIDE.get(), budget());
     let allocated = HEAP.allocated() + outside;
-    allocated >= budget && (allocated / MOST_STRETCH >= budget || HEAP.footprint().free < size.max(PAGE).max(outside))
+    allocated >= budget && (allocated / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))
 }
 
 #[unsafe(no_mangle)]
