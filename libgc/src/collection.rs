@@ -9,12 +9,12 @@ use hunkgc::os::local::Busy;
 use hunkgc::os::stack::Context;
 use hunkgc::os::sys::Errno;
 use hunkgc::os::world::World;
-use hunkgc::trace::{Marker, pool};
+use hunkgc::trace::{Marker, Offsets, pool};
 
 use crate::lock::{self, Held};
 use crate::settings::*;
 use crate::threads::{self, in_heap};
-use crate::{Word, budget, finalizers, guards, links, roots, startup, stats};
+use crate::{Word, budget, finalizers, guards, links, pointers, roots, startup, stats};
 
 /// `GC_EventType`.
 #[derive(Clone, Copy)]
@@ -43,6 +43,10 @@ struct Rules<'a> {
 impl FrontEnd for Rules<'_> {
     fn absent_threads(&self) -> &[Context] {
         threads::absent(self.held)
+    }
+
+    fn offsets(&self) -> Option<&Offsets> {
+        pointers::displacements()
     }
 
     fn visit_roots(&self, marker: &mut Marker) {
@@ -113,9 +117,9 @@ pub fn collect() -> bool {
 
 /// Of the threads that find a collection due at the same time, one runs it.
 #[inline]
-pub fn collect_when_due() {
-    if budget::is_spent() && ONLY_WHEN_ASKED.get() == 0 {
-        collect_if(&budget::is_spent, SHOULD_STOP.get());
+pub fn collect_when_due(size: usize) {
+    if budget::is_spent(size) && ONLY_WHEN_ASKED.get() == 0 {
+        collect_if(&|| budget::is_spent(size), SHOULD_STOP.get());
     }
 }
 
@@ -163,7 +167,7 @@ extern "C" fn GC_try_to_collect(should_stop: ShouldStop) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn GC_collect_a_little() -> c_int {
     in_heap(|| {
-        collect_when_due();
+        collect_when_due(0);
         finalizers::run_or_notify();
     });
     0

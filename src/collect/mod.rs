@@ -17,7 +17,7 @@ pub mod private;
 pub mod slots;
 pub mod weak;
 
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use attachments::Attachments;
 use private::PrivateHeap;
@@ -108,8 +108,9 @@ impl AnyHeap {
 
 /// Takes every global lock before a `fork`, outermost first, and gives them up afterwards.
 pub fn at_fork(step: Fork) {
-    // The only thread may be in a signal handler that interrupted it with a lock held.
-    if glibc::is_single_threaded() {
+    static ARE_HELD: AtomicBool = AtomicBool::new(false);
+    // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
+    if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
         return;
     }
     let mut parts: [fn(Fork); _] = [
@@ -129,7 +130,9 @@ pub fn at_fork(step: Fork) {
         parts.reverse();
     }
     parts.iter().for_each(|part| part(step));
-    if step == Fork::InChild {
-        HEAP.forget_other_threads(process::existing_cache());
+    match step {
+        Fork::Before => ARE_HELD.store(true, Ordering::Relaxed),
+        Fork::InParent => {}
+        Fork::InChild => HEAP.forget_other_threads(process::existing_cache()),
     }
 }
