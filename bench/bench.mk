@@ -19,7 +19,7 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%.c,$(BENCH_OUT)/$(1)/%,$(wildcard 
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned startup collector heaps scaling
+BENCH_SUITES := malloc untuned startup collector libgc heaps scaling
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_SUITES += embedding
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua

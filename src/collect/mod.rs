@@ -17,7 +17,7 @@ pub mod private;
 pub mod slots;
 pub mod weak;
 
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use attachments::Attachments;
 use private::PrivateHeap;
@@ -110,6 +110,11 @@ impl AnyHeap {
 ///
 /// `above` does that for the locks of higher layers, whose holders may allocate only the library's own memory.
 pub fn at_fork(step: Fork, above: fn(Fork)) {
+    static ARE_HELD: AtomicBool = AtomicBool::new(false);
+    // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
+    if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
+        return;
+    }
     let mut parts: [fn(Fork); _] = [
         glibc::streams_at_fork,
         halt::at_fork,
@@ -121,13 +126,16 @@ pub fn at_fork(step: Fork, above: fn(Fork)) {
         above,
         own::at_fork,
         pool::at_fork,
+        policy::at_fork,
         world::at_fork,
     ];
     if step != Fork::Before {
         parts.reverse();
     }
     parts.iter().for_each(|part| part(step));
-    if step == Fork::InChild {
-        HEAP.forget_other_threads(process::existing_cache());
+    match step {
+        Fork::Before => ARE_HELD.store(true, Ordering::Relaxed),
+        Fork::InParent => {}
+        Fork::InChild => HEAP.forget_other_threads(process::existing_cache()),
     }
 }

@@ -193,7 +193,9 @@ pub fn is_in_fork_child() -> bool {
 
 pub fn at_fork(step: Fork) {
     COUNTING.at_fork(step);
-    if step == Fork::InChild {
-        GENERATION.set(GENERATION.get() + 1);
-    }
+}
+
+/// Runs in the child of a `fork`.
+pub fn begin_generation() {
+    GENERATION.set(GENERATION.get() + 1);
 }

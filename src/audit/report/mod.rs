@@ -76,8 +76,12 @@ pub fn serves_malloc() -> bool {
 
 /// Runs in the child of a `fork`.
 pub fn in_child() {
+    origins::records::begin_generation();
     Session::get().inspect(|session| session.in_child());
-    inherited::take_stock();
+    // A signal handler may fork in the middle of the allocator.
+    if !Busy::now() {
+        inherited::take_stock();
+    }
 }
 
 /// Checks and reports, as the caller of `function`, which is running.
