@@ -8,7 +8,8 @@ export TEST_PREFIX TEST_INCLUDE
 .PHONY: test test-c test-programs
 
 test: all
-	@c_tests/run --rust '$(CARGO_TEST)' --rust '$(MAKE) --no-print-directory test-models'
+	@c_tests/run --rust '$(CARGO_TEST)' --rust '$(MAKE) --no-print-directory test-models' \
+	  --rust '$(MAKE) --no-print-directory test-cli'
 
 test-c: all
 	@c_tests/run '$(ONLY)'
@@ -27,6 +28,7 @@ TEST_FLAGS_malloc := -fno-builtin
 TEST_FLAGS_misuse := -fno-builtin
 TEST_FLAGS_collector := $(TEST_LINKED)
 TEST_FLAGS_hardening := -fno-builtin $(TEST_LINKED)
+TEST_FLAGS_leaks := -Wl,--as-needed $(TEST_LINKED)
 TEST_FLAGS_programs := $(TEST_LINKED)
 TEST_FLAGS_libgc := -lgc
 TEST_FLAGS_linking := -fno-builtin
@@ -46,6 +48,12 @@ $(TEST_OUT)/%.so: c_tests/%.c c_tests/tests.mk
 
 $(TEST_OUT)/%.so: c_tests/%.cpp c_tests/tests.mk
 	$(call build_test,$(CXX) -std=c++17,-DPLUGIN -shared -fPIC)
+
+$(TEST_OUT)/%-O0: c_tests/%.c c_tests/tests.mk
+	$(call build_test,$(CC),-O0)
+
+$(TEST_OUT)/%-O0: c_tests/%.cpp c_tests/tests.mk
+	$(call build_test,$(CXX) -std=c++17,-O0)
 
 $(TEST_OUT)/%: c_tests/%.c c_tests/tests.mk
 	$(call build_test,$(CC))
