@@ -19,12 +19,13 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%.c,$(BENCH_OUT)/$(1)/%,$(wildcard 
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned startup collector libgc heaps scaling
+BENCH_SUITES := malloc untuned startup leaks collector libgc heaps scaling
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_SUITES += embedding
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
+BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check
 BENCH_NEEDS_collector := $(call bench_collector,hunkgc) $(call bench_collector,boehm)
 BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \
   $(BENCH_OUT)/hunkgc/collector/fragment $(BENCH_OUT)/boehm/collector/fragment

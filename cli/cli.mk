@@ -23,3 +23,15 @@ test-cli-programs: build/bin/hunkgc
 lint-cli:
 	$(CARGO) fmt --manifest-path cli/Cargo.toml --all --check
 	$(CARGO) clippy $(CLI_FLAGS) --all-targets -- -D warnings
+
+.PHONY: demo-leaks
+
+demo: demo-leaks
+
+demo-leaks: all build/examples/leak
+	@echo '== examples/leak.c under the leak checker, which exits with 23'
+	build/bin/hunkgc run -- build/examples/leak; test $$? = 23
+
+build/examples/leak: examples/leak.c
+	@mkdir -p $(@D)
+	$(CC) -g -Wall -Wextra -Werror $< -o $@

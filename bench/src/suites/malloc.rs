@@ -12,7 +12,7 @@ use crate::target::Bound::{AtMost, Under};
 
 const EXPECTED: &str = include_str!("../../workloads/malloc/expected.txt");
 
-fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
+pub fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
     let compiled = |name| Job::new(paths::program(Flavour::Plain, &format!("malloc/{name}")));
     let plain = |name, schedule| (name, schedule, Ok(compiled(name)));
     let interpreter = |name| installed(name, name).map(Job::new);
@@ -37,7 +37,7 @@ fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
     ]
 }
 
-fn expected(workload: &str) -> Option<&'static str> {
+pub fn expected(workload: &str) -> Option<&'static str> {
     EXPECTED.lines().find_map(|line| line.strip_prefix(workload)?.strip_prefix(": "))
 }
 

@@ -3,6 +3,7 @@
 mod collector;
 mod embedding;
 mod heaps;
+mod leaks;
 mod libgc;
 mod malloc;
 mod scaling;
@@ -27,6 +28,7 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
     Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
+    Suite { name: "leaks", summary: "Leak checking, beside LeakSanitizer, heaptrack and valgrind", run: leaks::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
     Suite { name: "libgc", summary: "Five stock programs that link Boehm, on it and on hunkgc", run: libgc::run },
     Suite { name: "heaps", summary: "Packs, roads, private heaps, audits and ephemerons", run: heaps::run },
