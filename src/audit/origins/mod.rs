@@ -27,7 +27,7 @@ use crate::os::lock::Fork;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::{self, Errno};
 use crate::os::unwind::walk::Frame;
-use crate::os::{Span, memory};
+use crate::os::{Span, arch, memory};
 
 /// How stale the list of objects may be for a sample, which does not see the loader at work.
 const REFRESH_NS: u64 = 10_000_000;
@@ -190,6 +190,8 @@ pub fn free(address: usize) {
     } else {
         HEAP.free(block, process::cache_to_free(|| block.page.cache()))
     }
+    // If the thread is stopped on the way, this keeps the block from looking leaked.
+    arch::materialize(address);
 }
 
 /// Resizes any block, to a `size` that is not 0. A manual one then counts as allocated by the owner of `frame`.

@@ -93,7 +93,8 @@ fn check_as_caller_of(
 ) -> Result<Verdict, Failure> {
     let mut stack = Vec::<u8>::new();
     stack.try_reserve_exact(STACK_SIZE).map_err(|_| Failure::NoMemory)?;
-    let (errno, caller, mut outcome) = (Errno::current(), Caller::of(function), Err(Failure::NoMemory));
+    let (errno, caller, mut outcome) =
+        (Errno::current(), Caller::of(function).map(Caller::beyond_start_up), Err(Failure::NoMemory));
     stack::with_own_context(|own| {
         let mut own: Context = own.clone();
         if let Some(caller) = &caller {

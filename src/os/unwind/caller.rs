@@ -7,6 +7,7 @@ use core::ffi::{c_int, c_void};
 
 use super::native::PRESERVED;
 use crate::os::Span;
+use crate::os::arch::weak_symbol;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
@@ -18,6 +19,7 @@ unsafe extern "C" {
 /// A function at the moment of its call.
 #[repr(C)]
 pub struct Caller {
+    function: usize,
     pub stack_pointer: usize,
     registers: [usize; PRESERVED.len()],
 }
@@ -42,14 +44,25 @@ impl Caller {
                     return GO_ON;
                 }
                 let registers = PRESERVED.map(|register| _Unwind_GetGR(frame, register.into()));
-                search.caller = Caller { stack_pointer: _Unwind_GetCFA(frame), registers };
+                search.caller =
+                    Caller { function: _Unwind_GetRegionStart(frame), stack_pointer: _Unwind_GetCFA(frame), registers };
             }
             STOP
         }
-        let mut search = Search { function, is_next: false, caller: Caller { stack_pointer: 0, registers: [0; _] } };
+        let mut search =
+            Search { function, is_next: false, caller: Caller { function: 0, stack_pointer: 0, registers: [0; _] } };
         // SAFETY: the callback only reads frames.
         unsafe { _Unwind_Backtrace(each, &mut search) };
         (search.caller.stack_pointer != 0).then_some(search.caller)
+    }
+
+    /// Skips glibc's start-up frames too, if `main` has returned into them. They lie where constructors have run.
+    pub fn beyond_start_up(self) -> Caller {
+        const NEARBY: usize = 1024;
+        let start = weak_symbol!("__libc_start_main");
+        // SAFETY: reads the auxiliary vector. In a static program, anything could be nearby.
+        let is_start_up = start.wrapping_sub(self.function) < NEARBY && unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+        is_start_up.then(|| Caller::of(start)).flatten().unwrap_or(self)
     }
 
     pub fn registers(&self) -> Span {
