@@ -25,17 +25,20 @@ pub struct Slot {
 // SAFETY: null pointers.
 unsafe impl Zeroable for Slot {}
 
-static TABLE: AtomicUsize = AtomicUsize::new(0);
-static LEN: AtomicUsize = AtomicUsize::new(0);
+const SLOTS: usize = (1 << 47) / SLOT + 1;
+/// Stands for the table's address until there is one. No handle is near it.
+const NO_TABLE: usize = 0xa5a5 << 48;
+
+static TABLE: AtomicUsize = AtomicUsize::new(NO_TABLE);
 /// Where the search for free slots goes on. It moves on, so that stale handles and pointers stay invalid for long.
 static CURSOR: Lock<usize> = Lock::new(0);
 
 #[inline(always)]
 fn table() -> &'static [Slot] {
-    match LEN.load(Ordering::Acquire) {
-        0 => &[],
-        // SAFETY: the table is set before its length, and never freed.
-        len => unsafe { core::slice::from_raw_parts(TABLE.get() as *const Slot, len) },
+    match TABLE.load(Ordering::Acquire) {
+        NO_TABLE => &[],
+        // SAFETY: the table is never freed.
+        table => unsafe { core::slice::from_raw_parts(table as *const Slot, SLOTS) },
     }
 }
 
@@ -43,11 +46,13 @@ impl Slot {
     /// The slot that a handle names, whether or not it holds a heap.
     #[inline(always)]
     pub fn of_handle(handle: usize) -> Option<&'static Slot> {
-        let len = LEN.load(Ordering::Acquire);
         // A misaligned handle rotates out of range.
         let index = handle.wrapping_sub(TABLE.get()).rotate_right(size_of::<Slot>().ilog2());
         // SAFETY: the handle is the address of an entry.
-        (index < len).then(|| unsafe { &*(handle as *const Slot) })
+        (index < SLOTS).then(|| unsafe {
+            core::hint::assert_unchecked(handle != 0);
+            &*(handle as *const Slot)
+        })
     }
 
     /// The innermost road of the heap whose handle this is.
@@ -86,12 +91,11 @@ pub(super) fn occupy(
 ) -> Option<&'static Slot> {
     let mut cursor = CURSOR.lock();
     if table().is_empty() {
-        let slots = Box::leak(own::try_zeroed_slice::<Slot>(space::address_space() / SLOT)?);
-        TABLE.set(slots.as_ptr() as usize);
-        LEN.store(slots.len(), Ordering::Release);
+        TABLE.store(Box::leak(own::try_zeroed_slice::<Slot>(SLOTS)?).as_ptr() as usize, Ordering::Release);
     }
     // Programs and sanitizers use the lowest addresses, and the kernel starts from the highest.
-    let usable = table().len() / 8 + 1..table().len() - table().len() / 32;
+    let existing = space::address_space() / SLOT;
+    let usable = existing / 8 + 1..existing - existing / 32;
     let count = Space::extent(span).div_ceil(SLOT);
     let process = HEAP.reach();
     let is_free = |&first: &usize| {

@@ -53,7 +53,7 @@ pub unsafe extern "C" fn gc_heap_alloc(heap: *mut gc_heap, r#type: gc_type, size
         pointer(private(heap).and_then(allocate))
     }
     let quickly = || {
-        let (bins, class) = (&Slot::of_handle(heap as usize)?.road()?.bins, Class::listed(size)?);
+        let (class, bins) = (Class::listed(size)?, &Slot::of_handle(heap as usize)?.road()?.bins);
         match types::registered(r#type) {
             Some(type_id) => bins.take(type_id, class),
             None => bins.take(types::built_in(r#type)?, class),

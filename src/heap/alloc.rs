@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering;
 use super::Heap;
 use super::bin::BinId;
 use super::block::Block;
+use super::bump::Demand;
 use super::cache::Cache;
 use super::class::{ALIGNMENT, Class, PAGE};
 use super::huge::Use;
@@ -82,7 +83,7 @@ impl Cache {
         let id = BinId { kind: type_id.kind(), class };
         let _busy = (id.kind != Kind::Manual).then(Busy::enter);
         let is_routine = id.kind == Kind::Manual || self.allocated.get() < UNREPORTED;
-        (is_routine && self.advance(id, usize::MAX)).then(|| self.bins.get(id).take(type_id))?
+        (is_routine && self.advance(id, Demand::AtLeast(1))).then(|| self.bins.take(type_id, class))?
     }
 }
 
@@ -117,7 +118,7 @@ impl Heap {
         let id = BinId { kind: order.type_id.kind(), class };
         let take = || cache.bins.take(order.type_id, class);
         let address = take().or_else(|| {
-            cache.refill(self, id, if order.singly { 1 } else { usize::MAX })?;
+            cache.refill(self, id, if order.singly { Demand::One } else { Demand::AtLeast(1) })?;
             take()
         })?;
         if order.zeroed {
@@ -136,9 +137,9 @@ impl Heap {
                 .count();
         };
         let id = BinId { kind: order.type_id.kind(), class };
-        let mut made = cache.bins.get(id).take_many(order.type_id, blocks);
-        while made < blocks.len() && cache.refill(self, id, usize::MAX).is_some() {
-            made += cache.bins.get(id).take_many(order.type_id, &mut blocks[made..]);
+        let mut made = cache.bins.collectable(id).take_many(order.type_id, blocks);
+        while made < blocks.len() && cache.refill(self, id, Demand::AtLeast(blocks.len() - made)).is_some() {
+            made += cache.bins.collectable(id).take_many(order.type_id, &mut blocks[made..]);
         }
         self.report_allocated(cache);
         made

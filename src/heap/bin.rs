@@ -1,11 +1,12 @@
 //! Bins: the fast paths. A bin serves one class and kind for one thread or road, with no lock and no atomic update.
 //!
-//! Each path changes a bitmap with one store, after the block's address is in a register, so a thread may be stopped
-//! anywhere in one. A bin of zero bytes is valid and empty.
+//! A manual bin changes a bitmap with one store, after the block's address is in a register, so a thread may be stopped
+//! anywhere in it. Collectable bins are in [`bump`](super::bump). A bin of zero bytes is valid and empty.
 
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering, compiler_fence};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence};
 
+use super::bump::BumpBin;
 use super::class::{CLASSES, Class, divide};
 use super::kind::{Kind, TypeId};
 use super::page::Page;
@@ -46,90 +47,16 @@ impl BinId {
     }
 }
 
-#[repr(C, align(64))]
+/// What every bin starts with.
+#[repr(C)]
 pub struct Bin {
-    /// The distance from this bin to the bitmap word that it allocates from: a word of the free bitmap for manual
-    /// blocks, of the claimed one for others. At distance 0 the word is this field, which has no bit set.
-    word: Cell<usize>,
-    /// The address of that word's first hunk, and of that hunk's type.
-    base: Cell<usize>,
-    types: Cell<usize>,
-    size: Cell<usize>,
-    /// The stack's height, and above it the number of pushes.
-    stack_state: Cell<u32>,
-    /// The bits of the state that mean that the stack is full, or that a tick is due.
-    stack_stop: Cell<u32>,
     pub(super) page: Cell<Option<&'static Page>>,
-    /// Where the search of the page goes on.
-    pub(super) next_word: Cell<usize>,
     /// The address of the cache, once the bin has had a page.
     pub(super) cache: AtomicUsize,
-}
-
-impl Bin {
-    pub(super) fn open(&self, cache: usize, class: Class) {
-        // Big hunks that wait on a stack would strand too much memory.
-        let depth = DEPTH.min((64 << 10) / class.size()).max(2).next_power_of_two();
-        self.stack_stop.set((depth as u32 * ENTRY) | TICK);
-        self.size.set(class.size());
-        self.cache.set(cache);
-    }
-
-    /// Makes the fast path allocate from `bitmap`, which is word `word` of a bitmap of `page`.
-    #[inline]
-    pub(super) fn aim(&self, page: &Page, word: usize, bitmap: &AtomicU64) {
-        self.base.set(page.address_of(word * 64));
-        self.types.set(page.type_slot(word * 64).as_ptr() as usize);
-        self.word.set((bitmap.as_ptr() as usize).wrapping_sub(self as *const Bin as usize));
-    }
-
-    /// Makes the fast path fail.
-    pub(super) fn unaim(&self) {
-        self.word.set(0);
-    }
-
-    #[inline(always)]
-    fn bitmap(&self) -> &AtomicU64 {
-        // SAFETY: the distance leads to a word of the current page's bitmaps, or to this bin's first field.
-        unsafe { &*((self as *const Bin as usize).wrapping_add(self.word.get()) as *const AtomicU64) }
-    }
-
-    /// Takes the lowest hunk of the current word.
-    #[inline(always)]
-    pub(super) fn take(&self, type_id: TypeId) -> Option<usize> {
-        let bitmap = self.bitmap();
-        let bits = bitmap.get();
-        let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
-        Bin::set_type(self.types.get(), bit, type_id);
-        let address = materialize(self.base.get() + bit * self.size.get());
-        bitmap.store(bits & (bits - 1), Ordering::Release);
-        Some(address)
-    }
-
-    /// Takes hunks of the current word for as many of `blocks` as it can. Returns how many.
-    #[inline]
-    pub(super) fn take_many(&self, type_id: TypeId, blocks: &mut [usize]) -> usize {
-        let (mut bits, base, size, types) = (self.bitmap().get(), self.base.get(), self.size.get(), self.types.get());
-        let count = blocks.len().min(bits.count_ones() as usize);
-        for slot in &mut blocks[..count] {
-            let bit = bits.trailing_zeros() as usize;
-            Bin::set_type(types, bit, type_id);
-            *slot = base + bit * size;
-            bits &= bits - 1;
-        }
-        if count > 0 {
-            self.bitmap().store(bits, Ordering::Release);
-        }
-        count
-    }
-
-    #[inline(always)]
-    fn set_type(types: usize, bit: usize, type_id: TypeId) {
-        if type_id.kind() == Kind::Typed {
-            // SAFETY: a typed page has a slot for each hunk.
-            unsafe { &*(types as *const AtomicU16).add(bit) }.set(type_id.0);
-        }
-    }
+    /// Where the search of the page goes on.
+    pub(super) next_word: AtomicU32,
+    /// Odd while a collectable bin changes what it has claimed.
+    pub(super) version: AtomicU32,
 }
 
 /// The address of a bit, in bits.
@@ -153,11 +80,24 @@ impl BitAddress {
 ///
 /// A hunk on the stack is free in its bitmap, which is what catches a second free. Its page still counts it as in use,
 /// which keeps the page. The word is used only when the stack is empty, so no hunk is handed out twice.
-#[repr(C)]
+#[repr(C, align(64))]
 pub struct ManualBin {
-    pub bin: Bin,
-    stack: [Cell<(usize, BitAddress)>; DEPTH],
+    bin: Bin,
+    /// The distance from this field to the word of the free bitmap that the bin allocates from. At distance 0 the word
+    /// is this field, which has no bit set.
+    word: Cell<usize>,
+    /// The address of that word's first hunk.
+    base: Cell<usize>,
+    size: Cell<usize>,
+    /// The stack's height, and above it the number of pushes.
+    stack_state: Cell<u32>,
+    /// The bits of the state that mean that the stack is full, or that a tick is due.
+    stack_stop: Cell<u32>,
+    stack: Stack,
 }
+
+#[repr(align(16))]
+struct Stack([Cell<(usize, BitAddress)>; DEPTH]);
 
 /// What a free left to do.
 #[derive(Clone, Copy)]
@@ -170,24 +110,55 @@ pub enum Freed {
 }
 
 impl ManualBin {
+    pub(super) fn open(&self, class: Class) {
+        // Big hunks that wait on a stack would strand too much memory.
+        let depth = DEPTH.min((64 << 10) / class.size()).max(2).next_power_of_two();
+        self.stack_stop.set((depth as u32 * ENTRY) | TICK);
+        self.size.set(class.size());
+    }
+
+    /// Makes the fast path allocate from a word of `page`.
+    #[inline]
+    pub(super) fn aim(&self, page: &Page, word: usize) {
+        self.bin.next_word.set(word as u32 + 1);
+        self.base.set(page.address_of(word * 64));
+        self.word.set((page.free(word).as_ptr() as usize).wrapping_sub(self.word.as_ptr() as usize));
+    }
+
+    /// Makes the fast path fail once the stack is empty.
+    pub(super) fn unaim(&self) {
+        self.word.set(0);
+    }
+
+    #[inline(always)]
+    fn take_from_word(&self) -> Option<usize> {
+        // SAFETY: the distance leads to a word of the current page's bitmap, or to the field itself.
+        let bitmap = unsafe { &*((self.word.as_ptr() as usize).wrapping_add(self.word.get()) as *const AtomicU64) };
+        let bits = bitmap.get();
+        let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        let address = materialize(self.base.get() + bit * self.size.get());
+        bitmap.store(bits & (bits - 1), Ordering::Release);
+        Some(address)
+    }
+
     #[inline(always)]
     fn slot(&self, state: u32) -> &Cell<(usize, BitAddress)> {
         // SAFETY: the low byte of a state is the height in words, and callers pass one below the depth.
-        unsafe { &*self.stack.as_ptr().cast::<usize>().add(state as u8 as usize).cast() }
+        unsafe { &*self.stack.0.as_ptr().cast::<usize>().add(state as u8 as usize).cast() }
     }
 
     #[inline(always)]
     fn pop(&self) -> Option<(usize, BitAddress)> {
-        let state = self.bin.stack_state.get();
+        let state = self.stack_state.get();
         (state as u8 != 0).then(|| {
-            self.bin.stack_state.set(state - ENTRY);
+            self.stack_state.set(state - ENTRY);
             self.slot(state - ENTRY).get()
         })
     }
 
     #[inline(always)]
     fn take(&self) -> Option<usize> {
-        let Some((address, bit)) = self.pop() else { return self.bin.take(TypeId::MANUAL) };
+        let Some((address, bit)) = self.pop() else { return self.take_from_word() };
         let address = materialize(address);
         bit.word().store(bit.word().get() & !bit.mask(), Ordering::Release);
         Some(address)
@@ -204,12 +175,12 @@ impl ManualBin {
             return Freed::Refused;
         }
         bit.word().store(bits | bit.mask(), Ordering::Release);
-        let state = self.bin.stack_state.get();
-        if state & self.bin.stack_stop.get() == 0 {
+        let state = self.stack_state.get();
+        if state & self.stack_stop.get() == 0 {
             self.slot(state).set((address, bit));
             // A `fork` may copy the bin at any point.
             compiler_fence(Ordering::Release);
-            self.bin.stack_state.set(state + ENTRY + PUSH);
+            self.stack_state.set(state + ENTRY + PUSH);
             return Freed::Done;
         }
         if state & TICK == 0 && page.count_free() { Freed::Done } else { Freed::Uncounted }
@@ -217,7 +188,7 @@ impl ManualBin {
 
     /// Starts a new count of pushes.
     pub(super) fn restart_ticks(&self) {
-        self.bin.stack_state.set(self.bin.stack_state.get() % PUSH);
+        self.stack_state.set(self.stack_state.get() % PUSH);
     }
 
     /// Empties the stack. The pages of the hunks have yet to count them.
@@ -227,8 +198,8 @@ impl ManualBin {
 
     /// The hunks on the stack.
     pub(super) fn stacked(&self) -> impl Iterator<Item = usize> {
-        let height = self.bin.stack_state.get() % PUSH / ENTRY;
-        self.stack[..height as usize].iter().map(|slot| slot.get().0)
+        let height = self.stack_state.get() % PUSH / ENTRY;
+        self.stack.0[..height as usize].iter().map(|slot| slot.get().0)
     }
 }
 
@@ -249,7 +220,7 @@ impl Page {
 #[repr(C)]
 pub struct Bins {
     manual: [ManualBin; CLASSES],
-    collectable: [Bin; BinId::COUNT - CLASSES],
+    collectable: [BumpBin; BinId::COUNT - CLASSES],
 }
 
 impl Bins {
@@ -258,17 +229,23 @@ impl Bins {
         &self.manual[class.index()]
     }
 
+    /// The bin for a kind other than manual.
     #[inline(always)]
-    pub fn get(&self, id: BinId) -> &Bin {
-        if id.kind == Kind::Manual { &self.manual(id.class).bin } else { &self.collectable[id.index() - CLASSES] }
+    pub(super) fn collectable(&self, id: BinId) -> &BumpBin {
+        &self.collectable[id.index() - CLASSES]
     }
 
-    /// Allocates a block, if that takes no more than changing a bit.
+    #[inline(always)]
+    pub fn get(&self, id: BinId) -> &Bin {
+        if id.kind == Kind::Manual { &self.manual(id.class).bin } else { &self.collectable(id).bin }
+    }
+
+    /// Allocates a block, if that takes no more than a few stores.
     #[inline(always)]
     pub fn take(&self, type_id: TypeId, class: Class) -> Option<usize> {
         match type_id.kind() {
             Kind::Manual => self.manual(class).take(),
-            kind => self.get(BinId { kind, class }).take(type_id),
+            kind => self.collectable(BinId { kind, class }).take(type_id),
         }
     }
 

@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Heap;
 use super::bin::{Bin, BinId, Bins, FREES_PER_TICK};
-use super::bits::{ones, runs_in};
+use super::bump::Demand;
 use super::class::PAGE;
 use super::huge::Use;
 use super::kind::Kind;
@@ -15,11 +15,9 @@ use super::page::{Page, State};
 use super::shelves::{Shelves, enough_free};
 use super::store::Request;
 use crate::os::lock::Lock;
+use crate::os::own;
 use crate::os::relaxed::Relaxed;
-use crate::os::{memory, own, sanitizer};
 
-/// The most bytes zeroed at once. They should still be in the first-level cache when they are used.
-const CLAIM_BYTES: usize = 4096;
 /// A thread that has filled this many pages is likely to fill a huge page.
 const PAGES_BEFORE_HUGE: usize = 8;
 /// A hunk above this size may be used only in part.
@@ -69,10 +67,10 @@ impl Cache {
         self as *const Cache as usize
     }
 
-    /// Makes a bin's fast path succeed, taking at most `most` collectable hunks for it.
+    /// Makes a bin's fast path succeed.
     #[inline]
-    pub(super) fn refill(&self, heap: &Heap, id: BinId, most: usize) -> Option<()> {
-        while !self.advance(id, most) {
+    pub(super) fn refill(&self, heap: &Heap, id: BinId, demand: Demand) -> Option<()> {
+        while !self.advance(id, demand) {
             self.switch_page(heap, id)?;
         }
         Some(())
@@ -80,56 +78,31 @@ impl Cache {
 
     /// Aims a bin at the next free hunks of its current page.
     #[inline(always)]
-    pub(super) fn advance(&self, id: BinId, most: usize) -> bool {
+    pub(super) fn advance(&self, id: BinId, demand: Demand) -> bool {
+        if id.kind != Kind::Manual && self.bins.collectable(id).next_run().is_some() {
+            return true;
+        }
         let bin = self.bins.get(id);
         let Some(page) = bin.page.get() else { return false };
-        let Some(word) = (bin.next_word.get()..page.words()).find(|&word| page.free(word).get() != 0) else {
+        let Some(word) = (bin.next_word.get() as usize..page.words()).find(|&word| page.free(word).get() != 0) else {
             return false;
         };
         if id.kind == Kind::Manual {
-            bin.next_word.set(word + 1);
-            bin.aim(page, word, page.free(word));
+            self.bins.manual(id.class).aim(page, word);
         } else {
-            bin.next_word.set(word);
-            self.claim(page, word, most);
-            bin.aim(page, word, page.claimed(word));
+            self.allocated.set(self.allocated.get() + self.bins.collectable(id).claim(page, word, demand) as isize);
         }
         true
     }
 
-    /// Sets free hunks of one word aside, zeroed if their kind is. A sweep leaves claimed hunks alone.
-    #[inline(always)]
-    fn claim(&self, page: &Page, word: usize, most: usize) {
-        let (free, size) = (page.free(word).get(), page.block_size());
-        let mut bits = free;
-        if sanitizer::is_present() {
-            bits = page.unpoison_lowest(word, free);
-        } else if free.count_ones() as usize * size > CLAIM_BYTES || most < 64 {
-            let count = (CLAIM_BYTES as u32 / size as u32).max(1) as usize;
-            bits = ones(free).nth(count.min(most)).map_or(free, |first_left| free & ((1 << first_left) - 1));
-        }
-        if page.kind().is_zeroed() {
-            let base = page.address_of(word * 64);
-            // SAFETY: the hunks are free, and this thread owns their page.
-            runs_in(bits).for_each(|run| unsafe { memory::clear(base + run.start * size..base + run.end * size) });
-        }
-        page.claimed(word).set(bits);
-        page.free(word).store(free & !bits, Ordering::Release);
-        self.allocated.set(self.allocated.get() + (bits.count_ones() as usize * size) as isize);
-    }
-
     /// Stops a bin's fast path, and frees what it had claimed.
     fn unclaim(&self, id: BinId) {
-        let bin = self.bins.get(id);
-        bin.unaim();
-        if let Some(page) = bin.page.get().filter(|_| id.kind != Kind::Manual) {
-            let (free, claimed) = (page.free(bin.next_word.get()), page.claimed(bin.next_word.get()));
-            free.set(free.get() | claimed.get());
-            self.allocated
-                .set(self.allocated.get() - (claimed.get().count_ones() as usize * page.block_size()) as isize);
-            claimed.store(0, Ordering::Release);
+        if id.kind == Kind::Manual {
+            self.bins.manual(id.class).unaim();
+        } else {
+            self.allocated.set(self.allocated.get() - self.bins.collectable(id).unclaim() as isize);
         }
-        bin.next_word.set(0);
+        self.bins.get(id).next_word.set(0);
     }
 
     /// Gives a bin that has run dry a page with free hunks.
@@ -201,7 +174,10 @@ impl Cache {
         let id = BinId::of(page);
         let bin = self.bins.get(id);
         if bin.cache.get() == 0 {
-            bin.open(self.address(), id.class);
+            if id.kind == Kind::Manual {
+                self.bins.manual(id.class).open(id.class);
+            }
+            bin.cache.set(self.address());
             shelves.note_opened(id);
         }
         page.set_bin(bin);

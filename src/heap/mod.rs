@@ -1,7 +1,7 @@
 //! The heap: a directory of pages, and for each page a bitmap of its hunks. No state lives inside a block.
 //!
 //! From the bottom up: [`space`] maps addresses, [`store`] hands out runs of pages, [`page`] describes one,
-//! [`shelves`] file a cache's pages by how full they are, [`bin`] holds the fast paths, and [`cache`] refills them.
+//! [`shelves`] file a cache's pages by how full they are, [`bin`] and [`bump`] hold the fast paths, and [`cache`] refills them.
 //!
 //! Locks nest in this order: the list of threads, a cache's shelves, the orphans' shelves, the store.
 
@@ -9,6 +9,7 @@ pub mod alloc;
 pub mod bin;
 pub mod bits;
 pub mod block;
+mod bump;
 pub mod cache;
 pub mod class;
 pub mod directory;

@@ -10,7 +10,6 @@
 //! | marks (last word first) | not garbage | a trace |
 //! | free | free | the owner alone |
 //! | remote | freed by another thread, not yet merged into `free` | any thread |
-//! | claimed (collectable only) | zeroed and set aside for the owner's fast path | the owner alone |
 //!
 //! A typed page adds each hunk's type. A trace first merges the remote bitmaps of collectable pages, and then uses them
 //! for the blocks that are *held* in place.
@@ -220,12 +219,7 @@ impl Page {
     /// The bytes of side table before the free bitmap, and in all.
     pub(super) fn side_layout(kind: Kind, hunks: usize) -> (usize, usize) {
         let bitmap = hunks.div_ceil(64) * WORD;
-        let rest = match kind {
-            Kind::Manual => 0,
-            Kind::Conservative | Kind::Leaf => bitmap,
-            Kind::Typed => bitmap + hunks * size_of::<TypeId>(),
-        };
-        (bitmap, 3 * bitmap + rest)
+        (bitmap, 3 * bitmap + if kind == Kind::Typed { hunks * size_of::<TypeId>() } else { 0 })
     }
 
     #[inline(always)]
@@ -256,16 +250,11 @@ impl Page {
         self.remote(word)
     }
 
-    #[inline(always)]
-    pub(super) fn claimed(&self, word: usize) -> &'static AtomicU64 {
-        self.side_word(2 * self.words() + word)
-    }
-
     /// Where a typed page keeps the type of a hunk.
     #[inline(always)]
     pub(super) fn type_slot(&self, index: usize) -> &'static AtomicU16 {
         // SAFETY: as for `side_word`.
-        unsafe { &*self.side_word(3 * self.words()).as_ptr().cast::<AtomicU16>().add(index) }
+        unsafe { &*self.side_word(2 * self.words()).as_ptr().cast::<AtomicU16>().add(index) }
     }
 
     /// The hunks of a word that are not blocks, in the bits that are valid.
@@ -276,7 +265,7 @@ impl Page {
         }
         let freed =
             if self.is_traced() { self.free(word).get() } else { remote::freed(self.free(word), self.remote(word)) };
-        freed | self.claimed(word).get()
+        freed | self.claimed(word)
     }
 
     /// The hunks of a word that are blocks.

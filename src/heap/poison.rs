@@ -17,12 +17,4 @@ impl Page {
             self.for_each_span(|word| self.free(word).get(), sanitizer::poison);
         }
     }
-
-    /// Unpoisons the lowest of the `free` hunks of a word, and returns its bit.
-    #[cold]
-    pub(super) fn unpoison_lowest(&self, word: usize, free: u64) -> u64 {
-        let start = self.address_of(word * 64 + free.trailing_zeros() as usize);
-        sanitizer::unpoison(start..start + self.block_size());
-        free & free.wrapping_neg()
-    }
 }

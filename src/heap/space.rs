@@ -11,7 +11,7 @@ use crate::os::{Span, glibc, memory};
 pub const CHUNK: usize = 2 << 20;
 /// The address range of a private heap with a limit of 4 GiB or less. A greater one takes several in a row.
 pub const SLOT: usize = Space::extent(4 << 30);
-/// Side tables need at most this share of the pages: four bitmaps and a type for each of the smallest hunks.
+/// Side tables need at most this share of the pages: three bitmaps and a type for each of the smallest hunks.
 const SIDE_SHARE: usize = 6;
 
 /// Addresses of which a prefix is mapped.

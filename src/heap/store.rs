@@ -129,7 +129,7 @@ impl Store {
         let (before_free, table_size) = Page::side_layout(kind, hunks);
         let table = self.side.take(&mut self.space.side, table_size)?;
         // SAFETY: the table was just taken. Types need no first value.
-        unsafe { memory::clear(table..table + table_size.min(4 * before_free)) };
+        unsafe { memory::clear(table..table + 3 * before_free) };
         let leftovers = self.occupy(directory, start, start..start + pages, usage);
 
         let (page, span) = (directory.entry(start), self.addresses(start..start + pages));

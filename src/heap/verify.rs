@@ -78,15 +78,10 @@ impl Heap {
         let is_shelved = page.state() != State::Loose || page.cache().is_none();
         require(!page.is_traced() && is_shelved, "a page was left in a trace", Some(page))?;
         for word in 0..page.words() {
-            let claimed = if page.kind() == Kind::Manual { 0 } else { page.claimed(word).get() };
+            let claimed = if page.kind() == Kind::Manual { 0 } else { page.claimed(word) };
             let [free, remote] = [page.free(word).get(), page.remote(word).get()];
             require((free | remote | claimed) & !page.valid(word) == 0, "a bit stands for no hunk", Some(page))?;
             require(free & remote == 0 && (free | remote) & claimed == 0, "a hunk is free twice", Some(page))?;
-            require(
-                claimed == 0 || page.state() == State::Current,
-                "a page that no bin uses has claimed hunks",
-                Some(page),
-            )?;
         }
         if matches!(page.state(), State::Partial | State::Full) {
             // Stacked hunks, and a free that was interrupted, are free in the bitmap but still counted.

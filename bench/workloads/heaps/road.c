@@ -46,29 +46,31 @@ static uint64_t run_scope(const char *mode, long count) {
 #else
 #include <hunkgc.h>
 
-enum { BATCH = 64 };
-
 static gc_heap *heap;
 static gc_type type;
-static struct batch {
-  size_t left;
-  void *blocks[BATCH];
-} batches[LARGEST / GRANULE + 1];
 
 static inline void *allocate_one(size_t size, long index) {
   (void)index;
   return gc_heap_alloc(heap, type, size);
 }
 
-static inline void *allocate_from_batch(size_t size, long index) {
-  (void)index;
-  size_t granules = (size + GRANULE - 1) / GRANULE;
-  struct batch *batch = &batches[granules];
-  if (!batch->left) {
-    batch->left = gc_heap_alloc_many(heap, type, granules * GRANULE, BATCH, batch->blocks);
-    CHECK(batch->left == BATCH);
+/* The same blocks, but those of one size in a stretch of the pattern are asked for together. */
+static uint64_t fill_in_batches(long count) {
+  static size_t of_size[2][LARGEST + 1];
+  static void *blocks[PATTERN];
+  if (!of_size[0][GRANULE])
+    for (int i = 0; i < PATTERN; i++) of_size[0][sizes[i]]++, of_size[1][sizes[i]] += i < count % PATTERN;
+  struct block *last = NULL;
+  for (long i = 0; i < count;) {
+    const size_t *wanted = of_size[count - i < PATTERN];
+    for (size_t size = GRANULE; size <= LARGEST; size += 8) {
+      if (!wanted[size]) continue;
+      CHECK(gc_heap_alloc_many(heap, type, size, wanted[size], blocks) == wanted[size]);
+      for (void **at = blocks, **end = blocks + wanted[size]; at < end; last = *at++)
+        *(struct block *)*at = (struct block){last, i++};
+    }
   }
-  return batch->blocks[BATCH - batch->left--];
+  return last->id + last->previous->id;
 }
 
 static uint64_t run_scope(const char *mode, long count) {
@@ -77,10 +79,8 @@ static uint64_t run_scope(const char *mode, long count) {
     type = gc_type_register(&(gc_type_info){.name = "block", .pointer_words = 1});
   }
   CHECK(gc_heap_enter(heap) == 0);
-  uint64_t result = strcmp(mode, "many") == 0 ? fill(count, allocate_from_batch) : fill(count, allocate_one);
+  uint64_t result = strcmp(mode, "many") == 0 ? fill_in_batches(count) : fill(count, allocate_one);
   CHECK(gc_heap_leave(heap, NULL, NULL) == 0);
-  /* Unused blocks of a batch died with the road. */
-  for (size_t i = 0; i < sizeof batches / sizeof *batches; i++) batches[i].left = 0;
   return result;
 }
 #endif
