@@ -107,7 +107,9 @@ impl AnyHeap {
 }
 
 /// Takes every global lock before a `fork`, outermost first, and gives them up afterwards.
-pub fn at_fork(step: Fork) {
+///
+/// `above` does that for the locks of higher layers, whose holders may allocate only the library's own memory.
+pub fn at_fork(step: Fork, above: fn(Fork)) {
     static ARE_HELD: AtomicBool = AtomicBool::new(false);
     // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
     if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
@@ -121,6 +123,7 @@ pub fn at_fork(step: Fork) {
         types::at_fork,
         slots::at_fork,
         |step| HEAP.at_fork(step),
+        above,
         own::at_fork,
         pool::at_fork,
         policy::at_fork,

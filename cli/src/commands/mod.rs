@@ -42,6 +42,9 @@ enum Command {
     /// Reports the findings that the library sends on standard input
     #[command(name = hunkgc_findings::delivery::SUBCOMMAND, hide = true)]
     Deliver,
+    /// Names the stack that the library sends on standard input
+    #[command(name = hunkgc_findings::delivery::NAME_SUBCOMMAND, hide = true)]
+    NameStack,
     #[command(hide = true)]
     Manuals(manuals::Arguments),
 }
@@ -61,6 +64,7 @@ impl Arguments {
             Command::Stacks(arguments) => stacks::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),
+            Command::NameStack => deliver::name_stack(),
             Command::Manuals(arguments) => manuals::execute(arguments),
         }
     }
