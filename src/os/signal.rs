@@ -11,6 +11,8 @@ use super::relaxed::Relaxed;
 use super::sys::{Errno, ThreadId, call};
 
 const STOP: usize = 33;
+/// `exec` drops pending signals that have a timer's code. With any other, a late one would kill the new program.
+const CODE: c_int = libc::SI_TIMER;
 const MASK_SIZE: usize = 8;
 const SA_RESTORER: usize = 0x0400_0000;
 
@@ -49,7 +51,7 @@ fn signature() -> usize {
 extern "C" fn handle(number: c_int, info: &Info, context: *mut c_void) {
     // SAFETY: the statics hold functions of these types, and the kernel passes a valid context.
     unsafe {
-        if info.code == libc::SI_QUEUE && info.value == signature() {
+        if info.code == CODE && info.value == signature() {
             core::mem::transmute::<usize, fn(&libc::ucontext_t)>(ON_STOP.get())(&*context.cast());
         } else if let earlier @ 2.. = EARLIER_HANDLER.load(Ordering::Acquire) {
             core::mem::transmute::<usize, Handler>(earlier)(number, info, context);
@@ -86,8 +88,7 @@ pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
 
 /// Sends the signal to a thread of this `process`.
 pub fn send(process: ThreadId, thread: ThreadId) -> Result<(), Errno> {
-    let info =
-        Info { number: STOP as _, error: 0, code: libc::SI_QUEUE, sender: 0, value: signature(), padding: [0; _] };
+    let info = Info { number: STOP as _, error: 0, code: CODE, sender: 0, value: signature(), padding: [0; _] };
     // SAFETY: `info` has the kernel's layout.
     unsafe { call(libc::SYS_rt_tgsigqueueinfo, [process.0 as _, thread.0 as _, STOP, &raw const info as _]) }.map(drop)
 }
