@@ -98,14 +98,15 @@ static void rebuild_in_road(struct item *item, uint64_t *random) {
   CHECK(gc_heap_verify(item->heap) == 0 && gc_heap_audit(item->heap, 0, NULL, NULL) == 0);
 }
 
+// A part leaves its item before it is freed, or a leak check could find a dangling reference.
 static void change_item(struct item *item, uint64_t *random) {
   if (item->kind <= LEAF) {
     size_t size = buffer_size(random);
-    item->parts[0] = must(realloc(item->parts[0], size));
+    item->parts[0] = must(realloc(EXCHANGE(item->parts[0], NULL), size));
     CHECK(all_bytes(item->parts[0], size < item->size ? size : item->size, item->byte));
     fill_item(item, size, random);
   } else if (item->kind == LIST) {
-    item->parts[0] = must(gc_realloc(item->parts[0], sizeof(struct cell) + random_size(random, 10)));
+    item->parts[0] = must(gc_realloc(EXCHANGE(item->parts[0], NULL), sizeof(struct cell) + random_size(random, 10)));
   } else if (item->kind == PRIVATE_HEAP) {
     rebuild_in_road(item, random);
   }
@@ -116,6 +117,6 @@ static void drop_item(struct item *item) {
   check_item(item);
   if (item->heap) gc_heap_destroy(item->heap);
   if (item->kind != BUFFER && !item->heap && item->byte % 4) return;
-  if (!item->heap) free(item->parts[0]);
+  if (!item->heap) free(EXCHANGE(item->parts[0], NULL));
   free(item);
 }
