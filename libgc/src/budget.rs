@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicUsize;
 use hunkgc::collect::front_end::Census;
 use hunkgc::heap::class::PAGE;
 use hunkgc::heap::process::HEAP;
+use hunkgc::heap::space::CHUNK;
 use hunkgc::options::HEAP_LIMIT;
 use hunkgc::os::memory;
 use hunkgc::os::relaxed::Relaxed;
@@ -17,12 +18,16 @@ use crate::settings::{GC_dont_expand, GC_free_space_divisor, LEAST_BUDGET};
 
 /// Counted as the work of every collection, for stopping threads and finding roots. It trades the memory of a small
 /// program against its time.
-const FIXED_WORK: usize = 3 << 20;
+const FIXED_WORK: usize = 3 << 19;
+/// Free pages put a collection off for at most this many budgets, so that a heap whose data has gone does shrink.
+const MOST_STRETCH: usize = 4;
 /// The size of a heap that nobody has expanded.
 const FIRST_SIZE: usize = 4 * PAGE;
 
 /// The size that the client has asked for.
 static EXPANDED: AtomicUsize = AtomicUsize::new(FIRST_SIZE);
+/// Taken outside the heap since the last collection, by what only a collection gives back.
+static OUTSIDE: AtomicUsize = AtomicUsize::new(0);
 /// What the last collection found.
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 static WORK: AtomicUsize = AtomicUsize::new(0);
@@ -52,15 +57,21 @@ pub fn shrink(_: &Held) {
     EXPANDED.set(FIRST_SIZE);
 }
 
+/// Counts memory outside the heap as allocated. Callers share a lock.
+pub fn count_outside(bytes: usize) {
+    OUTSIDE.set(OUTSIDE.get() + bytes);
+}
+
 /// Notes what a collection found, and the bytes of its roots outside the heap.
 pub fn record(_: &Held, census: Census, roots: usize) {
+    OUTSIDE.set(0);
     LIVE.set(census.scanned + census.leaves);
-    WORK.set(2 * census.scanned + census.leaves + roots);
+    WORK.set(2 * census.scanned + census.leaves / 4 + roots);
 }
 
 /// Puts the next try off, after a collection that could not be made.
 pub fn postpone(_: &Held) {
-    WORK.set(budget().max(HEAP.allocated()).saturating_mul(2).saturating_mul(divisor()));
+    WORK.set(budget().max(HEAP.allocated() + OUTSIDE.get()).saturating_mul(2).saturating_mul(divisor()));
 }
 
 fn divisor() -> usize {
@@ -74,8 +85,19 @@ fn budget() -> usize {
     growth.max(EXPANDED.get().saturating_sub(LIVE.get())).max(LEAST_BUDGET.get())
 }
 
-pub fn is_spent() -> bool {
-    HEAP.allocated() >= budget()
+/// The bytes of free pages that cost no more memory to use. Beyond its first chunk the heap grows by huge pages.
+fn spare() -> usize {
+    let footprint = HEAP.footprint();
+    // Page 0 is never used.
+    let end = footprint.committed() + PAGE;
+    footprint.free + if end > CHUNK { end.next_multiple_of(CHUNK) - end } else { 0 }
+}
+
+/// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
+pub fn is_spent(size: usize) -> bool {
+    let (outside, budget) = (OUTSIDE.get(), budget());
+    let allocated = HEAP.allocated() + outside;
+    allocated >= budget && (allocated / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))
 }
 
 #[unsafe(no_mangle)]
