@@ -25,8 +25,9 @@ use private::PrivateHeap;
 use crate::heap::Heap;
 use crate::heap::block::Block;
 use crate::heap::process::{self, HEAP};
+use crate::os::arch::materialize;
 use crate::os::lock::{Fork, Lock};
-use crate::os::{glibc, own, world};
+use crate::os::{Span, glibc, own, world};
 use crate::trace::{pool, roots, types};
 
 /// What the collector keeps for one heap.
@@ -82,6 +83,20 @@ impl AnyHeap {
     pub fn find(address: usize) -> Option<(AnyHeap, Block)> {
         let owner = AnyHeap::around(address);
         owner.heap().directory.block_at(address).map(|block| (owner, block))
+    }
+
+    /// The addresses of the live block that holds `address`, which may be the only thing that keeps it in place.
+    #[inline(always)]
+    pub fn span_at(address: usize) -> Option<Span> {
+        let span = AnyHeap::find(address).map(|(_, block)| materialize(block.address())..block.span().end);
+        materialize(address);
+        span
+    }
+
+    /// The size of the live block that starts at `address`.
+    #[inline(always)]
+    pub fn size_at(address: usize) -> Option<usize> {
+        AnyHeap::span_at(address).filter(|span| span.start == address).map(|span| span.end - span.start)
     }
 
     /// The live block that starts at `address`, and its heap.

@@ -140,11 +140,11 @@ pub extern "C" fn gc_unpin(block: *mut c_void) -> c_int {
 /// The live block, of any heap, that holds an address; or NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
-    AnyHeap::find(pointer as usize).map_or(0, |(_, block)| block.address()) as *mut c_void
+    AnyHeap::span_at(pointer as usize).map_or(0, |span| span.start) as *mut c_void
 }
 
 /// The usable size of a live block, or 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(block: *const c_void) -> usize {
-    number(AnyHeap::find_start(block as usize).map(|(_, block)| block.size()).ok_or(Errno::INVALID))
+    number(AnyHeap::size_at(block as usize).ok_or(Errno::INVALID))
 }

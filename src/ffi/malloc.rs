@@ -81,7 +81,7 @@ extern "C" fn valloc(size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    AnyHeap::find_start(block as usize).map_or(0, |(_, block)| block.size())
+    AnyHeap::size_at(block as usize).unwrap_or(0)
 }
 
 /// Exports `$function` under more names. A static link needs each of them, or it would take glibc's allocator too.
