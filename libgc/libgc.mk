@@ -14,3 +14,9 @@ $(LIBGC): build/link/libgc.a libgc/exports.map
 	$(CC) -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
 	  -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs $(LDFLAGS) \
 	  -Wl,-soname,$(@F),--version-script=libgc/exports.map,-u,GC_malloc -o $@ $< $(SYSTEM_LIBS)
+
+.PHONY: test-libgc-clients
+
+# The clients that are too large for `make test-programs`. libgc/clients/packages.txt lists their Debian packages.
+test-libgc-clients: all
+	set -e; for client in nix asymptote crystal; do HUNKGC_LIBRARY=$(CURDIR)/build/lib/libhunkgc.so libgc/clients/$$client; done
