@@ -19,4 +19,6 @@ $(LIBGC): build/link/libgc.a libgc/exports.map
 
 # The clients that are too large for `make test-programs`. libgc/clients/packages.txt lists their Debian packages.
 test-libgc-clients: all
-	set -e; for client in nix asymptote crystal; do HUNKGC_LIBRARY=$(CURDIR)/build/lib/libhunkgc.so libgc/clients/$$client; done
+	set -e; export HUNKGC_LIBRARY=$(CURDIR)/build/lib/libhunkgc.so; \
+	  for client in nix asymptote crystal; do libgc/clients/$$client; done; \
+	  MODULES='ice-9/format srfi/srfi-19 language/tree-il/peval' c_tests/programs/libgc_guile

@@ -1,6 +1,7 @@
 // Finalizers run when and in the order that gc.h says, and links disappear around them.
 #include "libgc.h"
 #include <gc/javaxfc.h>
+#include <setjmp.h>
 
 typedef void registrar(void *, GC_finalization_proc, void *, GC_finalization_proc *, void **);
 
@@ -111,6 +112,27 @@ SCENARIO(an_unreachable_finalizer_waits_even_for_unordered_ones) {
   CHECK(runs[0] >= MOST && runs[1] == 0 && runs[2] >= MOST);
   collect();
   CHECK(runs[1] >= MOST);
+}
+
+static jmp_buf escape;
+
+static void leave_by_longjmp(void *block UNUSED, void *data UNUSED) {
+  if (!runs[2]++) longjmp(escape, 1);
+}
+
+static void escaping(int i UNUSED) { GC_register_finalizer(GC_malloc(8), leave_by_longjmp, NULL, NULL, NULL); }
+
+static NOINLINE void make_garbage_further_down(void) {
+  char pad[4096];
+  make_garbage(32 * MIB);
+  opaque_pointer(pad);
+}
+
+SCENARIO(finalizers_go_on_after_one_has_left_by_longjmp) {
+  repeat(escaping);
+  if (!setjmp(escape)) collect();
+  make_garbage_further_down();
+  CHECK(runs[2] >= MOST);
 }
 
 static void *revived[MANY];

@@ -1,6 +1,5 @@
 //! Boehm's mark descriptors: one word that says where a block's pointers are, or which procedure knows.
 
-use core::cell::Cell;
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
@@ -27,31 +26,14 @@ const FIRST_PROCEDURE: usize = 8;
 const LONG_BITMAP: usize = FIRST_PROCEDURE - 1;
 /// Part of the distance from a block's class to the descriptor there.
 const INDIRECT_BIAS: usize = 0x10;
+/// How far away a procedure is told that the mark stack ends. It never fills.
+const STACK_ROOM: usize = 1 << 20;
 
 /// It gets a block, a mark stack's top and limit, and its environment. Here the top is the marker itself.
 type Procedure = extern "C" fn(Word, Word, Word, Word) -> Word;
 
 static PROCEDURES: [Variable<Option<Procedure>>; 1 << PROCEDURE_BITS] = [const { Variable::new(None) }; _];
 static NEXT_PROCEDURE: AtomicUsize = AtomicUsize::new(FIRST_PROCEDURE);
-
-thread_local! {
-    /// The marker that has called the client on this thread, or 0.
-    static LENT: Cell<Word> = const { Cell::new(0) };
-}
-
-/// Runs client code that may push or mark.
-pub fn lend(marker: &mut Marker, client: impl FnOnce(Word)) {
-    let marker = marker.as_c() as Word;
-    let before = LENT.replace(marker);
-    client(marker);
-    LENT.set(before);
-}
-
-/// Runs `work` with the marker that has called the client. Returns nothing if none has.
-pub fn with_lent<T>(work: impl FnOnce(&mut Marker) -> T) -> Option<T> {
-    // SAFETY: a marker does nothing else until the client returns.
-    unsafe { (LENT.get() as *mut Marker).as_mut() }.map(work)
-}
 
 pub fn has_procedures() -> bool {
     NEXT_PROCEDURE.get() > FIRST_PROCEDURE
@@ -104,7 +86,8 @@ impl Descriptor {
             // SAFETY: `of` made this descriptor, and leaked the bitmap.
             visit_words(marker, block, set_bits(unsafe { &*(environment as *const Vec<u64>) }));
         } else if let Some(procedure) = PROCEDURES[number].get() {
-            lend(marker, |top| _ = procedure(block.start, top, top + (1 << 20), environment));
+            let top = marker.as_c() as Word;
+            procedure(block.start, top, top + STACK_ROOM, environment);
         }
     }
 

@@ -63,9 +63,20 @@ static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
 /// A block that the last collection found to be waiting for itself.
 static IN_CYCLE: AtomicUsize = AtomicUsize::new(0);
 
+/// A thread's run of finalizers. One that allocates should not start another, but one that has left by `longjmp` looks
+/// the same from any deeper frame. So runs do nest, after a number of chances that doubles each time.
+#[derive(Clone, Copy)]
+struct Run {
+    /// The address of its frame, or 0.
+    frame: Word,
+    patience: usize,
+    chances_missed: usize,
+}
+
+const NO_RUN: Run = Run { frame: 0, patience: 32, chances_missed: 0 };
+
 thread_local! {
-    /// The depth of the frame that runs finalizers on this thread. A flag would stay set after a `longjmp`.
-    static RUNNING_AT: Cell<Word> = const { Cell::new(0) };
+    static RUN: Cell<Run> = const { Cell::new(NO_RUN) };
 }
 
 /// Where the client wants the finalizer that it replaces.
@@ -194,13 +205,15 @@ fn attend() -> bool {
         return false;
     }
     let here = 0u8;
-    let depth = &raw const here as Word;
-    if depth < RUNNING_AT.get() {
+    let frame = &raw const here as Word;
+    let outer = Some(RUN.get()).filter(|outer| frame < outer.frame).unwrap_or(NO_RUN);
+    if outer.frame != 0 && outer.chances_missed < outer.patience {
+        RUN.set(Run { chances_missed: outer.chances_missed + 1, ..outer });
         return false;
     }
-    RUNNING_AT.set(depth);
+    RUN.set(Run { frame, patience: outer.patience.saturating_mul(2), chances_missed: 0 });
     let count = GC_invoke_finalizers();
-    RUNNING_AT.set(0);
+    RUN.set(outer);
     count > 0
 }
 

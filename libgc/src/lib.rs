@@ -18,6 +18,8 @@
 //! | [`kinds`], [`descriptors`] | How blocks are scanned |
 //! | [`lock`], [`tables`] | The allocation lock; shrinking tables |
 //! | [`messages`], [`settings`] | Warnings, and the client's variables |
+//!
+//! Nothing that runs with the world stopped uses a `thread_local!`: reaching one may call `malloc`.
 #![allow(non_snake_case, non_upper_case_globals)]
 
 mod allocate;

@@ -9,10 +9,10 @@ use hunkgc::os::table::{AddressMap, address_map};
 use hunkgc::os::{Span, WORD, memory, objects, own};
 use hunkgc::trace::Marker;
 
-use crate::Word;
-use crate::descriptors::{lend, read, with_lent};
+use crate::descriptors::read;
 use crate::messages::fail;
-use crate::settings::{GC_no_dls, GC_push_other_roots};
+use crate::settings::{GC_no_dls, GC_push_other_roots, Variable};
+use crate::{Word, lock};
 
 /// A range up to this size is scanned at once, which needs no probe for unreadable pages.
 const SHORT: usize = 1024;
@@ -27,6 +27,15 @@ struct Roots {
 }
 
 static ROOTS: Lock<Roots> = Lock::new(Roots { ranges: address_map(), excluded: Vec::new(), kept: address_map() });
+
+/// The marker, while the client pushes other roots.
+static LENT: Variable<Word> = Variable::new(0);
+
+/// Runs `work` with that marker, if the client is pushing on this thread.
+fn with_lent<T>(work: impl FnOnce(&mut Marker) -> T) -> Option<T> {
+    // SAFETY: the marker is the collecting thread's, and does nothing else until the client returns.
+    lock::is_mine().then(|| unsafe { (LENT.get() as *mut Marker).as_mut() })?.map(work)
+}
 
 fn push(marker: &mut Marker, span: Span) {
     if span.len() <= SHORT { marker.visit_range(span) } else { marker.add_range(span) }
@@ -57,7 +66,9 @@ pub fn visit(marker: &mut Marker) -> usize {
     roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, start..end));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));
     drop(roots);
-    GC_push_other_roots.get().inspect(|push_others| lend(marker, |_| push_others()));
+    LENT.set(marker.as_c() as Word);
+    GC_push_other_roots.get().inspect(|push_others| push_others());
+    LENT.set(0);
     bytes
 }
 

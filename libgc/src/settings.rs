@@ -141,6 +141,12 @@ extern "C" fn GC_get_all_interior_pointers() -> c_int {
     GC_all_interior_pointers.get()
 }
 
+/// Leaks are `libhunkgc`'s to find, so there is no setter.
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_find_leak() -> c_int {
+    0
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_gc_no() -> Word {
     GC_gc_no.get()

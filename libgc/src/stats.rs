@@ -1,8 +1,9 @@
 //! Statistics. The heap counts collectable bytes net of frees, so frees and uncollectable blocks are counted here.
 
 use core::ffi::CStr;
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use hunkgc::collect::AnyHeap;
 use hunkgc::heap::process::{self, HEAP};
 use hunkgc::os::output::{Escaped, print_line};
 use hunkgc::os::relaxed::Relaxed;
@@ -24,6 +25,8 @@ static RECLAIMED_BEFORE: AtomicUsize = AtomicUsize::new(0);
 static HIGHEST_TOTAL: AtomicUsize = AtomicUsize::new(0);
 static HIGHEST_SIZE: AtomicUsize = AtomicUsize::new(0);
 static ANNOUNCED_SIZE: AtomicUsize = AtomicUsize::new(0);
+/// The pauses before the client began to measure them.
+static UNMEASURED_NS: AtomicU64 = AtomicU64::new(u64::MAX);
 
 #[inline(always)]
 fn add(counter: &AtomicUsize, bytes: usize) {
@@ -162,6 +165,20 @@ unsafe extern "C" fn GC_get_prof_stats(place: *mut u8, size: usize) -> usize {
     let _held = lock::hold();
     // SAFETY: the conditions are the same.
     unsafe { GC_get_prof_stats_unsafe(place, size) }
+}
+
+fn paused_ns() -> u64 {
+    AnyHeap::Process.ledger().pause_total_ns.get()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_start_performance_measurement() {
+    UNMEASURED_NS.fetch_min(paused_ns(), Ordering::Relaxed);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_full_gc_total_time() -> u64 {
+    paused_ns().saturating_sub(UNMEASURED_NS.get()) / 1_000_000
 }
 
 #[unsafe(no_mangle)]

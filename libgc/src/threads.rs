@@ -114,6 +114,7 @@ pub fn at_fork(step: Fork) {
     if step == Fork::InChild {
         ABSENT.lock().clear();
         set_presence(Presence::New);
+        IS_THREADED.set(false);
         GC_parallel.set(0);
     }
 }
