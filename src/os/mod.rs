@@ -2,6 +2,7 @@
 
 pub mod arch;
 pub mod cpus;
+mod emulator;
 pub mod glibc;
 pub mod local;
 pub mod lock;

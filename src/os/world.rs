@@ -15,7 +15,7 @@ use super::relaxed::Relaxed;
 use super::signal::{self, Blocked};
 use super::stack::Context;
 use super::sys::{self, Errno, ThreadId};
-use super::{glibc, own, proc};
+use super::{emulator, glibc, own, proc};
 
 /// How long a thread may take to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -142,7 +142,8 @@ impl<'a> World<'a> {
                     return;
                 }
                 let is_late = signalled[..known].binary_search(&thread).is_ok();
-                if (is_late || wait == LONGEST_WAIT) && proc::is_inert(thread) {
+                let is_inert = || proc::is_inert(thread) || emulator::owns(thread);
+                if emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
                     return;
                 }
                 // A signal can be lost to a full queue, or to a thread whose number another now has.
@@ -209,5 +210,6 @@ pub fn at_fork(step: Fork) {
     if step == Fork::InChild {
         // A thread of the parent may have been answering a signal that came late.
         DOOR.release();
+        emulator::forget();
     }
 }
