@@ -27,7 +27,7 @@ static void early(int argc, char **argv) {
 }
 __attribute__((section(".preinit_array"), used)) static void (*const run_early)(int, char **) = early;
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv UNUSED) {
   if (argc > 1) {
     join_thread(start_thread(use_last_key, 0));
     early_block = realloc(early_block, MIB);
@@ -40,7 +40,7 @@ int main(int argc, char **argv) {
   for (size_t i = 0; i < COUNT(modes); i++) {
     pid_t child = fork();
     CHECKF(child >= 0, "fork failed");
-    if (child == 0) _exit(execl("/proc/self/exe", argv[0], modes[i], (char *)NULL));
+    if (child == 0) run_self(modes[i]);
     int status;
     waitpid(child, &status, 0);
     CHECKF(status == 0, "first allocation inside %s: status %#x", modes[i], status);

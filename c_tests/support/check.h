@@ -123,6 +123,15 @@ static inline void await(int *counter, int wanted) {
   while (LOAD(*counter) < wanted) usleep(200);
 }
 
+// Replaces this process by a new run of the same program, under TEST_EMULATOR if that names one.
+static inline void run_self(const char *argument) {
+  const char *emulator = getenv("TEST_EMULATOR");
+  if (emulator && unsetenv("LD_PRELOAD") == 0)  // the emulator sets it again, for the program alone
+    execlp(emulator, emulator, program_invocation_name, argument, (char *)NULL);
+  execl("/proc/self/exe", program_invocation_name, argument, (char *)NULL);
+  FAIL("exec failed");
+}
+
 static inline int wait_for_child(pid_t child) {
   int status;
   CHECKF(child > 0, "fork failed");

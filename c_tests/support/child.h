@@ -36,6 +36,8 @@ static inline const struct outcome *in_child(void (*body)(void *), const void *a
   ssize_t length = pread(log, last_outcome->output, sizeof last_outcome->output - 1, 0);
   CHECK(length >= 0 && close(log) == 0);
   last_outcome->output[length] = 0;
+  char *from_emulator = strstr(last_outcome->output, "qemu: uncaught target signal");
+  if (from_emulator) *from_emulator = 0;
   return last_outcome;
 }
 
@@ -46,10 +48,7 @@ static inline void exec_self(const char *options, const char *argument) {
   if (!inherited) inherited = "";
   snprintf(joined, sizeof joined, "%s%s%s", inherited, *inherited && *options ? ":" : "", options);
   CHECK(setenv("HUNKGC_OPTIONS", joined, 1) == 0);
-  const char *emulator = getenv("TEST_EMULATOR");
-  if (emulator) execlp(emulator, emulator, program_invocation_name, argument, (char *)NULL);
-  execl("/proc/self/exe", program_invocation_name, argument, (char *)NULL);
-  FAIL("exec failed");
+  run_self(argument);
 }
 
 static inline int count_of(const char *text, const char *part) {

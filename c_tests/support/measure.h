@@ -28,7 +28,8 @@ static inline long rss_mib(void) { return rss_kib() / 1024; }
 static inline long peak_mib(void) { return status_field("VmHWM:") / 1024; }
 
 // Fails if a measure is over its bound. With SHOW_MEASURES set it is printed either way.
+// Under an emulator the measures would be of the emulator.
 static inline void at_most(const char *what, long measured, long bound) {
-  CHECKF(measured <= bound, "%s: %ld, bound %ld", what, measured, bound);
+  CHECKF(measured <= bound || getenv("TEST_EMULATOR"), "%s: %ld, bound %ld", what, measured, bound);
   if (getenv("SHOW_MEASURES")) fprintf(stderr, "%s: %ld, bound %ld\n", what, measured, bound);
 }

@@ -31,6 +31,7 @@ install -D -p -m 644 $tree/target/$target/release/libhunkgc.a $tree/build/lib/li
 ln -sft $tree ../../{Makefile,Cargo.toml,c_tests,include,link,src}
 skipped=$(sed 's/ *#.*//' packaging/tests/aarch64-skipped.txt)
 cd $tree
+rm -f build/lib/libhunkgc.so
 make -s -o build/lib/libhunkgc.a build/lib/libhunkgc.so
 export HUNKGC_LIBRARY=$PWD/build/lib/libhunkgc.so
 
