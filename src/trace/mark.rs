@@ -55,6 +55,10 @@ enum Target {
     Unclear,
 }
 
+/// Says whether a pointer this far into a block keeps it. The usual answer, yes, compiles to nothing.
+trait Counts: Fn(usize) -> bool + Copy {}
+impl<F: Fn(usize) -> bool + Copy> Counts for F {}
+
 /// What the inner loops need to know of the heap, small enough to stay in registers.
 #[derive(Clone, Copy)]
 pub(super) struct View {
@@ -77,7 +81,7 @@ impl View {
     }
 
     #[inline(always)]
-    fn look_up(self, offset: usize) -> Target {
+    fn look_up(self, offset: usize, counts: impl Counts) -> Target {
         // SAFETY: only offsets that have entries get this far.
         let page = unsafe { &*self.entries.add(offset / PAGE) };
         let trace = page.trace();
@@ -92,6 +96,9 @@ impl View {
         let Geometry { first, reciprocal, size, marks_end } = unsafe { page.geometry() };
         let Some(inside) = (self.base + offset).checked_sub(first) else { return Target::Nothing };
         let (index, _) = divide(inside, reciprocal);
+        if !counts(inside - index * size) {
+            return Target::Nothing;
+        }
         let work = Work::for_hunk(trace, first + index * size, size);
         Target::Hunk(Unmarked { word: marks_end.wrapping_add(!(index / 64)), index, work, pushes: trace as usize / 2 })
     }
@@ -113,29 +120,40 @@ impl Marker<'_> {
         Some(block)
     }
 
+    #[inline(always)]
+    fn mark_if(&mut self, address: usize, counts: impl Counts) {
+        let block = self.offsets.and_then(|_| self.tracer.heap.directory.hunk_at(address));
+        if block.is_none_or(|block| counts(address - block.address())) {
+            self.mark(address);
+        }
+    }
+
     /// Marks the batch, and empties it.
     #[inline(always)]
     pub(super) fn mark_batch(&mut self) {
-        if self.batch_len > 0 {
-            self.mark_nonempty_batch();
+        match self.offsets {
+            _ if self.batch_len == 0 => {}
+            None => self.mark_nonempty_batch(|_| true),
+            Some(offsets) => self.mark_nonempty_batch(|offset| offsets.has(offset)),
         }
     }
 
     #[inline(never)]
-    fn mark_nonempty_batch(&mut self) {
+    fn mark_nonempty_batch(&mut self, counts: impl Counts) {
         let mut unclear = core::mem::take(&mut self.batch_len);
         if self.make_room(2 * BATCH_LEN) {
-            unclear = if self.is_parallel() { self.mark_together(unclear) } else { self.mark_alone(unclear) };
+            unclear =
+                if self.is_parallel() { self.mark_together(unclear, counts) } else { self.mark_alone(unclear, counts) };
         }
         for position in 0..unclear {
-            self.mark(self.view.base + self.buffers.batch[position]);
+            self.mark_if(self.view.base + self.buffers.batch[position], counts);
         }
     }
 
     #[inline(never)]
-    fn mark_alone(&mut self, len: usize) -> usize {
+    fn mark_alone(&mut self, len: usize, counts: impl Counts) -> usize {
         let mut top = self.top();
-        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], |hunk| {
+        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
             let marks = hunk.word().get();
             hunk.word().set(marks | hunk.bit());
             // SAFETY: the stack has room for the whole batch.
@@ -146,9 +164,9 @@ impl Marker<'_> {
     }
 
     #[inline(never)]
-    fn mark_together(&mut self, len: usize) -> usize {
+    fn mark_together(&mut self, len: usize, counts: impl Counts) -> usize {
         let (mut top, unmarked, mut count) = (self.top(), &mut self.buffers.unmarked, 0);
-        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], |hunk| {
+        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
             unmarked[count % unmarked.len()] = hunk;
             count += usize::from(hunk.word().get() & hunk.bit() == 0);
         });
@@ -163,13 +181,21 @@ impl Marker<'_> {
     }
 
     /// Does the work item by item, for as long as there are only a few. The batch is empty before and after.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn follow_few(&mut self) {
+        match self.offsets {
+            None => self.follow_few_if(|_| true),
+            Some(offsets) => self.follow_few_if(|offset| offsets.has(offset)),
+        }
+    }
+
+    #[inline(never)]
+    fn follow_few_if(&mut self, counts: impl Counts) {
         while (1..FEW).contains(&self.stack_len) {
             self.stack_len -= 1;
             let work = self.buffers.stack[self.stack_len];
             if work.is_short_words() && self.conservative == Treat::Mark {
-                self.follow_words(work);
+                self.follow_words(work, counts);
             } else {
                 self.scan(work);
             }
@@ -179,7 +205,7 @@ impl Marker<'_> {
 
     /// Scans a short conservative block, and goes on with the last such block that it marks.
     #[inline(always)]
-    fn follow_words(&mut self, mut work: Work) {
+    fn follow_words(&mut self, mut work: Work, counts: impl Counts) {
         let (view, is_parallel) = (self.view, self.is_parallel());
         let mut at = work.address();
         loop {
@@ -190,14 +216,14 @@ impl Marker<'_> {
                 if offset >= view.size {
                     continue;
                 }
-                match view.look_up(offset) {
+                match view.look_up(offset, counts) {
                     Target::Hunk(hunk) if set_mark(hunk.word(), hunk.bit(), is_parallel) && hunk.pushes != 0 => {
                         if let Some((earlier, _)) = next.replace((hunk.work, view.base + offset)) {
                             arch::prefetch(earlier.address());
                             self.push_marked(earlier);
                         }
                     }
-                    Target::Unclear => _ = self.mark(view.base + offset),
+                    Target::Unclear => self.mark_if(view.base + offset, counts),
                     _ => {}
                 }
             }
@@ -230,10 +256,10 @@ fn set_mark(word: &AtomicU64, bit: u64, is_parallel: bool) -> bool {
 
 /// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
 #[inline(always)]
-fn sort_batch(view: View, batch: &mut [usize], mut each: impl FnMut(Unmarked)) -> usize {
+fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Unmarked)) -> usize {
     let mut unclear = 0;
     for position in 0..batch.len() {
-        match view.look_up(batch[position]) {
+        match view.look_up(batch[position], counts) {
             Target::Hunk(hunk) => each(hunk),
             Target::Nothing => {}
             Target::Unclear => {

@@ -10,7 +10,7 @@ use super::crew::{Crew, Supply};
 use super::mark::{Unmarked, View};
 use super::pool::{self, Job, Seat, Team};
 use super::work::{Depot, PACKET_LEN, Packet, Task, Work};
-use super::{Reference, Tracer, Treat, Visitor};
+use super::{Offsets, Reference, Tracer, Treat, Visitor};
 use crate::heap::block::Block;
 use crate::heap::page::Page;
 use crate::os::own::{self, Zeroable};
@@ -21,7 +21,7 @@ const STACK_LEN: usize = 2048;
 /// How many items leave a full stack.
 const SPILLED: usize = 2 * PACKET_LEN;
 /// Items in flight from memory. Too few leave the marker waiting; too many scatter its order.
-const GROUP_LEN: usize = 32;
+const GROUP_LEN: usize = 16;
 /// Fewer items than this do not repay the cost of a group.
 pub(super) const FEW: usize = 6;
 /// A batch is marked once it is this long, and has room for as much again.
@@ -72,6 +72,7 @@ pub struct Marker<'a> {
     pub(super) view: View,
     pub(super) conservative: Treat,
     pub(super) exact: Treat,
+    pub(super) offsets: Option<&'a Offsets>,
     /// The page of the block whose trace callback is running.
     pub(super) page_in_callback: Option<&'static Page>,
     pub(super) words_to_poll: isize,
@@ -130,6 +131,7 @@ impl<'a> Marker<'a> {
             view: View::of(&tracer.heap.directory),
             conservative: visitor.treats(Reference::Conservative),
             exact: visitor.treats(Reference::Exact),
+            offsets: visitor.offsets(),
             page_in_callback: None,
             words_to_poll: POLL_WORDS,
             polls: 0,
@@ -187,7 +189,9 @@ impl<'a> Marker<'a> {
             for (slot, &work) in
                 self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])
             {
+                // A block may end in the next line.
                 arch::prefetch(work.address());
+                arch::prefetch(work.address() + 56);
                 *slot = work;
             }
             side ^= 1;
