@@ -70,6 +70,7 @@ SCENARIO(markers_take_no_signals) {
 }
 
 static void (*handler_body)(void);
+static char *signal_stack;  // or NULL for a new mapping
 static void run_handler_body(int number UNUSED) { handler_body(); }
 
 // Blocks are held on both stacks.
@@ -77,7 +78,7 @@ static void on_signal_stack(void (*body)(void)) {
   void *volatile interrupted[HELD];
   stamp_into(interrupted, NULL, HELD, 3000);
   handler_body = body;
-  stack_t stack = {.ss_sp = map_memory(256 * KIB), .ss_size = 256 * KIB};
+  stack_t stack = {.ss_sp = signal_stack ? signal_stack : map_memory(256 * KIB), .ss_size = 256 * KIB};
   struct sigaction action = {.sa_handler = run_handler_body, .sa_flags = SA_ONSTACK};
   sigfillset(&action.sa_mask);
   CHECK(sigaltstack(&stack, NULL) == 0 && sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
@@ -89,6 +90,18 @@ static void hold_and_collect(void) { hold_during(collect_checked); }
 
 SCENARIO(stopped_on_a_signal_stack) { collect_beside(signal_stack_holder); }
 SCENARIO(collecting_on_a_signal_stack) { on_signal_stack(hold_and_collect); }
+
+// The kernel merges neighbouring mappings, so one may hold both stacks.
+SCENARIO(with_a_signal_stack_just_above_its_own) {
+  char *both = map_memory(MIB + 256 * KIB);
+  signal_stack = both + MIB;
+  pthread_attr_t attributes;
+  pthread_t thread;
+  CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setstack(&attributes, both, MIB) == 0);
+  CHECK(pthread_create(&thread, &attributes, signal_stack_holder, NULL) == 0);
+  collect_beside_holders(1);
+  join_thread(thread);
+}
 
 // The stop signal's handler may run on the signal stack, while the roots are on the ordinary one.
 static void *holder_with_idle_signal_stack(void *unused) {

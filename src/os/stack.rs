@@ -100,7 +100,7 @@ impl Context {
         // After a `fork` the first thread may be one that started on another stack, which ends in its descriptor.
         let other = if is_first && known_first == 0 { below_descriptor.start..self.thread_pointer } else { 0..0 };
         let in_use = |stack: Span, pointer: usize| {
-            if own.contains(&pointer) {
+            if (own.start..=top).contains(&pointer) {
                 0..0
             } else {
                 pointer.saturating_sub(arch::RED_ZONE).max(stack.start)..stack.end
