@@ -21,6 +21,7 @@ fill() {
 put 755 bin build/bin/hunkgc
 put 644 include include/hunkgc.h
 put 644 lib build/lib/libhunkgc.a
+put 755 lib/hunkgc build/lib/hunkgc/libgc.so.1
 for library in libhunkgc.so libhunkgc-malloc.so; do
   put 755 lib "build/lib/$library.$version"
   ln -sf "$library.$version" "$to/lib/$library.${version%%.*}"

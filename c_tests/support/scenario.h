@@ -33,11 +33,20 @@ static int passes_in_new_process(const struct scenario *scenario) {
   return status == 0;
 }
 
+// TEST_SKIPPED lists scenarios to leave out, each between blanks.
+static int is_skipped(const char *name) {
+  char word[200];
+  snprintf(word, sizeof word, " %s ", name);
+  const char *list = getenv("TEST_SKIPPED");
+  return list && strstr(list, word);
+}
+
 int main(int argc, char **argv) {
   const char *wanted = argc > 1 && !strchr(argv[1], '/') ? argv[1] : NULL;  // a path is a plugin's, and no name
   int failures = 0;
   for (size_t i = 0; i < scenario_count; i++) {
     if (!wanted) {
+      if (is_skipped(scenarios[i].name)) continue;
       failures += !passes_in_new_process(&scenarios[i]);
     } else if (strcmp(wanted, scenarios[i].name) == 0) {
       scenarios[i].body();

@@ -29,7 +29,7 @@ env -u CC -u CXX cargo rustc --release --locked --lib --features malloc --crate-
   --target-dir $tree/target -- "${unstable[@]}"
 install -D -p -m 644 $tree/target/$target/release/libhunkgc.a $tree/build/lib/libhunkgc.a
 ln -sft $tree ../../{Makefile,Cargo.toml,c_tests,include,link,src}
-skipped=$(sed 's/ *#.*//' packaging/tests/aarch64-skipped.txt)
+skipped=$(sed '/^#/d' packaging/tests/aarch64-skipped.txt)
 cd $tree
 rm -f build/lib/libhunkgc.so
 make -s -o build/lib/libhunkgc.a build/lib/libhunkgc.so
@@ -50,6 +50,7 @@ field() { sed -n "s|^// $1: ||p" c_tests/"$name".c*; }
 for page in ${SYSTEM_PAGES:-4096 65536}; do
   for name in "${names[@]}"; do
     settings=(QEMU_PAGESIZE="$page" HUNKGC_OPTIONS="markers=2:$(field options)") status=0 wanted=0 plugin=()
+    settings+=(TEST_SKIPPED=" $(sed -n "s|^$name ||p" <<<"$skipped" | xargs) ")
     # LD_PRELOAD itself would reach the emulator.
     [[ $name != malloc/* && $name != misuse/* ]] || settings+=(QEMU_SET_ENV=LD_PRELOAD="$HUNKGC_LIBRARY")
     [[ $(field expect) != abort* ]] || wanted=134

@@ -71,6 +71,14 @@ builds_with_cmake() {
   for program in only_new_{hunkgc,static,malloc}; do uses_the_allocator "./$program"; done
 }
 
+stands_in_for_libgc() {
+  cd "$(mktemp -d -p "$scratch")"
+  echo 'void *GC_malloc(unsigned long); int main(void) { return !GC_malloc(100); }' >client.c
+  cc client.c "$prefix/lib/hunkgc/libgc.so.1" -o client
+  "$prefix/bin/hunkgc" run --libgc -- ./client
+  [[ $("$prefix/bin/hunkgc" run --libgc -- ldd ./client) == *"$prefix/lib/hunkgc/libgc.so.1"* ]]
+}
+
 has_manuals() {
   for page in hunkgc.1 hunkgc-run.1 hunkgc-leaks.1 hunkgc.3; do
     [[ $(man --warnings -M "$prefix/share/man" "$page" 2>&1 >"$scratch/page") == '' ]]
@@ -89,6 +97,7 @@ check unpacks
 for prefix in "$scratch/staged/opt/hunkgc" "$scratch/moved"; do
   check builds_with_pkg_config
   check builds_with_cmake
+  check stands_in_for_libgc
   check has_manuals
 done
 echo "install: $passed passed, $failed failed"
