@@ -11,7 +11,7 @@ SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-
   -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs -Wl,--defsym=__register_atfork=hunkgc_register_atfork
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-.PHONY: all demo clean test-models
+.PHONY: all demo lint clean
 .DELETE_ON_ERROR:
 
 all: build/lib/libhunkgc.so build/lib/libhunkgc.a
@@ -35,6 +35,13 @@ demo: all build/examples/collect
 	LD_PRELOAD=$(CURDIR)/build/lib/libhunkgc.so HUNKGC_OPTIONS=stats=1 $(MAKE) --version
 	@echo '== examples/collect.c'
 	build/examples/collect
+
+# Formatting and lints, for every crate and every C file.
+lint: lint-cli
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --lib --features malloc -- -D warnings
+	git ls-files '*.c' '*.cpp' '*.h' ':!include' | xargs clang-format --dry-run --Werror
 
 clean:
 	rm -rf build $(CARGO_TARGET_DIR)
