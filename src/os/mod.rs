@@ -4,6 +4,7 @@ pub mod arch;
 pub mod child;
 pub mod cpus;
 pub mod descriptors;
+mod emulator;
 pub mod glibc;
 pub mod images;
 pub mod local;
