@@ -6,7 +6,7 @@
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use core::time::Duration;
 
 use crossbeam_deque::{Stealer, Worker};
@@ -39,8 +39,6 @@ pub struct Seat {
     has_thread: AtomicBool,
     /// The enlisted thread, or 0.
     enlisted: AtomicU32,
-    /// The top of that thread's frames.
-    stack_top: AtomicUsize,
 }
 
 // SAFETY: only the thread in the seat uses the deque's near end; the rest is made for sharing.
@@ -106,8 +104,8 @@ pub fn wanted_markers() -> usize {
 fn seat(index: usize) -> Option<&'static Seat> {
     if SEATS[index].load(SeqCst).is_null() && own::has_room() {
         let deque = Worker::new_lifo();
-        let (stealer, (has_thread, enlisted, stack_top)) = (deque.stealer(), Default::default());
-        let seat = Box::into_raw(own::try_box(Seat { deque, stealer, index, has_thread, enlisted, stack_top })?);
+        let (stealer, (has_thread, enlisted)) = (deque.stealer(), Default::default());
+        let seat = Box::into_raw(own::try_box(Seat { deque, stealer, index, has_thread, enlisted })?);
         if SEATS[index].compare_exchange(null_mut(), seat, SeqCst, SeqCst).is_err() {
             // SAFETY: nobody else has seen this one.
             drop(unsafe { Box::from_raw(seat) });
@@ -163,7 +161,6 @@ extern "C" fn help(seat: *mut c_void) -> *mut c_void {
     // SAFETY: names the calling thread.
     let _ = unsafe { sys::call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, c"hunkgc-marker".as_ptr() as usize]) };
     if warm_up(seat) {
-        seat.stack_top.set(&raw const seat as usize);
         let mut seen = CALLS.load(SeqCst);
         set_enlisted(seat, Some(ThreadId::current()));
         while sys::wait(&CALLS, seen, Some(IDLE_LIMIT)) {
@@ -221,11 +218,6 @@ impl Roster {
 
     pub fn includes(&self, thread: ThreadId) -> bool {
         seats().any(|seat| seat.enlisted.get() == thread.0)
-    }
-
-    /// An address just above the frames of each helper, whose stale words must not pass for roots.
-    pub fn stack_tops(&self) -> impl Iterator<Item = usize> {
-        seats().filter(|seat| seat.enlisted.get() != 0).map(|seat| seat.stack_top.get())
     }
 }
 
