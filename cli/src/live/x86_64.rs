@@ -5,6 +5,7 @@ use hunkgc_findings::live::{DONE, Thread};
 use libc::user_regs_struct as General;
 use std::io::{ErrorKind, Result};
 
+pub const IS_SUPPORTED: bool = true;
 /// Room for a thread's registers. The largest so far, with AMX tiles, take 11 KiB.
 pub const LARGEST_STATE: usize = 16 << 10;
 

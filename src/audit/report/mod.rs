@@ -22,7 +22,7 @@ use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::options::{self, StackMode};
 use crate::os::local::Busy;
-use crate::os::output::write_all;
+use crate::os::output::{say, write_all};
 use crate::os::relaxed::Relaxed;
 use crate::os::stack::{self, Context};
 use crate::os::sys::Errno;
@@ -120,6 +120,9 @@ fn complain(standard_error: i32, why: impl core::fmt::Display) {
 pub fn check_now(function: usize) -> Result<u64, Errno> {
     let settings = Session::get()
         .map_or_else(|| Settings::gather(&settings::lsan_variable()).current(), |it| it.settings().current());
+    if has_started() && !serves_malloc() {
+        say!("another allocator serves malloc, so only counted blocks are checked for leaks; preload libhunkgc.so");
+    }
     let verdict = check_as_caller_of(function, Occasion::Call, &settings, libc::STDERR_FILENO).map_err(|failure| {
         complain(libc::STDERR_FILENO, failure);
         if matches!(failure, Failure::NoMemory) { Errno::NO_MEMORY } else { Errno::BUSY }
@@ -158,7 +161,9 @@ pub fn check_finally(function: usize, is_wanted: fn(&Settings) -> bool, end: imp
         return session.run().map_or_else(|| complain(standard_error, "another allocator serves malloc"), drop);
     }
     flush_standard_output();
+    let limit = session::DescriptorLimit::raise();
     let verdict = check_as_caller_of(function, Occasion::Exit, &settings, standard_error);
+    drop(limit);
     match verdict
         .inspect_err(|failure| complain(standard_error, failure))
         .map_or(Ending::Failed, |verdict| verdict.ending)

@@ -128,6 +128,30 @@ impl Session {
     }
 }
 
+/// While it exists, the process may open as many files as its hard limit allows. One that leaks may leak files too.
+pub struct DescriptorLimit([usize; 2]);
+
+impl DescriptorLimit {
+    fn exchange(new: Option<&[usize; 2]>) -> Option<[usize; 2]> {
+        let (mut old, new) = ([0; 2], new.map_or(0, |limits| limits.as_ptr() as usize));
+        // SAFETY: each is a soft and a hard limit.
+        unsafe { call(libc::SYS_prlimit64, [0, libc::RLIMIT_NOFILE as usize, new, old.as_mut_ptr() as usize]) }
+            .ok()
+            .map(|_| old)
+    }
+
+    pub fn raise() -> Option<DescriptorLimit> {
+        let [_, hard] = DescriptorLimit::exchange(None)?;
+        DescriptorLimit::exchange(Some(&[hard, hard])).map(DescriptorLimit)
+    }
+}
+
+impl Drop for DescriptorLimit {
+    fn drop(&mut self) {
+        DescriptorLimit::exchange(Some(&self.0));
+    }
+}
+
 fn opt_out() {
     options::LEAKS.set(false);
     options::set_stacks(StackMode::Off);
