@@ -96,7 +96,8 @@ static void step(void) {
   if (choice < 1) {
     fork_and_check();
   } else if (choice < 3) {
-    CHECK(gc_heap_audit(NULL, 0, NULL, NULL) == 0);
+    errno = 0;
+    CHECK((choice == 1 ? gc_heap_audit(NULL, 0, NULL, NULL) : gc_check_leaks()) == 0 && errno == 0);
     INCREMENT(done.leak_checks);
   } else if (choice < 6) {
     CHECK(gc_heap_verify(NULL) == 0);

@@ -20,6 +20,8 @@ pub struct Local {
     pub fast_cache: AtomicUsize,
     /// The thread's cache, or 0.
     pub cache: AtomicUsize,
+    /// While the library runs on a stack of its own, the address of the thread's context as it left the program's.
+    pub(super) departure: AtomicUsize,
     busy: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.

@@ -3,8 +3,9 @@
 //! A thread on its own stack needs only the part above its stack pointer. One that runs on a coroutine or signal stack
 //! left its own at an unknown depth, so all of that counts, and the other stack is known only by its mapping.
 
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
+use super::local::local;
 use super::relaxed::Relaxed;
 use super::sys::{Errno, ThreadId, call};
 use super::{Span, WORD, arch, glibc, memory, proc};
@@ -49,6 +50,19 @@ impl Context {
             registers: arch::interrupted_registers(context),
             signal_stack: Some(extent(context.uc_stack)).filter(|stack| stack.contains(&pointer)),
         }
+    }
+
+    /// Runs `work`, which goes to another stack. Meanwhile a stop of the calling thread finds this context too.
+    pub fn while_away(&self, work: impl FnOnce()) {
+        let earlier = local().departure.swap(core::ptr::from_ref(self) as usize, Ordering::SeqCst);
+        work();
+        local().departure.store(earlier, Ordering::SeqCst);
+    }
+
+    /// The context that the calling thread is away from.
+    pub(super) fn departure() -> Option<Context> {
+        // SAFETY: the word is 0, or `while_away` is running and has borrowed the context.
+        unsafe { (local().departure.get() as *const Context).as_ref() }.cloned()
     }
 
     /// The top of the stack that the thread started on.

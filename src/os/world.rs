@@ -28,6 +28,7 @@ const LONGEST_RESPITE_NS: u64 = 2_000_000;
 /// A stopped thread's entry, on its own stack.
 struct Parked {
     context: Context,
+    departure: Option<Context>,
     next: *const Parked,
 }
 
@@ -50,14 +51,15 @@ fn list_of(thread: ThreadId) -> &'static AtomicPtr<Parked> {
 fn entries(list: &AtomicPtr<Parked>) -> impl Iterator<Item = &Context> {
     // SAFETY: an entry lives until its thread resumes, which empties the lists first.
     core::iter::successors(unsafe { list.load(Acquire).as_ref() }, |entry| unsafe { entry.next.as_ref() })
-        .map(|entry| &entry.context)
+        .flat_map(|entry| core::iter::once(&entry.context).chain(&entry.departure))
 }
 
 fn park(interrupted: &libc::ucontext_t) {
     if Busy::defers_stop() {
         return;
     }
-    let mut entry = Parked { context: Context::interrupted(interrupted), next: core::ptr::null() };
+    let mut entry =
+        Parked { context: Context::interrupted(interrupted), departure: Context::departure(), next: core::ptr::null() };
     DOOR.acquire();
     if !STOPPING.get() {
         return DOOR.release();
@@ -176,7 +178,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Every thread, the caller included.
+    /// Every thread, the caller included. One that is on a stack of the library's comes twice.
     pub fn threads(&self) -> impl Iterator<Item = &Context> {
         core::iter::once(self.own).chain(self.copied).chain(PARKED.iter().flat_map(entries))
     }

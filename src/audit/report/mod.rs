@@ -94,8 +94,8 @@ fn check_as_caller_of(
     let mut stack = Vec::<u8>::new();
     stack.try_reserve_exact(STACK_SIZE).map_err(|_| Failure::NoMemory)?;
     let (errno, caller, mut outcome) = (Errno::current(), Caller::of(function), Err(Failure::NoMemory));
-    stack::with_own_context(|own| {
-        let mut own: Context = own.clone();
+    stack::with_own_context(|departure| {
+        let mut own: Context = departure.clone();
         if let Some(caller) = &caller {
             (own.stack_pointer, own.registers) = (caller.stack_pointer, [caller.registers(), 0..0]);
         }
@@ -105,7 +105,7 @@ fn check_as_caller_of(
             outcome = findings.map(|findings| deliver::report(&findings, standard_error));
         };
         // SAFETY: the stack is this call's.
-        unsafe { unwind::on_stack(stack.as_ptr() as usize + STACK_SIZE, &mut work) }
+        departure.while_away(|| unsafe { unwind::on_stack(stack.as_ptr() as usize + STACK_SIZE, &mut work) })
     });
     errno.set();
     outcome
