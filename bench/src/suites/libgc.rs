@@ -10,18 +10,44 @@ use crate::measure::{Plan, Schedule};
 use crate::paths::{self, installed};
 use crate::target::Bound::{AtLeast, AtMost};
 
-const CLIENTS: [&str; 5] = ["w3m", "poke", "neko", "ecl", "guile"];
+/// A child's peak is at least the harness's own size, so w3m, whose page and outputs swell that, comes last.
+const CLIENTS: [&str; 5] = ["neko", "poke", "ecl", "guile", "w3m"];
+const SETTINGS: [(&str, Schedule, Option<usize>); 2] =
+    [("libgc, one marker", Schedule::Together, Some(1)), ("libgc, default markers", Schedule::InTurn, None)];
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let scratch = paths::scratch("libgc");
     fs::create_dir_all(&scratch)?;
-    let wanted: Vec<_> = CLIENTS.into_iter().filter(|name| bench.wants(name)).collect();
-    let clients: Vec<_> =
-        wanted.into_iter().filter_map(|name| Some((name, bench.unless_missing(client(name, &scratch))?))).collect();
-    let compared = compare(bench, "libgc, one marker", &clients, Schedule::Together, |job| job.markers(1))
-        .and_then(|()| compare(bench, "libgc, default markers", &clients, Schedule::InTurn, |job| job));
+    let compared = compare(bench, &scratch);
     fs::remove_dir_all(&scratch)?;
     compared
+}
+
+fn compare(bench: &mut Bench, scratch: &str) -> Result<()> {
+    let field = bench.beside_boehm();
+    let mut tables = SETTINGS.map(|_| [TIME, MEMORY].map(|quantity| Comparison::new(&field, quantity)));
+    for name in CLIENTS.into_iter().filter(|name| bench.wants(name)).collect::<Vec<_>>() {
+        let Some(job) = bench.unless_missing(client(name, scratch)) else { continue };
+        // The layout of w3m's page depends on its version, so there the contestants need only agree.
+        let expected = (name != "w3m").then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
+        for ((_, schedule, markers), tables) in SETTINGS.into_iter().zip(&mut tables) {
+            let job = markers.into_iter().fold(job.clone(), Job::markers);
+            let jobs: Result<Vec<_>> = field.0.iter().map(|contestant| contestant.serves_libgc(job.clone())).collect();
+            let plan = Plan { expected: expected.as_deref().map(str::trim_end), ..bench.plan(schedule) };
+            if let Some(samples) = bench.measure(name, &jobs?, &plan) {
+                tables.iter_mut().for_each(|table| table.add(name, &samples));
+            }
+        }
+    }
+    for ((title, ..), [time, memory]) in SETTINGS.into_iter().zip(&tables) {
+        time.print(title);
+        memory.print(title);
+        for (column, library) in field.subjects_against("Boehm").filter(|_| !time.is_empty()) {
+            bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
+            bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
+        }
+    }
+    Ok(())
 }
 
 fn source(name: &str) -> String {
@@ -50,32 +76,4 @@ fn client(name: &str, scratch: &str) -> Result<Job> {
         "ecl" => program.args(["--norc", "--shell", &source("ecl.lisp")]),
         _ => program.args(["--no-auto-compile", &source("guile.scm")]),
     })
-}
-
-fn compare(
-    bench: &mut Bench,
-    title: &str,
-    clients: &[(&str, Job)],
-    schedule: Schedule,
-    set: fn(Job) -> Job,
-) -> Result<()> {
-    let field = bench.beside_boehm();
-    let [mut time, mut memory] = [TIME, MEMORY].map(|quantity| Comparison::new(&field, quantity));
-    for (name, job) in clients {
-        let jobs = field.0.iter().map(|contestant| contestant.serves_libgc(set(job.clone())));
-        // The layout of w3m's page depends on its version, so there the contestants need only agree.
-        let expected = (*name != "w3m").then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
-        let plan = Plan { expected: expected.as_deref().map(str::trim_end), ..bench.plan(schedule) };
-        if let Some(samples) = bench.measure(name, &jobs.collect::<Result<Vec<_>>>()?, &plan) {
-            time.add(name, &samples);
-            memory.add(name, &samples);
-        }
-    }
-    time.print(title);
-    memory.print(title);
-    for (column, library) in field.subjects_against("Boehm").filter(|_| !time.is_empty()) {
-        bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
-        bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
-    }
-    Ok(())
 }
