@@ -78,6 +78,19 @@ SCENARIO(absurd_sizes_get_what_the_client_gives) {
   CHECK(opaque_pointer(GC_malloc(opaque(SIZE_MAX / 2))) == reserve);
 }
 
+static void *lift_limit(size_t size) {
+  GC_set_max_heap_size(0);
+  return GC_malloc(size);
+}
+
+SCENARIO(realloc_moves_to_what_the_client_gives) {
+  GC_INIT();
+  GC_set_warn_proc(GC_ignore_warn_proc);
+  GC_set_max_heap_size(4 * MIB);
+  GC_set_oom_fn(lift_limit);
+  CHECK(all_bytes(GC_realloc(memset(GC_malloc(100), 5, 100), 8 * MIB), 100, 5));
+}
+
 static GC_word collections_during(size_t garbage) {
   GC_word before = GC_get_gc_no();
   make_garbage(garbage);

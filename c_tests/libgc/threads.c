@@ -174,6 +174,19 @@ SCENARIO(threads_allocate_block_finalize_and_fork_while_others_collect) {
   CHECK(pthread_join(threads[0], NULL) == 0 && LOAD(finalized) > 0);
 }
 
+static void *make_much_garbage(void *unused UNUSED) {
+  for (int i = 0; i < 20000; i++) CHECK(GC_malloc_atomic(i % 8 ? 2000 : 50000));
+  return NULL;
+}
+
+SCENARIO(threads_that_only_make_garbage_never_run_out) {
+  given("GC_INITIAL_HEAP_SIZE", "6M");
+  given("GC_MAXIMUM_HEAP_SIZE", "6M");
+  GC_INIT();
+  for (int i = 0; i < 8; i++) CHECK(pthread_create(&threads[i], NULL, make_much_garbage, NULL) == 0);
+  for (int i = 0; i < 8; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+}
+
 static int thread_count(void) {
   int count = -2;
   DIR *tasks = opendir("/proc/self/task");

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use hunkgc::heap::alloc::Order;
 use hunkgc::heap::cache::Cache;
-use hunkgc::heap::class::{ALIGNMENT, Class};
+use hunkgc::heap::class::{ALIGNMENT, Class, PAGE};
 use hunkgc::heap::kind::TypeId;
 use hunkgc::heap::process::{self, HEAP};
 use hunkgc::options::COLLECT_EVERY;
@@ -16,12 +16,14 @@ use hunkgc::os::{WORD, memory};
 
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::messages::warn;
-use crate::settings::{EXTRA_BYTES, GC_max_retries, GC_oom_fn};
+use crate::settings::{EXTRA_BYTES, GC_gc_no, GC_max_retries, GC_oom_fn};
 use crate::threads::in_heap;
-use crate::{Word, budget, collection, finalizers, roots, startup, stats};
+use crate::{Word, budget, collection, finalizers, lock, roots, startup, stats};
 
 /// The bytes in a list of blocks. A longer one saves calls, and strands more in each of the client's free lists.
 const LIST_BYTES: usize = 4096;
+/// How often a thread collects again because others took the room that it had made, before it gives up.
+const MOST_RACES: usize = 100;
 
 /// Allocations, while `collect_every` is set.
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -53,7 +55,7 @@ fn with_upkeep(cache: &Cache, order: Order) -> Option<Word> {
     let every = COLLECT_EVERY.get();
     HEAP.report_allocated(cache);
     if every != 0 && (ALLOCATIONS.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every) {
-        collection::collect();
+        collection::collect_after(GC_gc_no.get());
     } else {
         collection::collect_when_due(order.size);
     }
@@ -65,19 +67,32 @@ fn with_upkeep(cache: &Cache, order: Order) -> Option<Word> {
     block
 }
 
+/// Whether other threads may have taken room for `size` bytes that the collection with this number made.
+fn was_overtaken(number: Word, size: usize) -> bool {
+    let _held = lock::hold();
+    GC_gc_no.get() != number || HEAP.allocated() >= size.max(PAGE)
+}
+
 #[cold]
 fn as_last_resort(cache: &Cache, order: Order) -> Option<Word> {
     let could_fit = order.size <= HEAP.limit().min(isize::MAX as usize);
-    // What finalizers held is freed only by the collection after they have run.
-    let (mut tries, mut has_finalized) = (GC_max_retries.get().saturating_add(1), false);
-    while could_fit && tries > 0 && collection::collect() {
+    let (mut tries, mut races, mut has_finalized) = (GC_max_retries.get().saturating_add(1), 0, false);
+    while could_fit && tries > 0 {
+        let before = GC_gc_no.get();
+        if !collection::collect_after(before) {
+            break;
+        }
         if let Some(block) = HEAP.allocate(cache, order) {
             return Some(block);
         }
-        if has_finalized || !finalizers::run_or_notify() {
+        if was_overtaken(before.wrapping_add(1), order.size) && races < MOST_RACES {
+            races += 1;
+        } else if !has_finalized && finalizers::run_or_notify() {
+            // What they held is freed by the next collection.
+            has_finalized = true;
+        } else {
             tries -= 1;
         }
-        has_finalized = true;
     }
     warn(c"GC Warning: Out of Memory! Heap size: %lu MiB. Returning NULL!\n", budget::heap_size() >> 20);
     None

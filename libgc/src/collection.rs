@@ -110,9 +110,11 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
     has_collected
 }
 
-/// Collects now, whatever the client's stop function would say.
-pub fn collect() -> bool {
-    collect_if(&|| true, None)
+/// Sees to it that a collection follows the one with this number, whatever the client's stop function would say.
+/// Returns whether one has.
+pub fn collect_after(number: Word) -> bool {
+    collect_if(&|| GC_gc_no.get() == number, None);
+    GC_gc_no.get() != number
 }
 
 /// Of the threads that find a collection due at the same time, one runs it.

@@ -71,6 +71,18 @@ fn relocate(old: Block, size: usize) -> Option<Word> {
     Some(new.address())
 }
 
+/// Moves a block to the one that the client's out-of-memory function gives, if it does.
+#[cold]
+fn relocate_to_reserve(address: Word, size: usize) -> Word {
+    let new = out_of_memory(size);
+    if new != 0 {
+        // SAFETY: the client owns both blocks, and has given one of this size.
+        unsafe { memory::copy(address..address + size.min(checked(address, Call::Realloc).size()), new) };
+        GC_free(address);
+    }
+    new
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_free(address: Word) {
     if address != 0 {
@@ -96,5 +108,5 @@ pub extern "C" fn GC_realloc(address: Word, size: usize) -> Word {
     });
     // The old block has to outlive any collection that makes room for the new one.
     arch::materialize(address);
-    resized.unwrap_or_else(|| out_of_memory(size))
+    resized.unwrap_or_else(|| relocate_to_reserve(address, size))
 }

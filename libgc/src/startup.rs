@@ -5,9 +5,9 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 use hunkgc::heap::process::HEAP;
 use hunkgc::options::{self, MARKERS, MOST_MARKERS};
-use hunkgc::os::glibc;
 use hunkgc::os::output::{Escaped, print_line};
 use hunkgc::os::relaxed::Relaxed;
+use hunkgc::os::{arch, glibc};
 
 use crate::descriptors::Descriptor;
 use crate::lock::{self, Held};
@@ -15,6 +15,8 @@ use crate::settings::*;
 use crate::{Word, budget, kinds, stats};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
+/// The thread pointer of the thread that started the library up.
+pub static STARTER: Variable<Word> = Variable::new(0);
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
@@ -79,6 +81,7 @@ pub extern "C" fn GC_init() {
     if GC_stackbottom.get() == 0 {
         GC_stackbottom.set(glibc::first_stack_arguments().start);
     }
+    STARTER.set(arch::thread_pointer());
     kinds::start();
     // Boehm collects its empty heap here, and counts that.
     GC_gc_no.set((GC_dont_precollect.get() == 0 && GC_dont_gc.get() == 0).into());

@@ -18,7 +18,7 @@ use hunkgc::trace::pool;
 
 use crate::lock::{self, Held};
 use crate::settings::{GC_parallel, GC_stackbottom, Variable};
-use crate::startup::GC_init;
+use crate::startup::{GC_init, STARTER};
 use crate::{DUPLICATE, SUCCESS, UNIMPLEMENTED, Word, descriptors};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ enum Presence {
 
 struct Thread {
     presence: Cell<Presence>,
-    /// Unless it is said, only the first thread is registered.
+    /// Unless it is said, only the thread that started the library up is registered.
     is_registered: Cell<Option<bool>>,
     /// As the client gave it, or 0.
     stack_bottom: Variable<Word>,
@@ -203,7 +203,7 @@ extern "C" fn GC_start_mark_threads() {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_thread_is_registered() -> c_int {
-    THREAD.with(|thread| thread.is_registered.get()).unwrap_or_else(is_first).into()
+    THREAD.with(|thread| thread.is_registered.get()).unwrap_or(STARTER.get() == arch::thread_pointer()).into()
 }
 
 #[unsafe(no_mangle)]
