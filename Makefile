@@ -4,14 +4,14 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libhunkgc.so.$(firstword $(subst ., ,$(VERSION)))
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
-SOURCES := $(shell find src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
+SOURCES := $(shell find src cli/findings/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
 
 # The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
 SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
   -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs -Wl,--defsym=__register_atfork=hunkgc_register_atfork
 SYSTEM_LIBS := -lpthread -ldl -lm
 
-.PHONY: all demo clean test-models
+.PHONY: all demo lint clean
 .DELETE_ON_ERROR:
 
 all: build/lib/libhunkgc.so build/lib/libhunkgc.a
@@ -35,6 +35,13 @@ demo: all build/examples/collect
 	LD_PRELOAD=$(CURDIR)/build/lib/libhunkgc.so HUNKGC_OPTIONS=stats=1 $(MAKE) --version
 	@echo '== examples/collect.c'
 	build/examples/collect
+
+# Formatting and lints, for every crate and every C file.
+lint: lint-cli
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --lib --features malloc -- -D warnings
+	git ls-files '*.c' '*.cpp' '*.h' ':!include' | xargs clang-format --dry-run --Werror
 
 clean:
 	rm -rf build $(CARGO_TARGET_DIR)

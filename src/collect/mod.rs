@@ -25,8 +25,9 @@ use private::PrivateHeap;
 use crate::heap::Heap;
 use crate::heap::block::Block;
 use crate::heap::process::{self, HEAP};
+use crate::os::arch::materialize;
 use crate::os::lock::{Fork, Lock};
-use crate::os::{glibc, own, world};
+use crate::os::{Span, glibc, own, world};
 use crate::trace::{pool, roots, types};
 
 /// What the collector keeps for one heap.
@@ -84,6 +85,22 @@ impl AnyHeap {
         owner.heap().directory.block_at(address).map(|block| (owner, block))
     }
 
+    /// The addresses of the live block that holds `address`, which may be the only thing that keeps it in place.
+    #[inline(always)]
+    pub fn span_at(address: usize) -> Option<Span> {
+        let span = AnyHeap::find(address).map(|(_, block)| materialize(block.address())..block.span().end);
+        materialize(address);
+        span
+    }
+
+    /// What `measure` says of the live block that starts at `address`, which stays in place meanwhile.
+    #[inline(always)]
+    pub fn size_at(address: usize, measure: impl FnOnce(Block) -> usize) -> Option<usize> {
+        let size = AnyHeap::find_start(address).map(|(_, block)| materialize(measure(block)));
+        materialize(address);
+        size
+    }
+
     /// The live block that starts at `address`, and its heap.
     #[inline(always)]
     pub fn find_start(address: usize) -> Option<(AnyHeap, Block)> {
@@ -107,7 +124,9 @@ impl AnyHeap {
 }
 
 /// Takes every global lock before a `fork`, outermost first, and gives them up afterwards.
-pub fn at_fork(step: Fork) {
+///
+/// `above` does that for the locks of higher layers, whose holders may allocate only the library's own memory.
+pub fn at_fork(step: Fork, above: fn(Fork)) {
     static ARE_HELD: AtomicBool = AtomicBool::new(false);
     // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
     if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
@@ -121,6 +140,7 @@ pub fn at_fork(step: Fork) {
         types::at_fork,
         slots::at_fork,
         |step| HEAP.at_fork(step),
+        above,
         own::at_fork,
         pool::at_fork,
         policy::at_fork,

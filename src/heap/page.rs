@@ -10,7 +10,6 @@
 //! | marks (last word first) | not garbage | a trace |
 //! | free | free | the owner alone |
 //! | remote | freed by another thread, not yet merged into `free` | any thread |
-//! | claimed (collectable only) | zeroed and set aside for the owner's fast path | the owner alone |
 //!
 //! A typed page adds each hunk's type. A trace first merges the remote bitmaps of collectable pages, and then uses them
 //! for the blocks that are *held* in place.
@@ -69,10 +68,12 @@ pub enum Note {
 
 /// Set in an owner word once a block has had something attached, which `free` has to drop.
 const WATCHED: usize = 1 << 62;
+/// Set in an owner word while a block may have a record of its origin, which `free` has to end.
+const RECORDED: usize = 1 << 61;
 
 #[repr(C, align(64))]
 pub struct Page {
-    /// The owning bin, or 0. Either flag in the high bits turns `free` away from its fast path.
+    /// The owning bin, or 0. Any flag in the high bits turns `free` away from its fast path.
     pub(super) owner: AtomicUsize,
     /// The address of the first hunk.
     pub(super) first: AtomicUsize,
@@ -172,12 +173,14 @@ impl Page {
     #[inline(always)]
     pub(super) fn bin(&self) -> Option<&'static Bin> {
         // SAFETY: an owner is a bin of a cache, and a cache outlives its pages.
-        unsafe { ((self.owner.load(Ordering::Acquire) & !(remote::PENDING | WATCHED)) as *const Bin).as_ref() }
+        unsafe {
+            ((self.owner.load(Ordering::Acquire) & !(remote::PENDING | WATCHED | RECORDED)) as *const Bin).as_ref()
+        }
     }
 
     /// Changes the owner of a page that is not pending.
     pub(super) fn set_bin(&self, bin: &Bin) {
-        let owned = |owner| Some(owner & WATCHED | bin as *const Bin as usize);
+        let owned = |owner| Some(owner & (WATCHED | RECORDED) | bin as *const Bin as usize);
         let _ = self.owner.fetch_update(Ordering::Release, Ordering::Relaxed, owned);
     }
 
@@ -193,6 +196,19 @@ impl Page {
     pub fn watch(&self) {
         if !self.is_watched() {
             self.owner.fetch_or(WATCHED, Ordering::Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_recorded(&self) -> bool {
+        self.owner.get() & RECORDED != 0
+    }
+
+    pub fn set_recorded(&self, is_recorded: bool) {
+        if is_recorded {
+            self.owner.fetch_or(RECORDED, Ordering::Relaxed);
+        } else {
+            self.owner.fetch_and(!RECORDED, Ordering::Relaxed);
         }
     }
 
@@ -220,12 +236,7 @@ impl Page {
     /// The bytes of side table before the free bitmap, and in all.
     pub(super) fn side_layout(kind: Kind, hunks: usize) -> (usize, usize) {
         let bitmap = hunks.div_ceil(64) * WORD;
-        let rest = match kind {
-            Kind::Manual => 0,
-            Kind::Conservative | Kind::Leaf => bitmap,
-            Kind::Typed => bitmap + hunks * size_of::<TypeId>(),
-        };
-        (bitmap, 3 * bitmap + rest)
+        (bitmap, 3 * bitmap + if kind == Kind::Typed { hunks * size_of::<TypeId>() } else { 0 })
     }
 
     #[inline(always)]
@@ -256,16 +267,11 @@ impl Page {
         self.remote(word)
     }
 
-    #[inline(always)]
-    pub(super) fn claimed(&self, word: usize) -> &'static AtomicU64 {
-        self.side_word(2 * self.words() + word)
-    }
-
     /// Where a typed page keeps the type of a hunk.
     #[inline(always)]
     pub(super) fn type_slot(&self, index: usize) -> &'static AtomicU16 {
         // SAFETY: as for `side_word`.
-        unsafe { &*self.side_word(3 * self.words()).as_ptr().cast::<AtomicU16>().add(index) }
+        unsafe { &*self.side_word(2 * self.words()).as_ptr().cast::<AtomicU16>().add(index) }
     }
 
     /// The hunks of a word that are not blocks, in the bits that are valid.
@@ -276,7 +282,7 @@ impl Page {
         }
         let freed =
             if self.is_traced() { self.free(word).get() } else { remote::freed(self.free(word), self.remote(word)) };
-        freed | self.claimed(word).get()
+        freed | self.claimed(word)
     }
 
     /// The hunks of a word that are blocks.

@@ -34,6 +34,11 @@ fn extent(stack: libc::stack_t) -> Span {
 }
 
 impl Context {
+    /// A thread whose registers something else has saved. `stack_pointer` allows for the red zone.
+    pub fn saved(id: ThreadId, thread_pointer: usize, stack_pointer: usize, registers: Span) -> Context {
+        Context { id, thread_pointer, stack_pointer, registers: [registers, 0..0], signal_stack: None }
+    }
+
     /// The calling thread as the signal in `context` found it.
     pub(super) fn interrupted(context: &libc::ucontext_t) -> Context {
         let pointer = arch::interrupted_stack_pointer(context);
@@ -100,7 +105,7 @@ impl Context {
         // After a `fork` the first thread may be one that started on another stack, which ends in its descriptor.
         let other = if is_first && known_first == 0 { below_descriptor.start..self.thread_pointer } else { 0..0 };
         let in_use = |stack: Span, pointer: usize| {
-            if own.contains(&pointer) {
+            if (own.start..=top).contains(&pointer) {
                 0..0
             } else {
                 pointer.saturating_sub(arch::RED_ZONE).max(stack.start)..stack.end

@@ -15,7 +15,7 @@ use super::relaxed::Relaxed;
 use super::signal::{self, Blocked};
 use super::stack::Context;
 use super::sys::{self, Errno, ThreadId};
-use super::{glibc, objects, own, proc};
+use super::{emulator, glibc, objects, own, proc};
 
 /// How long a thread may take to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -102,6 +102,8 @@ impl fmt::Display for StopError {
 /// Proof that every other thread of the program is stopped. Dropping it resumes them.
 pub struct World<'a> {
     own: &'a Context,
+    /// The other threads, in a snapshot.
+    copied: &'a [Context],
     /// When the first signal went out, if any did.
     signalled_ns: Option<u64>,
     _busy: Busy,
@@ -116,9 +118,14 @@ impl<'a> World<'a> {
         }
     }
 
+    /// The threads of a process of which this one is a copy with a single thread.
+    pub fn of_snapshot(own: &'a Context, copied: &'a [Context]) -> World<'a> {
+        World { own, copied, signalled_ns: None, _blocked: Blocked::program_signals(), _busy: Busy::enter() }
+    }
+
     /// Stops all threads but the caller and those that are `exempt`.
     pub fn stop(own: &'a Context, exempt: &dyn Fn(ThreadId) -> bool) -> Result<World<'a>, StopError> {
-        let mut world = World { own, signalled_ns: None, _blocked: Blocked::program_signals(), _busy: Busy::enter() };
+        let mut world = World::of_snapshot(own, &[]);
         if !glibc::is_single_threaded() || objects::has_other_namespace() {
             signal::install(park).map_err(StopError::NoSignal)?;
             DOOR.acquire();
@@ -142,7 +149,8 @@ impl<'a> World<'a> {
                     return;
                 }
                 let is_late = signalled[..known].binary_search(&thread).is_ok();
-                if (is_late || wait == LONGEST_WAIT) && proc::is_inert(thread) {
+                let is_inert = || proc::is_inert(thread) || emulator::owns(thread);
+                if emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
                     return;
                 }
                 // A signal can be lost to a full queue, or to a thread whose number another now has.
@@ -170,7 +178,7 @@ impl<'a> World<'a> {
 
     /// Every thread, the caller included.
     pub fn threads(&self) -> impl Iterator<Item = &Context> {
-        core::iter::once(self.own).chain(PARKED.iter().flat_map(entries))
+        core::iter::once(self.own).chain(self.copied).chain(PARKED.iter().flat_map(entries))
     }
 }
 
@@ -209,5 +217,6 @@ pub fn at_fork(step: Fork) {
     if step == Fork::InChild {
         // A thread of the parent may have been answering a signal that came late.
         DOOR.release();
+        emulator::forget();
     }
 }
