@@ -1,6 +1,6 @@
 //! The heap's size as the client sees it, and when a collection is due.
 //!
-//! As `gc.h` has it, the bytes between collections are the work of one, divided by `GC_free_space_divisor`. A heap that
+//! As in Boehm, the bytes between collections are the work of one, divided by `GC_free_space_divisor`. A heap that
 //! the client has expanded is filled first. Expanding only sets that size: pages are committed as they are used.
 
 use core::sync::atomic::AtomicUsize;

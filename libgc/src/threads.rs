@@ -103,7 +103,7 @@ pub fn in_heap<T>(work: impl FnOnce() -> T) -> T {
         let left = come_back();
         let result = work();
         let errno = Errno::current();
-        left.map(leave);
+        left.into_iter().for_each(leave);
         errno.set();
         result
     }
