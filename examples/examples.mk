@@ -22,7 +22,12 @@ HOST_PACKAGE_lua := lua5.4
 HOST_PACKAGE_duktape := duktape
 HOST_PACKAGE_mujs := mujs
 
-hosts: $(patsubst %,$(EXAMPLES_OUT)/%-host,lua duktape mujs)
+hosts: $(patsubst %,$(EXAMPLES_OUT)/%-host,lua duktape mujs python)
+
+$(EXAMPLES_OUT)/python-host: examples/hosts/python.c examples/hosts/forgetful.c include/hunkgc.h | all
+	@mkdir -p $(@D)
+	package=$$(pkg-config --cflags --libs python3-embed) && \
+	  $(CC) $(EXAMPLES_CFLAGS) $(filter %.c,$^) -o $@ $(EXAMPLES_LINK) $$package
 
 $(EXAMPLES_OUT)/%-host: examples/hosts/%.c examples/hosts/main.c examples/hosts/host.h include/hunkgc.h | all
 	@mkdir -p $(@D)
