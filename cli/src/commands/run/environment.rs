@@ -9,16 +9,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const LIBRARY: &str = "libhunkgc.so";
-
-pub fn check_leaks(command: &mut Command, format: Option<Format>, stacks: Option<Mode>) -> Result<()> {
-    let directory = installed("lib", LIBRARY)?;
+pub fn check_leaks(command: &mut Command, library: &str, format: Option<Format>, stacks: Option<Mode>) -> Result<()> {
+    let directory = installed("lib", library)?;
     // The loader splits LD_PRELOAD at spaces, but not its search path.
     if directory.to_string_lossy().contains(' ') {
         prepend(command, "LD_LIBRARY_PATH", directory);
-        prepend(command, "LD_PRELOAD", LIBRARY);
+        prepend(command, "LD_PRELOAD", library);
     } else {
-        prepend(command, "LD_PRELOAD", directory.join(LIBRARY));
+        prepend(command, "LD_PRELOAD", directory.join(library));
     }
     // The last setting of an option wins.
     let mut options = env::var_os("HUNKGC_OPTIONS").unwrap_or_default();

@@ -31,8 +31,11 @@ pub struct Arguments {
     /// Which allocations get a stack [default: all]
     #[arg(long, value_name = "MODE")]
     stacks: Option<Mode>,
+    /// Preload the library without its gc_ names, for a program that has a gc_alloc or the like of its own
+    #[arg(long)]
+    no_gc_names: bool,
     /// Check nothing, and run a program that links Boehm's libgc on hunkgc's collector instead
-    #[arg(long, conflicts_with_all = ["ReportOptions", "children", "stacks"])]
+    #[arg(long, conflicts_with_all = ["ReportOptions", "children", "stacks", "no_gc_names"])]
     libgc: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
@@ -48,7 +51,8 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
         environment::use_libgc(&mut command)?;
         return Err(command.exec()).with_context(cannot_run);
     }
-    environment::check_leaks(&mut command, arguments.report.format, arguments.stacks)?;
+    let library = if arguments.no_gc_names { "libhunkgc-malloc.so" } else { "libhunkgc.so" };
+    environment::check_leaks(&mut command, library, arguments.report.format, arguments.stacks)?;
     let reporter = Reporter::new(arguments.report, environment::locate(program).as_deref(), "/".into())?;
 
     let (listener, socket) = server::listen()?;
