@@ -3,12 +3,15 @@
 //! Whatever goes wrong, every thread gets its registers and its signal mask back and is let go: each of those duties
 //! belongs to the `Drop` of a value.
 
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "unsupported.rs")]
+mod arch;
 mod call;
 mod entry;
 mod process;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod ptrace;
 mod stop;
-mod x86_64;
 
 use crate::signals::Blocked;
 use anyhow::{Context, Result, bail};
@@ -22,7 +25,6 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 use stop::Stopped;
-use x86_64 as arch;
 
 /// How long to try a process that is never out of the allocator.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -64,6 +66,9 @@ enum Answer {
 }
 
 fn ask(process: &Process, kind: u32, argument: u32) -> Result<Option<File>> {
+    if !cfg!(target_arch = "x86_64") {
+        bail!("a running process can be asked only on x86-64; `hunkgc run` checks one when it exits");
+    }
     let start = Instant::now();
     let mut rest = Duration::from_millis(1);
     while start.elapsed() < PATIENCE {
