@@ -34,6 +34,11 @@ fn extent(stack: libc::stack_t) -> Span {
 }
 
 impl Context {
+    /// A thread whose registers something else has saved. `stack_pointer` allows for the red zone.
+    pub fn saved(id: ThreadId, thread_pointer: usize, stack_pointer: usize, registers: Span) -> Context {
+        Context { id, thread_pointer, stack_pointer, registers: [registers, 0..0], signal_stack: None }
+    }
+
     /// The calling thread as the signal in `context` found it.
     pub(super) fn interrupted(context: &libc::ucontext_t) -> Context {
         let pointer = arch::interrupted_stack_pointer(context);
