@@ -1,4 +1,6 @@
 // In a fully static program, with no loader, a collection stops threads and finds each kind of root.
+// Its leak check at exit finds nothing.
+// options: leaks=1
 // flags: -static -Wl,--fatal-warnings
 #include "collector.h"
 #include "manual.h"
@@ -32,7 +34,8 @@ static void *end_with_a_result(void *unused UNUSED) {
 }
 
 int main(void) {
-  char *from_libc = strdup("text");
+  static char *volatile from_libc;
+  from_libc = strdup("text");
   CHECK(getauxval(AT_BASE) == 0 && gc_base(from_libc) == from_libc && pthread_key_create(&key, NULL) == 0);
   stamp_into(global, NULL, N, 0);
 

@@ -3,8 +3,8 @@
 pub mod arch;
 pub mod child;
 pub mod cpus;
-mod emulator;
 pub mod descriptors;
+mod emulator;
 pub mod glibc;
 pub mod images;
 pub mod local;

@@ -75,8 +75,11 @@ impl Object {
     }
 
     /// The writable segments, less the part that turns read-only before any of the object's code runs.
+    /// With no loader, the C library stores blocks there first.
     fn data(&self) -> impl Iterator<Item = Span> {
-        let fixed = self.segments(libc::PT_GNU_RELRO).next().unwrap_or_default();
+        // SAFETY: reads the auxiliary vector.
+        let has_loader = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+        let fixed = self.segments(libc::PT_GNU_RELRO).find(|_| has_loader).unwrap_or_default();
         let writable = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W != 0);
         writable.map(move |header| match self.span(header) {
             span if fixed.contains(&span.start) => fixed.end.min(span.end)..span.end,

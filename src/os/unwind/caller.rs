@@ -7,6 +7,7 @@ use core::ffi::{c_int, c_void};
 
 use super::native::PRESERVED;
 use crate::os::Span;
+use crate::os::images::Listing;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
@@ -46,6 +47,8 @@ impl Caller {
             }
             STOP
         }
+        // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
+        Listing::default().image().filter(|program| !program.unwind_index.is_empty())?;
         let mut search = Search { function, is_next: false, caller: Caller { stack_pointer: 0, registers: [0; _] } };
         // SAFETY: the callback only reads frames.
         unsafe { _Unwind_Backtrace(each, &mut search) };
