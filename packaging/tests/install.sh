@@ -58,8 +58,9 @@ builds_with_pkg_config() {
   reports_the_leak env HUNKGC_OPTIONS=leaks=1 ./leaky
   c++ ../source/only_new.cpp -Wl,--as-needed "${shared[@]}" -Wl,-rpath,"$prefix/lib" -o only_new
   uses_the_allocator ./only_new
-  cc -static -Wl,--fatal-warnings ../source/leaky.c "${static[@]}" -o static
-  ./static
+  cc -g -static -Wl,--fatal-warnings ../source/leaky.c "${static[@]}" -o static
+  "$prefix/bin/hunkgc" run -- ./static
+  reports_the_leak "$prefix/bin/hunkgc" run -- ./static
 }
 
 builds_with_cmake() {
