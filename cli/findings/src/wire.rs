@@ -124,7 +124,7 @@ impl Wire for bool {
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
-        u8::take(input)?.try_into().ok()
+        u8::take(input).filter(|&byte| byte <= 1).map(|byte| byte == 1)
     }
 }
 
