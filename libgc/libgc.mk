@@ -14,3 +14,11 @@ $(LIBGC): build/link/libgc.a libgc/exports.map
 	$(CC) -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
 	  -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs $(LDFLAGS) \
 	  -Wl,-soname,$(@F),--version-script=libgc/exports.map,-u,GC_malloc -o $@ $< $(SYSTEM_LIBS)
+
+.PHONY: test-libgc-clients
+
+# The clients that are too large for `make test-programs`. libgc/clients/packages.txt lists their Debian packages.
+test-libgc-clients: all
+	set -e; export HUNKGC_LIBRARY=$(CURDIR)/build/lib/libhunkgc.so; \
+	  for client in nix asymptote crystal; do libgc/clients/$$client; done; \
+	  MODULES='ice-9/format srfi/srfi-19 language/tree-il/peval' c_tests/programs/libgc_guile
