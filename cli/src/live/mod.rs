@@ -9,6 +9,7 @@ mod arch;
 mod call;
 mod entry;
 mod process;
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod ptrace;
 mod stop;
 
@@ -65,8 +66,8 @@ enum Answer {
 }
 
 fn ask(process: &Process, kind: u32, argument: u32) -> Result<Option<File>> {
-    if !arch::IS_SUPPORTED {
-        bail!("a running process can be checked only on x86-64; use `hunkgc run`, or call gc_check_leaks");
+    if !cfg!(target_arch = "x86_64") {
+        bail!("a running process can be asked only on x86-64; `hunkgc run` checks one when it exits");
     }
     let start = Instant::now();
     let mut rest = Duration::from_millis(1);

@@ -1,13 +1,11 @@
-//! Processors for which live checks are refused. The other commands work there.
+//! A processor on which live checks are refused before any thread is stopped. No thread's state can exist.
 
 use super::ptrace::Tid;
 use hunkgc_findings::live::Thread;
 use std::io::{ErrorKind, Result};
 
-pub const IS_SUPPORTED: bool = false;
 pub const LARGEST_STATE: usize = 0;
 
-/// No thread's registers can be had.
 pub enum State {}
 
 impl State {
