@@ -9,7 +9,8 @@ int main(void) {
   CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
   limit.rlim_cur = 32;
   CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-  while (dup(0) >= 0) {}
+  while (dup(0) >= 0) {
+  }
   lose(19);
   scrub();
 }
