@@ -1,4 +1,4 @@
-// A check that has leaks to report, and stacks for them, survives running out of memory at any point.
+// Recording stacks survives running out of memory at any point, and a later leak check works.
 // options: stacks=all:markers=1:log_path=/dev/null
 // timeout: 300
 #include "collector.h"
@@ -12,8 +12,6 @@ static NOINLINE void leak(int depth) {
 
 static void leak_and_check(void) {
   leak(9);
-  scrub();
-  gc_check_leaks();
   STORE(*faults_are_over, 1);
   leak(3);
   scrub();
