@@ -34,5 +34,5 @@ dist: installable
 test-install: installable
 	@packaging/tests/install.sh '$(VERSION)' build/$(DIST).tar.gz
 
-test-aarch64: build/bin/hunkgc
+test-aarch64:
 	@packaging/tests/aarch64.sh '$(ONLY)'
