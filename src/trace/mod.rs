@@ -3,6 +3,7 @@
 //! There is one [`Marker`]. A collection, a pack and an audit differ in the [`Visitor`] that they give it.
 
 mod crew;
+mod filter;
 mod mark;
 mod marker;
 mod offsets;

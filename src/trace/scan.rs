@@ -2,17 +2,16 @@
 
 use core::ffi::c_void;
 
-use super::mark::View;
 use super::marker::{BATCH_LEN, Marker};
 use super::types::{self, Type};
 use super::work::{LONGEST_SPAN, SHORT_SPAN, Task, Work};
-use super::{Reference, Treat};
+use super::{Reference, Treat, filter};
 use crate::heap::bits::{low_bits, ones};
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::page::{Note, Page};
 use crate::os::relaxed::Relaxed;
-use crate::os::{Span, WORD, arch, memory, proc};
+use crate::os::{Span, WORD, memory, proc};
 
 /// For a block of this size, asking which parts were ever touched is cheap beside scanning it.
 const PERHAPS_SPARSE: usize = 4 << 20;
@@ -22,29 +21,6 @@ const PERHAPS_SPARSE: usize = 4 << 20;
 pub(super) fn read(address: usize) -> usize {
     // SAFETY: callers pass aligned words of live blocks, or of spans that they have probed.
     unsafe { (address as *const usize).read_volatile() }
-}
-
-const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD);
-
-/// Appends the offsets of the words that point into the heap to a `batch` of `len`, and returns the new length.
-///
-/// The span is a whole number of pairs, at most [`SHORT_SPAN`], and the batch is not yet due to be marked.
-#[inline(always)]
-fn gather_pairs(view: View, span: Span, batch: &mut [usize; 2 * BATCH_LEN], mut len: usize) -> usize {
-    debug_assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN && span.len().is_multiple_of(2 * WORD));
-    let mut at = span.start;
-    loop {
-        for offset in [at, at + WORD].map(|at| view.offset_of(read(at))) {
-            // SAFETY: the batch has room for `BATCH_LEN` more.
-            unsafe { *batch.get_unchecked_mut(len) = offset };
-            len += usize::from(offset < view.size);
-        }
-        // Hidden from the compiler, whose unrolling costs short blocks more than it saves long ones.
-        at = arch::materialize(at + 2 * WORD);
-        if at >= span.end {
-            return len;
-        }
-    }
 }
 
 fn whole_words(span: Span) -> Span {
@@ -183,7 +159,7 @@ impl Marker<'_> {
             if !work.is_short_words() || len >= BATCH_LEN {
                 break;
             }
-            len = gather_pairs(view, work.span(), &mut self.buffers.batch, len);
+            len = filter::by_pairs(view, work.span(), &mut self.buffers.batch, len);
             done += 1;
         }
         self.batch_len = len;
@@ -215,7 +191,7 @@ impl Marker<'_> {
             Treat::Mark => {
                 let end = span.end - span.len() % (2 * WORD);
                 for start in (span.start..end).step_by(SHORT_SPAN) {
-                    self.batch_len = gather_pairs(
+                    self.batch_len = filter::widely(
                         self.view,
                         start..end.min(start + SHORT_SPAN),
                         &mut self.buffers.batch,
