@@ -35,8 +35,6 @@ pub struct Ledger {
     attachments: Lock<Attachments>,
     /// The bytes that the last collection had to scan or keep.
     live: AtomicUsize,
-    /// The bytes that it left free and resident.
-    spare: AtomicUsize,
     /// How many collections must have run before a safepoint packs.
     next_pack: AtomicU64,
     pub collections: AtomicU64,
@@ -51,7 +49,6 @@ impl Ledger {
         Ledger {
             attachments: Lock::new(Attachments::new()),
             live: AtomicUsize::new(0),
-            spare: AtomicUsize::new(0),
             next_pack: AtomicU64::new(0),
             collections: AtomicU64::new(0),
             packs: AtomicU64::new(0),

@@ -68,11 +68,8 @@ impl AnyHeap {
     }
 
     /// How much may be allocated after a collection: as much as lives, so that the cost for each byte is constant.
-    ///
-    /// Pages that are resident anyway stretch that, but only so far that a heap whose contents shrink follows them.
     fn budget(self, least: usize) -> usize {
-        let plain = self.ledger().live.get().max(least);
-        self.ledger().spare.get().clamp(plain, plain.saturating_add(plain / 2))
+        self.ledger().live.get().max(least)
     }
 
     fn cache(self) -> Option<&'static Cache> {
@@ -91,8 +88,6 @@ fn run(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopError> {
     }
     let (ledger, outcome) = (halt.owner.ledger(), cycle::collect(halt, pack_if)?);
     ledger.live.set(outcome.swept.live + outcome.manual);
-    // Using up every last page would raise the peak a little each time.
-    ledger.spare.set(halt.owner.heap().footprint().free / 32 * 31);
     let collections = ledger.collections.fetch_add(1, Ordering::Relaxed) + 1;
     if let Some(given_back) = outcome.given_back {
         ledger.packs.fetch_add(1, Ordering::Relaxed);
