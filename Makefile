@@ -41,7 +41,7 @@ lint: lint-cli
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --lib --features malloc -- -D warnings
-	git ls-files '*.c' '*.cpp' '*.h' ':!include' | xargs clang-format --dry-run --Werror
+	git ls-files '*.c' '*.cpp' '*.h' ':!include' ':!cli/tests/data' | xargs clang-format --dry-run --Werror
 
 clean:
 	rm -rf build $(CARGO_TARGET_DIR)

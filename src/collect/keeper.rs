@@ -70,7 +70,9 @@ impl<'a> Keeper<'a> {
         let (keeper, mut thoroughness) = (self.with_ephemerons(attachments), Thoroughness::Once);
         let seed = |marker: &mut Marker| {
             attachments.for_each(scope, |block, attachment| {
-                weak::value_if_kept(self.directory, block, attachment).map(|value| keeper.keep(marker, value));
+                if let Some(value) = weak::value_if_kept(self.directory, block, attachment) {
+                    keeper.keep(marker, value);
+                }
             })
         };
         while !attachments.table.is_empty() && tracer.trace(&keeper, seed) == Thoroughness::Rescanned {
@@ -87,8 +89,11 @@ impl Visitor for Keeper<'_> {
     }
 
     fn visit(&self, marker: &mut Marker, value: usize, reference: Reference) -> usize {
-        if self.holds && reference == Reference::Conservative {
-            self.directory.hunk_at(value).map(Block::hold);
+        if self.holds
+            && reference == Reference::Conservative
+            && let Some(block) = self.directory.hunk_at(value)
+        {
+            block.hold();
         }
         self.observer.inspect(|observer| observer.referenced(value, reference));
         self.keep(marker, value);

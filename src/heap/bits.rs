@@ -36,7 +36,7 @@ fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
     words.map(move |word| (word, low_bits(range.end - word * 64) & !low_bits(range.start.saturating_sub(word * 64))))
 }
 
-pub struct Bits {
+pub(super) struct Bits {
     pub words: Vec<u64>,
 }
 

@@ -112,7 +112,7 @@ impl Store {
     /// The lowest page from which `pages` are free, at this alignment.
     pub fn lowest(&self, pages: usize, alignment: usize) -> Option<usize> {
         let start = self.free.lowest(pages + (alignment / PAGE).saturating_sub(1))?;
-        Some(((self.addresses(start..start).start + (alignment - 1) & !(alignment - 1)) - self.space.base) / PAGE)
+        Some((self.addresses(start..start).start.next_multiple_of(alignment) - self.space.base) / PAGE)
     }
 
     /// Takes a run and describes it in the directory. Every hunk is free, but a large block is live.

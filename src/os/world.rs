@@ -156,7 +156,8 @@ impl<'a> World<'a> {
                     return;
                 }
                 // A signal can be lost to a full queue, or to a thread whose number another now has.
-                if (!is_late || wait == LONGEST_WAIT) && signal::send(process, thread).is_ok() && !is_late {
+                let is_sent = (!is_late || wait == LONGEST_WAIT) && signal::send(process, thread).is_ok();
+                if is_sent && !is_late {
                     own::try_push(&mut signalled, thread);
                 }
                 (running, straggler) = (running + 1, thread);

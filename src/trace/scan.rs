@@ -221,7 +221,7 @@ impl Marker<'_> {
     fn scan_hunks(&mut self, page: &Page, span: Span) {
         match page.block_size() {
             ..memory::LEAST_SYSTEM_PAGE => self.scan_words(span),
-            ..=LONGEST_SPAN => self.visit_range(span),
+            memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => self.visit_range(span),
             _ => self.add_anonymous_range(span),
         }
     }
