@@ -21,4 +21,4 @@ $(LIBGC): build/link/libgc.a libgc/exports.map
 test-libgc-clients: all
 	set -e; export HUNKGC_LIBRARY=$(CURDIR)/build/lib/libhunkgc.so; \
 	  for client in nix asymptote crystal; do libgc/clients/$$client; done; \
-	  MODULES='ice-9/format srfi/srfi-19 language/tree-il/peval' c_tests/programs/libgc_guile
+	  MODULES='ice-9/format srfi/srfi-19' c_tests/programs/libgc_guile

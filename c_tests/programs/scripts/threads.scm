@@ -33,7 +33,8 @@
                                       (eq? value (hash-ref table (cons k n))))))
                              (iota 1500)))))
 
-;; Only a thread's virtual machine stack, or a continuation, holds these lists.
+;; Only a thread's virtual machine stack, or a continuation, holds these lists. These threads run one at a time: on
+;; Boehm too, Guile 3.0.8's mark procedure can loop for ever if one is stopped here by another's collection.
 (define (deep n) (if (= n 0) 0 (let ((mine (iota 5 n))) (+ (deep (- n 1)) (last mine)))))
 (define (resumed n)
   (let ((rest (call-with-prompt 'pause
@@ -41,7 +42,7 @@
                 identity)))
     (iota 200)
     (rest)))
-(show "stacks" (in-threads 3 (lambda (k) (list (deep (* 4000 (+ k 1))) (count resumed (iota 200))))))
+(show "stacks" (map (lambda (k) (join-thread (begin-thread (list (deep k) (count resumed (iota 200)))))) '(4000 12000)))
 
 ;; A collection must not cut a sleep short.
 (define asleep (make-atomic-box #t))
