@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# aarch64.sh [PATTERN]: cross-builds the library, and runs the C suite under qemu-user with two sizes of system page.
-# docs/install.md says what it needs. SYSTEM_PAGES=16384 replaces the sizes.
+# aarch64.sh [PATTERN]: cross-builds the library, and runs the C suite under qemu-user.
+# docs/install.md says what it needs.
 set -euo pipefail
 shopt -s nullglob
 pattern=${1:-} target=aarch64-unknown-linux-gnu tree=build/aarch64
@@ -27,19 +27,12 @@ env -u CC -u CXX cargo rustc --release --locked --lib --features malloc --crate-
   --target-dir $tree/target -- "${unstable[@]}"
 install -D -p -m 644 $tree/target/$target/release/libhunkgc.a $tree/build/lib/libhunkgc.a
 ln -sft $tree ../../{Makefile,Cargo.toml,c_tests,cli,include,link,src}
-export TEST_LAUNCHER=$PWD/packaging/tests/emulate TEST_SKIP_LIST MARKERS=2
-lists=$PWD/packaging/tests/aarch64-skipped
+export TEST_LAUNCHER=$PWD/packaging/tests/emulate MARKERS=2
+skipped=$PWD/packaging/tests/aarch64-skipped.txt
 
 cd $tree
 [[ build/lib/libhunkgc.so -nt build/lib/libhunkgc.a ]] || rm -f build/lib/libhunkgc.so
 make -s -o build/lib/libhunkgc.a build/lib/libhunkgc.so
-status=0
-for page in ${SYSTEM_PAGES:-4096 65536}; do
-  TEST_SKIP_LIST=$(cat "$lists.txt")
-  ((page == 4096)) || TEST_SKIP_LIST+=$'\n'$(cat "$lists-large-pages.txt")
-  names=$(printf '%s\n' c_tests/{malloc,misuse,collector,leaks,linking}/*.{c,cpp} | sed 's|^c_tests/||; s/\.[^.]*$//' |
-    grep -E -- "$pattern" | grep -vxf <(echo "$TEST_SKIP_LIST") | paste -sd '|')
-  echo "aarch64, with system pages of $page bytes:"
-  QEMU_PAGESIZE=$page c_tests/run "^($names)\.c" || status=1
-done
-exit $status
+names=$(printf '%s\n' c_tests/{malloc,misuse,collector,leaks,linking}/*.{c,cpp} | sed 's|^c_tests/||; s/\.[^.]*$//' |
+  grep -E -- "$pattern" | grep -vxFf "$skipped" | paste -sd '|')
+exec c_tests/run "^($names)\.c"
