@@ -24,18 +24,8 @@ extern "C" fn mallinfo2() -> libc::mallinfo2 {
     let (live, footprint) = (HEAP.tally().live, HEAP.footprint());
     let arena = footprint.committed().max(live);
     let (uordblks, fordblks, keepcost) = (live, arena - live, footprint.free);
-    libc::mallinfo2 {
-        arena,
-        uordblks,
-        fordblks,
-        keepcost,
-        ordblks: 0,
-        smblks: 0,
-        hblks: 0,
-        hblkhd: 0,
-        usmblks: 0,
-        fsmblks: 0,
-    }
+    // SAFETY: every field is an integer.
+    libc::mallinfo2 { arena, uordblks, fordblks, keepcost, ..unsafe { core::mem::zeroed() } }
 }
 
 #[unsafe(no_mangle)]
@@ -43,18 +33,8 @@ extern "C" fn mallinfo() -> libc::mallinfo {
     let wide = mallinfo2();
     let [arena, uordblks, fordblks, keepcost] =
         [wide.arena, wide.uordblks, wide.fordblks, wide.keepcost].map(|bytes| bytes.try_into().unwrap_or(c_int::MAX));
-    libc::mallinfo {
-        arena,
-        uordblks,
-        fordblks,
-        keepcost,
-        ordblks: 0,
-        smblks: 0,
-        hblks: 0,
-        hblkhd: 0,
-        usmblks: 0,
-        fsmblks: 0,
-    }
+    // SAFETY: every field is an integer.
+    libc::mallinfo { arena, uordblks, fordblks, keepcost, ..unsafe { core::mem::zeroed() } }
 }
 
 #[unsafe(no_mangle)]

@@ -69,6 +69,8 @@ impl ThreadLayout {
     /// Fails if this C library does not say where its lists are.
     pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) -> Option<()> {
         const MOST_THREADS: usize = 1 << 22;
+        // Where storage lies above the thread pointer, the address of its table follows the descriptor.
+        let size = self.descriptor + if arch::LOCALS_BELOW_POINTER { 0 } else { 2 * WORD };
         // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
         let offset = |symbol: usize| unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize);
         let link = offset(weak_symbol!("_thread_db_pthread_list"))?;
@@ -83,7 +85,7 @@ impl ThreadLayout {
             core::iter::successors(memory::try_read::<usize>(head), |&node| memory::try_read(node))
                 .take_while(|&node| node != head && node > link)
                 .take(MOST_THREADS)
-                .for_each(|node| each(node - link..node - link + self.descriptor));
+                .for_each(|node| each(node - link..node - link + size));
         }
         Some(())
     }
