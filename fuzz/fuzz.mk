@@ -13,7 +13,8 @@ fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 fuzz-%:
 	mkdir -p fuzz/corpus/$*
 	$(CARGO) fuzz run --sanitizer none --codegen-units 16 $* fuzz/corpus/$* $(FUZZ_SEEDS_$*) -- \
-	  -max_total_time=$(FUZZ_SECONDS) -len_control=0 -timeout=20 -close_fd_mask=2 -verbosity=0 -print_funcs=0 -print_final_stats=1
+	  -max_total_time=$(FUZZ_SECONDS) -len_control=0 -timeout=20 -close_fd_mask=2 \
+	  -verbosity=0 -print_funcs=0 -print_final_stats=1
 
 lint-fuzz:
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
