@@ -37,7 +37,7 @@ demo: all build/examples/collect
 	build/examples/collect
 
 # Formatting and lints, for every crate and every C file.
-lint: lint-cli
+lint: lint-cli lint-fuzz
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --lib --features malloc -- -D warnings

@@ -259,6 +259,7 @@ impl Bins {
         // SAFETY: only the owner changes the shape of its pages.
         let (first, reciprocal) = unsafe { (entry.first.settled(), entry.reciprocal.settled()) };
         let (index, true) = divide(address.wrapping_sub(first), reciprocal) else {
+            core::hint::cold_path();
             return Freed::Refused;
         };
         // SAFETY: an owner is a bin, and this one lies among the manual ones.

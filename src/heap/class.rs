@@ -91,7 +91,7 @@ impl Class {
     }
 
     /// Multiplying an offset by this gives a hunk's index in the high half of the product. The low half is below the
-    /// reciprocal itself only at the start of a hunk.
+    /// size of a run at the start of a hunk, and anywhere else at least the reciprocal, which is far more.
     pub fn reciprocal(self) -> u64 {
         u64::MAX / self.size() as u64 + 1
     }
@@ -101,7 +101,7 @@ impl Class {
 #[inline(always)]
 pub fn divide(offset: usize, reciprocal: u64) -> (usize, bool) {
     let product = offset as u128 * reciprocal as u128;
-    ((product >> 64) as usize, (product as u64) < reciprocal)
+    ((product >> 64) as usize, (product as u64) < 1 << 30)
 }
 
 #[cfg(test)]

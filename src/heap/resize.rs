@@ -63,11 +63,14 @@ impl Heap {
                 return false;
             };
             leftovers.clear(page.kind(), is_zeroed);
-        } else if size <= page.asked_size() {
-            self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
+        } else {
+            if size <= page.asked_size() {
+                self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
+            }
             if is_zeroed {
+                // Pages that were left as room to grow are zero already.
                 // SAFETY: the caller owns the block, and gives up these bytes.
-                unsafe { memory::clear(page.address_of(0) + size..page.span().end) };
+                unsafe { memory::clear(page.address_of(0) + size..page.address_of(0) + size.next_multiple_of(PAGE)) };
             }
         }
         self.count_large(page, page.pages() as isize - before as isize);
