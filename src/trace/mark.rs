@@ -1,7 +1,8 @@
 //! Setting marks: from an address to its block and its bit.
 //!
 //! Whether a block is marked already cannot be predicted, so a batch is marked without a branch on it. Markers that
-//! work together first read a whole batch's bits, so that their misses overlap, and update only the clear ones.
+//! work together take lines of marks from each other's caches. So that those misses overlap, they fetch a whole
+//! batch's words, then read them, then fetch again and update the ones that were clear.
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
@@ -165,11 +166,18 @@ impl Marker<'_> {
 
     #[inline(never)]
     fn mark_together(&mut self, len: usize, counts: impl Counts) -> usize {
-        let (mut top, unmarked, mut count) = (self.top(), &mut self.buffers.unmarked, 0);
+        let (mut top, unmarked, mut found) = (self.top(), &mut self.buffers.unmarked, 0);
         let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
+            arch::prefetch(hunk.word as usize);
+            unmarked[found % unmarked.len()] = hunk;
+            found += 1;
+        });
+        let mut count = 0;
+        for position in 0..found {
+            let hunk = unmarked[position];
             unmarked[count % unmarked.len()] = hunk;
             count += usize::from(hunk.word().get() & hunk.bit() == 0);
-        });
+        }
         unmarked[..count].iter().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
         for hunk in &unmarked[..count] {
             let was_clear = hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0;
