@@ -3,16 +3,13 @@
 //! A front end allocates from [`HEAP`] itself and decides when to [`collect`], so nothing in `libhunkgc` looks for one.
 //! It uses no attachments: what its interface ties to blocks, it settles between the marking and the sweep.
 
-use core::sync::atomic::Ordering;
-
-use super::AnyHeap;
 use super::halt::{self, STOPS};
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::os::relaxed::Relaxed;
 use crate::os::stack::Context;
-use crate::os::sys::{self, ThreadId};
+use crate::os::sys::ThreadId;
 use crate::os::world::StopError;
 use crate::trace::{Marker, Offsets, Reference, Treat, Visitor, roots};
 
@@ -81,10 +78,7 @@ pub fn collect(rules: &dyn FrontEnd) -> Option<Census> {
     let is_absent = |thread: ThreadId| rules.absent_threads().iter().any(|absent| absent.id == thread);
     let outcome = halt::halt_process_but(&STOPS.enter(), &is_absent, |halt| {
         let census = mark_and_sweep(halt, rules)?;
-        let (ledger, pause) = (AnyHeap::Process.ledger(), sys::now_ns() - halt.start_ns);
-        ledger.collections.fetch_add(1, Ordering::Relaxed);
-        ledger.pause_total_ns.fetch_add(pause, Ordering::Relaxed);
-        ledger.pause_max_ns.fetch_max(pause, Ordering::Relaxed);
+        halt.count_collection();
         Ok(census)
     });
     outcome.inspect_err(|&error| halt::complain(error)).ok()

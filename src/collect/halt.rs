@@ -92,6 +92,14 @@ impl<'a> Halt<'a> {
         Halt { owner, tracer: Tracer::new(owner.heap(), context as *mut _, own), start_ns, world }
     }
 
+    /// Records a collection, and the pause up to now. Returns how many collections the heap has had.
+    pub(super) fn count_collection(&self) -> u64 {
+        let (ledger, pause) = (self.owner.ledger(), sys::now_ns() - self.start_ns);
+        ledger.pause_total_ns.fetch_add(pause, Ordering::Relaxed);
+        ledger.pause_max_ns.fetch_max(pause, Ordering::Relaxed);
+        ledger.collections.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
     pub fn begin_tracing(&self) -> Tracing<'static> {
         match self.owner {
             AnyHeap::Process => HEAP.begin_tracing(process::existing_cache()),

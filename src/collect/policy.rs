@@ -15,7 +15,6 @@ use crate::options;
 use crate::os::local::Busy;
 use crate::os::lock::Fork;
 use crate::os::relaxed::Relaxed;
-use crate::os::sys;
 use crate::os::world::StopError;
 
 /// The least that is allocated between collections. It spreads the fixed cost of finding roots.
@@ -88,16 +87,13 @@ fn run(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopError> {
     }
     let (ledger, outcome) = (halt.owner.ledger(), cycle::collect(halt, pack_if)?);
     ledger.live.set(outcome.swept.live + outcome.manual);
-    let collections = ledger.collections.fetch_add(1, Ordering::Relaxed) + 1;
+    let collections = halt.count_collection();
     if let Some(given_back) = outcome.given_back {
         ledger.packs.fetch_add(1, Ordering::Relaxed);
         ledger
             .next_pack
             .set(collections + if given_back >= outcome.swept.idle / 2 { COOL_DOWN } else { LONG_COOL_DOWN });
     }
-    let pause = sys::now_ns() - halt.start_ns;
-    ledger.pause_total_ns.fetch_add(pause, Ordering::Relaxed);
-    ledger.pause_max_ns.fetch_max(pause, Ordering::Relaxed);
     Ok(outcome)
 }
 

@@ -9,8 +9,6 @@ pub const LARGEST_HUNK: usize = 256 << 10;
 /// Up to this size a table gives the class.
 pub const LARGEST_LISTED: usize = 4096;
 pub const CLASSES: usize = 52;
-/// The most bitmap words that a page needs.
-pub const MOST_WORDS: usize = PAGE / ALIGNMENT / 64;
 
 /// A size class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
