@@ -2,7 +2,7 @@
 
 use super::{AnyHeap, policy, slots};
 use crate::heap::alloc::Order;
-use crate::heap::bin::Freed;
+use crate::heap::manual::Freed;
 use crate::heap::block::Block;
 use crate::heap::class::Class;
 use crate::heap::directory::Directory;
@@ -41,7 +41,8 @@ fn hunk_at(address: usize) -> Option<(AnyHeap, Block)> {
 
 #[inline(always)]
 pub fn free(address: usize) {
-    match hunk_at(address).filter(|(_, block)| !block.page.is_watched()) {
+    match hunk_at(address) {
+        Some((_, block)) if block.page.is_watched() => free_any(address),
         Some((AnyHeap::Private(private), block)) => private.heap.free_private(block),
         Some((AnyHeap::Process, block)) if block.page.kind() == Kind::Manual && !process::owns(block.page) => {
             HEAP.free_remotely(block)
@@ -95,9 +96,9 @@ fn move_manual_hunk(old: Block, size: usize) -> Option<usize> {
     let (address, new) = (old.address(), process::bins().take(TypeId::MANUAL, Class::of(size)?)?);
     // SAFETY: the caller owns both blocks.
     unsafe { crate::os::memory::copy(address..address + size.min(old.size()), new) };
-    match process::bins().put(old.page, address) {
+    match process::bins().put(address) {
         Freed::Done => {}
-        Freed::Uncounted => HEAP.count_free(old.page),
+        Freed::Uncounted(page) => HEAP.count_free(page),
         Freed::Refused => free(address),
     }
     Some(new)

@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use super::{allocated, null_with, number, pointer, status};
 use crate::audit::origins;
 use crate::collect::{AnyHeap, attachments, blocks, policy};
-use crate::heap::bin::Freed;
+use crate::heap::manual::Freed;
 use crate::heap::class::Class;
 use crate::heap::kind::TypeId;
 use crate::heap::page::Page;
@@ -93,10 +93,9 @@ pub(super) fn release(block: *mut c_void) {
     extern "C" fn count(page: &Page) {
         HEAP.count_free(page);
     }
-    let Some(entry) = HEAP.directory.entry_at(block as usize) else { return slowly(block) };
-    match process::bins().put(entry, block as usize) {
+    match process::bins().put(block as usize) {
         Freed::Done => {}
-        Freed::Uncounted => count(entry),
+        Freed::Uncounted(page) => count(page),
         Freed::Refused => slowly(block),
     }
 }

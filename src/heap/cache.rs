@@ -6,11 +6,12 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use super::Heap;
-use super::bin::{Bin, BinId, Bins, FREES_PER_TICK};
+use super::bin::{Bin, BinId, Bins};
 use super::bump::Demand;
-use super::class::PAGE;
+use super::class::{CLASSES, PAGE};
 use super::huge::Use;
 use super::kind::Kind;
+use super::manual::{FREES_PER_TICK, Stack};
 use super::page::{Page, State};
 use super::shelves::{Shelves, enough_free};
 use super::store::Request;
@@ -39,9 +40,10 @@ pub struct Cache {
     /// The next cache of a shared heap.
     pub(super) next: AtomicUsize,
     pub(super) shelves: Lock<Shelves>,
+    pub(super) stacks: [Stack; CLASSES],
 }
 
-// SAFETY: every field is a number, an optional reference, a lock or an array of those.
+// SAFETY: every field is a number, a pointer, an optional reference, a lock or an array of those.
 unsafe impl own::Zeroable for Cache {}
 // SAFETY: the cells are used only by the thread that has the cache, and a lock orders each change of hands.
 unsafe impl Sync for Cache {}
@@ -126,7 +128,7 @@ impl Cache {
         let reused =
             shelves.partial[id.index()].pop(&heap.directory).or_else(|| self.adopt_orphan(heap, &mut shelves, id));
         if let Some(page) = reused {
-            self.make_current(page, id);
+            self.make_current(heap, page, id);
             return Some(());
         }
         // Other bins may have whole pages to give up.
@@ -136,11 +138,12 @@ impl Cache {
         let page = self.new_page(heap, id, had_page)?;
         let mut shelves = self.shelves.lock();
         self.own(&mut shelves, page);
-        self.make_current(page, id);
+        self.make_current(heap, page, id);
         Some(())
     }
 
-    fn make_current(&self, page: &'static Page, id: BinId) {
+    fn make_current(&self, heap: &Heap, page: &'static Page, id: BinId) {
+        self.bins.follow(&heap.directory);
         page.countdown.set(FREES_PER_TICK);
         page.set_state(State::Current);
         self.bins.get(id).page.set(Some(page));
@@ -175,7 +178,7 @@ impl Cache {
         let bin = self.bins.get(id);
         if bin.cache.get() == 0 {
             if id.kind == Kind::Manual {
-                self.bins.manual(id.class).open(id.class);
+                self.bins.manual(id.class).open(id.class, &self.stacks[id.class.index()]);
             }
             bin.cache.set(self.address());
             shelves.note_opened(id);
@@ -217,7 +220,12 @@ impl Cache {
 
     /// Stops every bin's fast path, for a thread that was cut off anywhere.
     pub(super) fn unaim(&self) {
-        self.shelves.lock().opened().for_each(|id| self.unclaim(id));
+        for id in self.shelves.lock().opened() {
+            self.unclaim(id);
+            if id.kind == Kind::Manual {
+                self.bins.manual(id.class).refresh_top();
+            }
+        }
     }
 
     /// Frees the empty pages that the bins hold on to.

@@ -110,7 +110,8 @@ impl Directory {
     #[inline(always)]
     pub fn hunk_starting_at(entry: &'static Page, address: usize) -> Option<Block> {
         let (index, is_start) = divide(address.wrapping_sub(entry.first.get()), entry.reciprocal.get());
-        Some(Block { page: entry, index }).filter(|block| is_start && entry.state() > State::Large && block.is_live())
+        let block = Block { page: entry, index };
+        (is_start && entry.state() > State::Large && block.is_live()).then_some(block)
     }
 
     /// The first page of every run in use and every hole, in address order.

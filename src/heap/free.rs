@@ -1,6 +1,6 @@
 //! Freeing, when the fast path has refused or left something to do.
 
-use super::bin::{FREES_PER_TICK, Freed};
+use super::manual::{FREES_PER_TICK, Freed};
 use super::block::Block;
 use super::cache::Cache;
 use super::kind::Kind;
@@ -23,7 +23,7 @@ impl Heap {
         match page.kind() {
             Kind::Manual if is_local => match owner.bins.manual(page.class()).put(page, block.index, block.address()) {
                 Freed::Done => {}
-                Freed::Uncounted => self.count_free(page),
+                Freed::Uncounted(page) => self.count_free(page),
                 Freed::Refused => fault::double_free(block),
             },
             Kind::Manual => self.free_remotely(block),

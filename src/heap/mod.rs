@@ -1,7 +1,8 @@
 //! The heap: a directory of pages, and for each page a bitmap of its hunks. No state lives inside a block.
 //!
 //! From the bottom up: [`space`] maps addresses, [`store`] hands out runs of pages, [`page`] describes one,
-//! [`shelves`] file a cache's pages by how full they are, [`bin`] and [`bump`] hold the fast paths, and [`cache`] refills them.
+//! [`shelves`] file a cache's pages by how full they are, [`manual`] and [`bump`] hold the fast paths, and [`cache`]
+//! refills them.
 //!
 //! Locks nest in this order: the list of threads, a cache's shelves, the orphans' shelves, the store.
 
@@ -19,6 +20,7 @@ mod giveback;
 mod huge;
 pub mod kind;
 mod list;
+pub mod manual;
 pub mod page;
 mod poison;
 pub mod process;

@@ -6,7 +6,8 @@
 use core::sync::atomic::Ordering;
 
 use super::Heap;
-use super::bin::{BinId, FREES_PER_TICK};
+use super::bin::BinId;
+use super::manual::FREES_PER_TICK;
 use super::bits::ones;
 use super::block::Block;
 use super::directory::PageIndex;

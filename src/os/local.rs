@@ -9,8 +9,8 @@ use super::relaxed::Relaxed;
 use super::{arch, signal};
 
 /// Zero bytes that stand in for the cache of a thread that has none, so that fast paths need no test.
-#[repr(C, align(64))]
-pub struct Blank([u8; 39 << 10]);
+#[repr(C, align(128))]
+pub struct Blank([u8; 17 << 10]);
 pub static BLANK: Blank = Blank([0; _]);
 
 /// One thread's variables. They are atomics because signal handlers read them.

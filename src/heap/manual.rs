@@ -1,0 +1,196 @@
+//! Bins of manual blocks: the fast paths of `malloc` and `free`.
+//!
+//! A hunk on a bin's stack is free in its bitmap, which is what catches a second free. Its page still counts it as in
+//! use, which keeps the page. The bin takes from a word of the bitmap only when the stack is empty, so no hunk is handed
+//! out twice.
+//!
+//! A bitmap changes with one store, after the block's address is in a register, so a thread may be stopped anywhere.
+
+use core::cell::Cell;
+use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+
+use super::bin::Bin;
+use super::class::Class;
+use super::page::Page;
+use crate::os::arch::materialize;
+use crate::os::relaxed::Relaxed;
+
+/// The most just-freed hunks that a bin remembers. They are warm, but reusing many scatters what is built next.
+const DEPTH: usize = 32;
+/// The most bytes that wait on a stack of big hunks, unless that is fewer than two.
+const STACKED_BYTES: usize = 64 << 10;
+/// Frees between looks at the clock. Fewer cost time; more delay giving back in a nearly idle program.
+pub const FREES_PER_TICK: u16 = 128;
+
+/// The address of a bit, in bits.
+#[derive(Clone, Copy)]
+struct BitAddress(usize);
+
+impl BitAddress {
+    #[inline(always)]
+    fn word(self) -> &'static AtomicU64 {
+        // SAFETY: the address is that of a hunk's bit in a free bitmap.
+        unsafe { &*core::ptr::with_exposed_provenance::<AtomicU64>(0).wrapping_add(self.0 / 64) }
+    }
+
+    #[inline(always)]
+    fn mask(self) -> u64 {
+        1 << (self.0 % 64)
+    }
+}
+
+/// A just-freed hunk, or none if its address is 0.
+#[derive(Clone, Copy)]
+struct Spare {
+    address: usize,
+    bit: BitAddress,
+}
+
+/// Room for a bin's just-freed hunks. The first slot stays empty.
+pub struct Stack([Cell<Spare>; 1 + DEPTH]);
+
+#[repr(C, align(128))]
+pub struct ManualBin {
+    pub(super) bin: Bin,
+    /// A copy of the stack's last slot in use. A processor holds later loads back until it knows where `malloc` and
+    /// its caller store, so both addresses are kept one load away.
+    top: Cell<Spare>,
+    /// That slot, and the last that may be used.
+    slot: Cell<*const Cell<Spare>>,
+    last_slot: Cell<*const Cell<Spare>>,
+    pushes_to_tick: Cell<u32>,
+    /// The distance from this field to the word of the free bitmap that the bin allocates from. At distance 0 the word
+    /// is this field, which has no bit set.
+    word: Cell<usize>,
+    /// The address of that word's first hunk.
+    base: Cell<usize>,
+    size: Cell<usize>,
+}
+
+/// What a free left to do.
+#[derive(Clone, Copy)]
+pub enum Freed {
+    Done,
+    /// The hunk is free, but its page has not counted it.
+    Uncounted(&'static Page),
+    /// Nothing was done: the pointer is no live block of this thread's, or its page is flagged.
+    Refused,
+}
+
+impl ManualBin {
+    /// Readies the bin for its first page. `stack` must stay where it is for as long as the bin is used.
+    pub(super) fn open(&self, class: Class, stack: &Stack) {
+        let slots = &stack.0[..=(STACKED_BYTES / class.size()).clamp(2, DEPTH).next_power_of_two()];
+        self.slot.set(slots.as_ptr());
+        self.last_slot.set(slots.as_ptr_range().end.wrapping_sub(1));
+        self.size.set(class.size());
+        self.restart_ticks();
+    }
+
+    /// Makes the fast path allocate from a word of `page`.
+    #[inline]
+    pub(super) fn aim(&self, page: &Page, word: usize) {
+        self.bin.next_word.set(word as u32 + 1);
+        self.base.set(page.address_of(word * 64));
+        self.word.set((page.free(word).as_ptr() as usize).wrapping_sub(self.word.as_ptr() as usize));
+    }
+
+    /// Makes the fast path fail once the stack is empty.
+    pub(super) fn unaim(&self) {
+        self.word.set(0);
+    }
+
+    #[inline(always)]
+    fn take_from_word(&self) -> Option<usize> {
+        // SAFETY: the distance leads to a word of the current page's bitmap, or to the field itself.
+        let bitmap = unsafe { &*((self.word.as_ptr() as usize).wrapping_add(self.word.get()) as *const AtomicU64) };
+        let bits = bitmap.get();
+        let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        let address = materialize(self.base.get() + bit * self.size.get());
+        bitmap.store(bits & (bits - 1), Ordering::Release);
+        Some(address)
+    }
+
+    /// Copies the top from its slot, in a bin that is open.
+    #[inline(always)]
+    pub(super) fn refresh_top(&self) {
+        // SAFETY: an open bin's slot lies in its stack.
+        let Spare { address, bit } = unsafe { &*self.slot.get() }.get();
+        // As one vector, the load would stall on the two stores that filled the slot.
+        self.top.set(Spare { address: materialize(address), bit });
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<Spare> {
+        let top = Some(self.top.get()).filter(|top| top.address != 0)?;
+        self.slot.set(self.slot.get().wrapping_sub(1));
+        self.refresh_top();
+        Some(top)
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&self) -> Option<usize> {
+        let Some(Spare { address, bit }) = self.pop() else { return self.take_from_word() };
+        let address = materialize(address);
+        bit.word().store(bit.word().get() & !bit.mask(), Ordering::Release);
+        Some(address)
+    }
+
+    /// Frees hunk `index` of `page`, which this bin owns.
+    #[inline(always)]
+    pub(super) fn put(&self, page: &'static Page, index: usize, address: usize) -> Freed {
+        // SAFETY: only the owner changes the shape of its pages.
+        let bit = BitAddress(index + unsafe { page.free_bit.settled() });
+        let bits = bit.word().get();
+        bit.word().store(bits | bit.mask(), Ordering::Release);
+        if bits | bit.mask() == bits {
+            core::hint::cold_path();
+            return Freed::Refused;
+        }
+        if self.slot.get() == self.last_slot.get() {
+            return if page.count_free() { Freed::Done } else { Freed::Uncounted(page) };
+        }
+        let slot = self.slot.get().wrapping_add(1);
+        self.pushes_to_tick.set(self.pushes_to_tick.get() - 1);
+        if self.pushes_to_tick.get() == 0 {
+            core::hint::cold_path();
+            return Freed::Uncounted(page);
+        }
+        self.top.set(Spare { address, bit });
+        // SAFETY: the slot before it was not the last.
+        unsafe { &*slot }.set(Spare { address, bit });
+        // A `fork` may copy the bin at any point. Its child refreshes the top.
+        compiler_fence(Ordering::Release);
+        self.slot.set(slot);
+        Freed::Done
+    }
+
+    /// Starts a new count of pushes.
+    pub(super) fn restart_ticks(&self) {
+        self.pushes_to_tick.set(FREES_PER_TICK.into());
+    }
+
+    /// Empties the stack. The pages of the hunks have yet to count them.
+    pub(super) fn drain(&self) -> impl Iterator<Item = usize> {
+        core::iter::from_fn(|| self.pop().map(|spare| spare.address))
+    }
+
+    /// The hunks on this bin's `stack`.
+    pub(super) fn stacked(&self, stack: &Stack) -> impl Iterator<Item = usize> {
+        let slots = stack.0[1..].iter().take_while(|&slot| core::ptr::from_ref(slot) <= self.slot.get());
+        slots.map(|slot| slot.get().address)
+    }
+}
+
+impl Page {
+    /// Counts a free by the owner, unless that would make it time to file the page anew.
+    #[inline(always)]
+    pub(super) fn count_free(&self) -> bool {
+        let left = self.countdown.get() - 1;
+        if left != 0 {
+            // Another thread may release the page as soon as it sees the count.
+            self.countdown.store(left, Ordering::Release);
+        }
+        left != 0
+    }
+}
