@@ -2,12 +2,12 @@
 
 use super::{AnyHeap, policy, slots};
 use crate::heap::alloc::Order;
-use crate::heap::manual::Freed;
 use crate::heap::block::Block;
 use crate::heap::class::Class;
 use crate::heap::directory::Directory;
 use crate::heap::fault::{self, Call};
 use crate::heap::kind::{Kind, TypeId};
+use crate::heap::manual::Freed;
 use crate::heap::process::{self, HEAP};
 use crate::os::local::Busy;
 use crate::os::sanitizer;

@@ -3,6 +3,7 @@
 //! There are two sorts: [`manual`](super::manual) and [`bump`](super::bump). A bin of zero bytes is valid and empty.
 
 use core::cell::Cell;
+use core::mem::offset_of;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::bump::BumpBin;
@@ -11,6 +12,7 @@ use super::directory::Directory;
 use super::kind::{Kind, TypeId};
 use super::manual::{Freed, ManualBin};
 use super::page::Page;
+use crate::os::arch::materialize;
 use crate::os::relaxed::Relaxed;
 
 /// Names a bin within its cache.
@@ -52,12 +54,12 @@ pub struct Bin {
 /// All the bins of a cache.
 #[repr(C)]
 pub struct Bins {
-    manual: [ManualBin; CLASSES],
-    collectable: [BumpBin; BinId::COUNT - CLASSES],
     /// The directory as it was when a bin last got a page: its addresses, and its entries.
     base: Cell<usize>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
+    manual: [ManualBin; CLASSES],
+    collectable: [BumpBin; BinId::COUNT - CLASSES],
 }
 
 impl Bins {
@@ -101,9 +103,11 @@ impl Bins {
             return Freed::Refused;
         }
         // SAFETY: the page has had an entry, and entries stay mapped.
-        let entry: &'static Page = unsafe { &*self.entries.get().add(offset / PAGE) };
+        let entry: &'static Page =
+            unsafe { &*(materialize(self.entries.get().add(offset / PAGE) as usize) as *const Page) };
         let owner = entry.owner.get();
-        if owner.wrapping_sub(self as *const Bins as usize) >= size_of_val(&self.manual) {
+        // No bin lies at the very start, so this is one subtraction in place and one comparison.
+        if (self as *const Bins as usize).wrapping_sub(owner) <= offset_of!(Bins, collectable).wrapping_neg() {
             return Freed::Refused;
         }
         // SAFETY: only the owner changes the shape of its pages.

@@ -1,9 +1,9 @@
 //! Freeing, when the fast path has refused or left something to do.
 
-use super::manual::{FREES_PER_TICK, Freed};
 use super::block::Block;
 use super::cache::Cache;
 use super::kind::Kind;
+use super::manual::{FREES_PER_TICK, Freed};
 use super::page::{Page, State};
 use super::remote::{self, Outcome};
 use super::{Heap, fault};

@@ -12,11 +12,11 @@ use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 use super::bin::Bin;
 use super::class::Class;
 use super::page::Page;
-use crate::os::arch::materialize;
+use crate::os::arch::{self, materialize};
 use crate::os::relaxed::Relaxed;
 
 /// The most just-freed hunks that a bin remembers. They are warm, but reusing many scatters what is built next.
-const DEPTH: usize = 32;
+const DEPTH: usize = 64;
 /// The most bytes that wait on a stack of big hunks, unless that is fewer than two.
 const STACKED_BYTES: usize = 64 << 10;
 /// Frees between looks at the clock. Fewer cost time; more delay giving back in a nearly idle program.
@@ -27,15 +27,17 @@ pub const FREES_PER_TICK: u16 = 128;
 struct BitAddress(usize);
 
 impl BitAddress {
+    /// Returns whether the bit was clear.
     #[inline(always)]
-    fn word(self) -> &'static AtomicU64 {
-        // SAFETY: the address is that of a hunk's bit in a free bitmap.
-        unsafe { &*core::ptr::with_exposed_provenance::<AtomicU64>(0).wrapping_add(self.0 / 64) }
+    fn set(self) -> bool {
+        // SAFETY: the address is that of a hunk's bit in a free bitmap, which only this thread writes.
+        unsafe { arch::set_bit(self.0) }
     }
 
     #[inline(always)]
-    fn mask(self) -> u64 {
-        1 << (self.0 % 64)
+    fn clear(self) {
+        // SAFETY: as above.
+        unsafe { arch::clear_bit(self.0) }
     }
 }
 
@@ -123,7 +125,7 @@ impl ManualBin {
     #[inline(always)]
     fn pop(&self) -> Option<Spare> {
         let top = Some(self.top.get()).filter(|top| top.address != 0)?;
-        self.slot.set(self.slot.get().wrapping_sub(1));
+        self.slot.set(materialize(self.slot.get().wrapping_sub(1) as usize) as _);
         self.refresh_top();
         Some(top)
     }
@@ -132,7 +134,7 @@ impl ManualBin {
     pub(super) fn take(&self) -> Option<usize> {
         let Some(Spare { address, bit }) = self.pop() else { return self.take_from_word() };
         let address = materialize(address);
-        bit.word().store(bit.word().get() & !bit.mask(), Ordering::Release);
+        bit.clear();
         Some(address)
     }
 
@@ -141,16 +143,14 @@ impl ManualBin {
     pub(super) fn put(&self, page: &'static Page, index: usize, address: usize) -> Freed {
         // SAFETY: only the owner changes the shape of its pages.
         let bit = BitAddress(index + unsafe { page.free_bit.settled() });
-        let bits = bit.word().get();
-        bit.word().store(bits | bit.mask(), Ordering::Release);
-        if bits | bit.mask() == bits {
+        if !bit.set() {
             core::hint::cold_path();
             return Freed::Refused;
         }
         if self.slot.get() == self.last_slot.get() {
             return if page.count_free() { Freed::Done } else { Freed::Uncounted(page) };
         }
-        let slot = self.slot.get().wrapping_add(1);
+        let slot = materialize(self.slot.get().wrapping_add(1) as usize) as *const Cell<Spare>;
         self.pushes_to_tick.set(self.pushes_to_tick.get() - 1);
         if self.pushes_to_tick.get() == 0 {
             core::hint::cold_path();

@@ -7,12 +7,12 @@ use core::sync::atomic::Ordering;
 
 use super::Heap;
 use super::bin::BinId;
-use super::manual::FREES_PER_TICK;
 use super::bits::ones;
 use super::block::Block;
 use super::directory::PageIndex;
 use super::kind::Kind;
 use super::list::List;
+use super::manual::FREES_PER_TICK;
 use super::page::{Page, State};
 use super::{fault, remote};
 use crate::os::relaxed::Relaxed;

@@ -68,7 +68,7 @@ impl Heap {
                     hunk.is_some_and(|hunk| hunk.address() == address && !hunk.is_live() && BinId::of(hunk.page) == id)
                 };
                 let mut stacked = cache.bins.manual(id.class).stacked(&cache.stacks[id.class.index()]);
-require(stacked.all(is_free), "a hunk on a stack is not free", None)?;
+                require(stacked.all(is_free), "a hunk on a stack is not free", None)?;
             }
         }
         Ok(count)

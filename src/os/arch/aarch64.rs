@@ -1,6 +1,7 @@
 //! aarch64.
 
 use core::arch::{asm, naked_asm};
+use core::sync::atomic::{AtomicU64, Ordering};
 
 use crate::os::Span;
 
@@ -110,6 +111,40 @@ pub fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
 #[unsafe(naked)]
 pub extern "C" fn return_from_signal() {
     naked_asm!("mov x8, {number}", "svc 0", number = const libc::SYS_rt_sigreturn)
+}
+
+/// The word that holds the bit at an address that counts bits.
+///
+/// # Safety
+/// The word must be mapped.
+#[inline(always)]
+unsafe fn word_of(bit: usize) -> &'static AtomicU64 {
+    // SAFETY: the caller vouches for the word.
+    unsafe { &*core::ptr::with_exposed_provenance(bit / 64 * 8) }
+}
+
+/// Sets the bit at an address that counts bits, with a release store. Returns whether it was clear.
+///
+/// # Safety
+/// The word must be mapped, and no other thread may write it.
+#[inline(always)]
+pub unsafe fn set_bit(bit: usize) -> bool {
+    // SAFETY: the caller vouches for the word.
+    let word = unsafe { word_of(bit) };
+    let (old, mask) = (word.load(Ordering::Relaxed), 1 << (bit % 64));
+    word.store(old | mask, Ordering::Release);
+    old & mask == 0
+}
+
+/// Clears the bit at an address that counts bits, with a release store.
+///
+/// # Safety
+/// As for [`set_bit`].
+#[inline(always)]
+pub unsafe fn clear_bit(bit: usize) {
+    // SAFETY: the caller vouches for the word.
+    let word = unsafe { word_of(bit) };
+    word.store(word.load(Ordering::Relaxed) & !(1 << (bit % 64)), Ordering::Release);
 }
 
 /// Starts to fetch the line at `address`, which need not be valid.

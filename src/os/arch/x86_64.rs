@@ -108,6 +108,33 @@ pub extern "C" fn return_from_signal() {
     naked_asm!(".byte 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0", "syscall")
 }
 
+/// Sets the bit at an address that counts bits, with a release store. Returns whether it was clear.
+///
+/// # Safety
+/// The word must be mapped, and no other thread may write it.
+#[inline(always)]
+pub unsafe fn set_bit(bit: usize) -> bool {
+    // SAFETY: the caller vouches for the word. The compiler would not take the old bit from the carry flag.
+    unsafe {
+        asm!("mov rax, {bit}", "shr rax, 6", "mov r8, [8 * rax]", "bts r8, {bit}", "mov [8 * rax], r8", "jc {was_set}",
+            bit = in(reg) bit, out("rax") _, out("r8") _, was_set = label { return false }, options(nostack));
+    }
+    true
+}
+
+/// Clears the bit at an address that counts bits, with a release store.
+///
+/// # Safety
+/// As for [`set_bit`].
+#[inline(always)]
+pub unsafe fn clear_bit(bit: usize) {
+    // SAFETY: the caller vouches for the word.
+    unsafe {
+        asm!("rol {mask}, cl", "shr rcx, 6", "and [8 * rcx], {mask}", mask = inout(reg) !1usize => _,
+            inout("rcx") bit => _, options(nostack));
+    }
+}
+
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: usize) {
