@@ -36,10 +36,7 @@ struct Page {
 impl Page {
     /// Returns whether the free was accepted.
     fn free_remotely(&self, bit: u64) -> bool {
-        if remote::freed(&self.free, &self.remote) & bit != 0 {
-            return false;
-        }
-        let outcome = remote::free(&self.owner, &self.remote, bit);
+        let outcome = remote::free(&self.owner, &self.free, &self.remote, bit);
         if outcome == Outcome::TellOwner {
             let mut times_listed = self.times_listed.lock().unwrap();
             *times_listed += usize::from(remote::flag(&self.owner));

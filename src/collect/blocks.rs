@@ -1,5 +1,6 @@
 //! `free` and `realloc` of any block in any heap, with what is attached to it.
 
+use super::private::PrivateHeap;
 use super::{AnyHeap, policy, slots};
 use crate::heap::alloc::Order;
 use crate::heap::block::Block;
@@ -31,22 +32,33 @@ pub fn allocate_manual(order: Order) -> Option<usize> {
 /// The common case of [`checked`], in few enough steps to need no stack frame.
 #[inline(always)]
 fn hunk_at(address: usize) -> Option<(AnyHeap, Block)> {
-    let (owner, entry) = match HEAP.directory.entry_at(address) {
-        Some(entry) => (AnyHeap::Process, entry),
-        None => slots::around(address)
-            .and_then(|private| Some((AnyHeap::Private(private), private.heap.directory.entry_at(address)?)))?,
-    };
-    Directory::hunk_starting_at(entry, address).map(|block| (owner, block))
+    match HEAP.directory.entry_at(address) {
+        Some(entry) => Some((AnyHeap::Process, Directory::block_starting_at(entry, address)?)),
+        None => private_hunk_at(address).map(|(private, block)| (AnyHeap::Private(private), block)),
+    }
+}
+
+#[inline(always)]
+fn private_hunk_at(address: usize) -> Option<(&'static PrivateHeap, Block)> {
+    let private = slots::around(address)?;
+    Some((private, Directory::block_starting_at(private.heap.directory.entry_at(address)?, address)?))
 }
 
 #[inline(always)]
 pub fn free(address: usize) {
-    match hunk_at(address) {
-        Some((_, block)) if block.page.is_watched() => free_any(address),
-        Some((AnyHeap::Private(private), block)) => private.heap.free_private(block),
-        Some((AnyHeap::Process, block)) if block.page.kind() == Kind::Manual && !process::owns(block.page) => {
+    let Some(entry) = HEAP.directory.entry_at(address) else { return free_private(address) };
+    match Directory::hunk_starting_at(entry, address) {
+        Some(block) if entry.kind() == Kind::Manual && !entry.is_watched() && !process::owns(entry) => {
             HEAP.free_remotely(block)
         }
+        _ => free_any(address),
+    }
+}
+
+#[inline(never)]
+fn free_private(address: usize) {
+    match private_hunk_at(address) {
+        Some((private, block)) if !block.page.is_watched() => private.heap.free_private(block),
         _ => free_any(address),
     }
 }
@@ -78,30 +90,27 @@ fn forget_attachments(owner: AnyHeap, block: Block) {
     }
 }
 
-/// Resizes the block at `address` to `size`, which is not 0, keeping its type, heap and road.
+/// Moves a hunk of the calling thread's, which has `usable` bytes and nothing attached, if a new one is nearby.
 #[inline(always)]
-pub fn resize(address: usize, size: usize) -> Result<usize, Errno> {
-    match hunk_at(address) {
-        Some((_, block)) if !block.page.kind().is_zeroed() && block.suits(size) => Ok(address),
-        Some((AnyHeap::Process, block)) if block.page.kind() == Kind::Manual && !block.page.is_watched() => {
-            move_manual_hunk(block, size).map_or_else(|| resize_any(address, size), Ok)
-        }
-        _ => resize_any(address, size),
-    }
-}
-
-/// Moves a manual hunk with nothing attached, if the fast path has a new one.
-#[inline(never)]
-fn move_manual_hunk(old: Block, size: usize) -> Option<usize> {
-    let (address, new) = (old.address(), process::bins().take(TypeId::MANUAL, Class::of(size)?)?);
+pub fn move_own_hunk(address: usize, usable: usize, size: usize) -> Option<usize> {
+    let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of(size)?)?;
     // SAFETY: the caller owns both blocks.
-    unsafe { crate::os::memory::copy(address..address + size.min(old.size()), new) };
+    unsafe { crate::os::memory::copy(address..address + size.min(usable), new) };
     match process::bins().put(address) {
         Freed::Done => {}
         Freed::Uncounted(page) => HEAP.count_free(page),
         Freed::Refused => free(address),
     }
     Some(new)
+}
+
+/// Resizes the block at `address` to `size`, which is not 0, keeping its type, heap and road.
+#[inline(always)]
+pub fn resize(address: usize, size: usize) -> Result<usize, Errno> {
+    match hunk_at(address) {
+        Some((_, block)) if !block.page.kind().is_zeroed() && block.suits(size) => Ok(address),
+        _ => resize_any(address, size),
+    }
 }
 
 #[inline(never)]

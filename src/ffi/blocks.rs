@@ -10,6 +10,7 @@ use crate::heap::kind::TypeId;
 use crate::heap::manual::Freed;
 use crate::heap::page::Page;
 use crate::heap::process::{self, HEAP};
+use crate::heap::resize::suits;
 use crate::os::sys::Errno;
 use crate::trace::types;
 
@@ -57,17 +58,34 @@ pub extern "C" fn gc_alloc_typed(r#type: gc_type, size: usize) -> *mut c_void {
 }
 
 /// Resizes a block that is not NULL.
-#[inline(never)]
-pub(super) extern "C" fn resize(block: *mut c_void, size: usize) -> *mut c_void {
-    #[cfg(feature = "malloc")]
-    if !origins::is_idle() {
-        return super::recording::resize(block, size);
+#[inline(always)]
+pub(super) fn resize(block: *mut c_void, size: usize) -> *mut c_void {
+    #[inline(never)]
+    extern "C" fn slowly(block: *mut c_void, size: usize) -> *mut c_void {
+        #[cfg(feature = "malloc")]
+        if !origins::is_idle() {
+            return super::recording::resize(block, size);
+        }
+        if size == 0 {
+            blocks::resize_to_nothing(block as usize);
+            return core::ptr::null_mut();
+        }
+        pointer(blocks::resize(block as usize, size))
     }
-    if size == 0 {
-        blocks::resize_to_nothing(block as usize);
-        return core::ptr::null_mut();
+    #[inline(never)]
+    extern "C" fn by_moving(block: *mut c_void, size: usize, usable: usize) -> *mut c_void {
+        blocks::move_own_hunk(block as usize, usable, size).map_or_else(|| slowly(block, size), |new| new as _)
     }
-    pointer(blocks::resize(block as usize, size))
+    match process::bins().size_of(block as usize) {
+        Some(usable) if size != 0 && origins::is_idle() => {
+            if suits(usable, size) {
+                block
+            } else {
+                by_moving(block, size, usable)
+            }
+        }
+        _ => slowly(block, size),
+    }
 }
 
 /// Resizes any block, keeping its type, heap and road. With NULL it is `gc_alloc`; with size 0 it frees and returns

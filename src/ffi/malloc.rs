@@ -124,7 +124,11 @@ extern "C" fn pvalloc(size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    AnyHeap::size_at(block as usize, origins::usable_size).unwrap_or(0)
+    #[inline(never)]
+    extern "C" fn slowly(block: *mut c_void) -> usize {
+        AnyHeap::size_at(block as usize, origins::usable_size).unwrap_or(0)
+    }
+    process::bins().size_of(block as usize).unwrap_or_else(|| slowly(block))
 }
 
 /// Exports `$function` under more names. A static link needs each of them, or it would take glibc's allocator too.

@@ -6,6 +6,7 @@ use core::cell::Cell;
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
+use super::block::Block;
 use super::bump::BumpBin;
 use super::class::{CLASSES, Class, PAGE, divide};
 use super::directory::Directory;
@@ -88,19 +89,19 @@ impl Bins {
         }
     }
 
-    /// Lets `put` find every page that the heap has now.
+    /// Lets the fast paths find every page that the heap has now.
     pub(super) fn follow(&self, directory: &Directory) {
         self.base.set(directory.span().start);
         self.size.set(directory.span().len());
         self.entries.set(directory.entries());
     }
 
-    /// Frees `address` if it is a live manual hunk of these bins.
+    /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
     #[inline(always)]
-    pub fn put(&self, address: usize) -> Freed {
+    fn own_hunk(&self, address: usize) -> Option<(&ManualBin, Block)> {
         let offset = address.wrapping_sub(self.base.get());
         if offset >= self.size.get() {
-            return Freed::Refused;
+            return None;
         }
         // SAFETY: the page has had an entry, and entries stay mapped.
         let entry: &'static Page =
@@ -108,15 +109,28 @@ impl Bins {
         let owner = entry.owner.get();
         // No bin lies at the very start, so this is one subtraction in place and one comparison.
         if (self as *const Bins as usize).wrapping_sub(owner) <= offset_of!(Bins, collectable).wrapping_neg() {
-            return Freed::Refused;
+            return None;
         }
         // SAFETY: only the owner changes the shape of its pages.
         let (first, reciprocal) = unsafe { (entry.first.settled(), entry.reciprocal.settled()) };
         let (index, true) = divide(address.wrapping_sub(first), reciprocal) else {
             core::hint::cold_path();
-            return Freed::Refused;
+            return None;
         };
         // SAFETY: an owner is a bin, and this one lies among the manual ones.
-        unsafe { &*(owner as *const ManualBin) }.put(entry, index, address)
+        Some((unsafe { &*(owner as *const ManualBin) }, Block { page: entry, index }))
+    }
+
+    /// Frees `address` if it is a live manual hunk of these bins.
+    #[inline(always)]
+    pub fn put(&self, address: usize) -> Freed {
+        self.own_hunk(address).map_or(Freed::Refused, |(bin, hunk)| bin.put(hunk, address))
+    }
+
+    /// The size of the block at `address`, if [`Bins::put`] would free it.
+    #[inline(always)]
+    pub fn size_of(&self, address: usize) -> Option<usize> {
+        let (_, hunk) = self.own_hunk(address)?;
+        (hunk.page.free(hunk.word()).get() & hunk.bit() == 0).then(|| hunk.page.size.get() as usize)
     }
 }

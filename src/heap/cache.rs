@@ -115,7 +115,7 @@ impl Cache {
         let had_page = bin.cache.get() != 0;
         let mut shelves = self.shelves.lock();
         self.unclaim(id);
-        shelves.merge(heap, id);
+        shelves.merge_settled(heap, id);
         if let Some(page) = bin.page.get() {
             let free = page.free_count();
             if free >= enough_free(page) {
@@ -132,12 +132,14 @@ impl Cache {
             return Some(());
         }
         // Other bins may have whole pages to give up.
-        shelves.merge_all(heap);
+        shelves.merge_all_settled(heap);
         drop(shelves);
         heap.tick(Some(self));
-        let page = self.new_page(heap, id, had_page)?;
+        let new = self.new_page(heap, id, had_page);
         let mut shelves = self.shelves.lock();
-        self.own(&mut shelves, page);
+        // The search for memory merges even the pages that have not settled.
+        let page = new.or_else(|| shelves.partial[id.index()].pop(&heap.directory))?;
+        new.inspect(|page| self.own(&mut shelves, page));
         self.make_current(heap, page, id);
         Some(())
     }

@@ -106,12 +106,18 @@ impl Directory {
         self.hunk_at(address).filter(|block| block.is_live())
     }
 
-    /// The live block that starts at `address`, given its `entry`, if that is a hunk in the first page of its run.
+    /// The hunk that starts at `address`, live or not, given its `entry`, if that is the first page of its run.
     #[inline(always)]
     pub fn hunk_starting_at(entry: &'static Page, address: usize) -> Option<Block> {
         let (index, is_start) = divide(address.wrapping_sub(entry.first.get()), entry.reciprocal.get());
-        let block = Block { page: entry, index };
-        (is_start && entry.state() > State::Large && block.is_live()).then_some(block)
+        (is_start && entry.state() > State::Large).then_some(Block { page: entry, index })
+    }
+
+    /// That hunk, if it is live.
+    #[inline(always)]
+    pub fn block_starting_at(entry: &'static Page, address: usize) -> Option<Block> {
+        let block = Directory::hunk_starting_at(entry, address)?;
+        block.is_live().then_some(block)
     }
 
     /// The first page of every run in use and every hole, in address order.

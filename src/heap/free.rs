@@ -1,5 +1,6 @@
 //! Freeing, when the fast path has refused or left something to do.
 
+use super::bin::BinId;
 use super::block::Block;
 use super::cache::Cache;
 use super::kind::Kind;
@@ -21,7 +22,7 @@ impl Heap {
         let Some(owner) = page.cache() else { fault::double_free(block) };
         let is_local = cache.is_some_and(|cache| core::ptr::eq(cache, owner));
         match page.kind() {
-            Kind::Manual if is_local => match owner.bins.manual(page.class()).put(page, block.index, block.address()) {
+            Kind::Manual if is_local => match owner.bins.manual(page.class()).put(block, block.address()) {
                 Freed::Done => {}
                 Freed::Uncounted(page) => self.count_free(page),
                 Freed::Refused => fault::double_free(block),
@@ -71,19 +72,25 @@ impl Heap {
         if page.kind() == Kind::Manual {
             cache.bins.manual(page.class()).restart_ticks();
         }
+        let (id, is_pending) = (BinId::of(page), page.is_pending());
         if page.state() == State::Current {
             page.countdown.set(FREES_PER_TICK);
         } else if !page.count_free() {
             self.forbid_callbacks();
             cache.shelves.lock().count_frees(self, page, 1);
         }
+        if is_pending && id.kind == Kind::Manual && !self.tracing.get() {
+            // The flag keeps the owner's frees off the fast path.
+            cache.shelves.lock().merge(self, id);
+        }
         self.tick(Some(cache));
     }
 
-    /// Frees a hunk of a page that another thread owns.
+    /// Frees a hunk, which should be live, of a page that another thread owns.
     #[inline(always)]
     pub fn free_remotely(&self, block: Block) {
-        match remote::free(&block.page.owner, block.page.remote(block.word()), block.bit()) {
+        let (page, word) = (block.page, block.word());
+        match remote::free(&page.owner, page.free(word), page.remote(word), block.bit()) {
             Outcome::Done => {}
             Outcome::TellOwner => self.tell_owner(block.page),
             Outcome::DoubleFree => fault::double_free(block),

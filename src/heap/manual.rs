@@ -10,6 +10,7 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
 use super::bin::Bin;
+use super::block::Block;
 use super::class::Class;
 use super::page::Page;
 use crate::os::arch::{self, materialize};
@@ -138,9 +139,9 @@ impl ManualBin {
         Some(address)
     }
 
-    /// Frees hunk `index` of `page`, which this bin owns.
+    /// Frees the hunk at `address`, whose page this bin owns.
     #[inline(always)]
-    pub(super) fn put(&self, page: &'static Page, index: usize, address: usize) -> Freed {
+    pub(super) fn put(&self, Block { page, index }: Block, address: usize) -> Freed {
         // SAFETY: only the owner changes the shape of its pages.
         let bit = BitAddress(index + unsafe { page.free_bit.settled() });
         if !bit.set() {

@@ -26,10 +26,10 @@ pub enum Outcome {
     DoubleFree,
 }
 
-/// Frees a hunk that [`freed`] has just shown to be live.
+/// Frees a hunk, unless somebody has.
 #[inline(always)]
-pub fn free(owner: &AtomicUsize, remote: &AtomicU64, bit: u64) -> Outcome {
-    if remote.fetch_or(bit, SeqCst) & bit != 0 {
+pub fn free(owner: &AtomicUsize, free: &AtomicU64, remote: &AtomicU64, bit: u64) -> Outcome {
+    if freed(free, remote) & bit != 0 || remote.fetch_or(bit, SeqCst) & bit != 0 {
         return Outcome::DoubleFree;
     }
     super::order_after_update();

@@ -25,12 +25,17 @@ impl Page {
     }
 }
 
+/// Whether `size` bytes fit in a hunk of `usable`, and a smaller one would not save much.
+#[inline(always)]
+pub fn suits(usable: usize, size: usize) -> bool {
+    size <= usable && size + ALIGNMENT > usable / 2
+}
+
 impl Block {
     /// Whether `size` bytes fit, and a smaller block would not save much.
     #[inline(always)]
     pub fn suits(self, size: usize) -> bool {
-        let usable = self.size();
-        size <= usable && (size + ALIGNMENT > usable / 2 || (self.page.is_large() && size > LARGEST_HUNK))
+        suits(self.size(), size) || (self.page.is_large() && (LARGEST_HUNK + 1..=self.size()).contains(&size))
     }
 
     /// The order for the block that takes over from this one at `size`, with room to grow if it is a growing run.

@@ -138,6 +138,19 @@ impl Shelves {
         }
     }
 
+    /// Like [`Shelves::merge`], but leaves the page that was listed last. Another thread is probably still freeing into
+    /// it, and the two would take its bitmaps from each other's caches at every call.
+    pub fn merge_settled(&mut self, heap: &Heap, id: BinId) {
+        let Some(newest) = heap.directory.get(self.pending[id.index()]) else { return };
+        self.pending[id.index()] = PageIndex(newest.link.get());
+        self.merge(heap, id);
+        self.relist(heap, newest);
+    }
+
+    pub fn merge_all_settled(&mut self, heap: &Heap) {
+        self.with_pending.iter().for_each(|id| self.merge_settled(heap, id));
+    }
+
     pub fn merge_all(&mut self, heap: &Heap) {
         self.with_pending.iter().for_each(|id| self.merge(heap, id));
     }
