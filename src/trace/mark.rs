@@ -180,9 +180,11 @@ impl Marker<'_> {
         }
         unmarked[..count].iter().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
         for hunk in &unmarked[..count] {
-            let was_clear = hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0;
-            // SAFETY: the stack has room for the whole batch.
-            unsafe { top.push_if(hunk.work, hunk.pushes & usize::from(was_clear)) };
+            // With no branch on its result, the update would compile to a loop of compare-and-swap.
+            if hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0 {
+                // SAFETY: the stack has room for the whole batch.
+                unsafe { top.push_if(hunk.work, hunk.pushes) };
+            }
         }
         self.set_top(top);
         unclear
