@@ -7,7 +7,7 @@ use super::{allocated, null_with, recording};
 use crate::audit::origins::{self, Allocator};
 use crate::collect::{AnyHeap, blocks};
 use crate::heap::alloc::Order;
-use crate::heap::class::{ALIGNMENT, Class};
+use crate::heap::class::ALIGNMENT;
 use crate::heap::kind::TypeId;
 use crate::heap::process;
 use crate::os::memory;
@@ -15,7 +15,7 @@ use crate::os::sys::Errno;
 
 #[inline(always)]
 fn quickly(size: usize) -> Option<usize> {
-    process::bins().take(TypeId::MANUAL, Class::listed(size)?)
+    process::bins().take_manual(size)
 }
 
 /// The slow path for a block with the usual alignment.

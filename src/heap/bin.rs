@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::block::Block;
 use super::bump::BumpBin;
-use super::class::{CLASSES, Class, PAGE, divide};
+use super::class::{BySize, CLASSES, Class, PAGE, divide};
 use super::directory::Directory;
 use super::kind::{Kind, TypeId};
 use super::manual::{Freed, ManualBin};
@@ -87,6 +87,15 @@ impl Bins {
             Kind::Manual => self.manual(class).take(),
             kind => self.collectable(BinId { kind, class }).take(type_id),
         }
+    }
+
+    /// Like [`Bins::take`] for a manual block of a small size, with the bin one look-up away.
+    #[inline(always)]
+    pub fn take_manual(&self, size: usize) -> Option<usize> {
+        static OFFSETS: BySize = BySize::new(offset_of!(Bins, manual), size_of::<ManualBin>());
+        let offset = OFFSETS.get(size)?;
+        // SAFETY: it is the offset of a manual bin.
+        unsafe { &*(self as *const Bins).byte_add(offset).cast::<ManualBin>() }.take()
     }
 
     /// Lets the fast paths find every page that the heap has now.

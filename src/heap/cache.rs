@@ -8,10 +8,10 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use super::Heap;
 use super::bin::{Bin, BinId, Bins};
 use super::bump::Demand;
-use super::class::{CLASSES, PAGE};
+use super::class::PAGE;
 use super::huge::Use;
 use super::kind::Kind;
-use super::manual::{FREES_PER_TICK, Stack};
+use super::manual::{FREES_PER_TICK, Stacks};
 use super::page::{Page, State};
 use super::shelves::{Shelves, enough_free};
 use super::store::Request;
@@ -40,7 +40,7 @@ pub struct Cache {
     /// The next cache of a shared heap.
     pub(super) next: AtomicUsize,
     pub(super) shelves: Lock<Shelves>,
-    pub(super) stacks: [Stack; CLASSES],
+    pub(super) stacks: Stacks,
 }
 
 // SAFETY: every field is a number, a pointer, an optional reference, a lock or an array of those.
@@ -180,7 +180,7 @@ impl Cache {
         let bin = self.bins.get(id);
         if bin.cache.get() == 0 {
             if id.kind == Kind::Manual {
-                self.bins.manual(id.class).open(id.class, &self.stacks[id.class.index()]);
+                self.bins.manual(id.class).open(id.class, &self.stacks);
             }
             bin.cache.set(self.address());
             shelves.note_opened(id);

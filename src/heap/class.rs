@@ -16,15 +16,26 @@ pub struct Class(u8);
 
 const _: () = assert!(Class(CLASSES as u8 - 1).size() == LARGEST_HUNK);
 
-static LISTED: [Class; LARGEST_LISTED / ALIGNMENT + 1] = {
-    let mut table = [Class(0); _];
-    let mut step = 0;
-    while step < table.len() {
-        table[step] = Class::compute(step * ALIGNMENT);
-        step += 1;
+/// A table with an entry for each small size: `first`, plus `step` for each class before that of the size.
+pub struct BySize([u16; LARGEST_LISTED / ALIGNMENT + 1]);
+
+impl BySize {
+    pub const fn new(first: usize, step: usize) -> BySize {
+        let (mut table, mut position) = (BySize([0; _]), 0);
+        while position < table.0.len() {
+            let entry = first + step * Class::compute(position * ALIGNMENT).0 as usize;
+            assert!(entry <= u16::MAX as usize);
+            table.0[position] = entry as u16;
+            position += 1;
+        }
+        table
     }
-    table
-};
+
+    #[inline(always)]
+    pub fn get(&self, size: usize) -> Option<usize> {
+        (size <= LARGEST_LISTED).then(|| self.0[(size + (ALIGNMENT - 1)) >> ALIGNMENT.ilog2()].into())
+    }
+}
 
 impl Class {
     pub fn all() -> impl Iterator<Item = Class> {
@@ -55,7 +66,8 @@ impl Class {
     /// The class of a small size, by one look-up.
     #[inline(always)]
     pub fn listed(size: usize) -> Option<Class> {
-        (size <= LARGEST_LISTED).then(|| LISTED[(size + (ALIGNMENT - 1)) >> ALIGNMENT.ilog2()])
+        static INDICES: BySize = BySize::new(0, 1);
+        INDICES.get(size).map(|index| Class(index as u8))
     }
 
     /// The smallest class that holds `size` bytes.

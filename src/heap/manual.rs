@@ -11,13 +11,14 @@ use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
 use super::bin::Bin;
 use super::block::Block;
-use super::class::Class;
+use super::class::{CLASSES, Class};
 use super::page::Page;
 use crate::os::arch::{self, materialize};
 use crate::os::relaxed::Relaxed;
 
-/// The most just-freed hunks that a bin remembers. They are warm, but reusing many scatters what is built next.
-const DEPTH: usize = 64;
+/// The most just-freed hunks that a bin remembers. With few, a stack is often full or empty, which no processor
+/// predicts; with many, what is built next is scattered.
+const DEPTH: usize = 128;
 /// The most bytes that wait on a stack of big hunks, unless that is fewer than two.
 const STACKED_BYTES: usize = 64 << 10;
 /// Frees between looks at the clock. Fewer cost time; more delay giving back in a nearly idle program.
@@ -49,8 +50,33 @@ struct Spare {
     bit: BitAddress,
 }
 
-/// Room for a bin's just-freed hunks. The first slot stays empty.
-pub struct Stack([Cell<Spare>; 1 + DEPTH]);
+/// Where each class's slots start among a cache's, and where the last class's end.
+const STARTS: [usize; CLASSES + 1] = {
+    let (mut starts, mut index) = ([0; _], 0);
+    while index < CLASSES {
+        let depth = STACKED_BYTES / Class::from_index(index as u8).size();
+        starts[index + 1] = starts[index]
+            + 1
+            + if depth < 2 {
+                2
+            } else if depth < DEPTH {
+                depth
+            } else {
+                DEPTH
+            };
+        index += 1;
+    }
+    starts
+};
+
+/// Room for the just-freed hunks of a cache's bins. Each bin's first slot stays empty.
+pub struct Stacks([Cell<Spare>; STARTS[CLASSES]]);
+
+impl Stacks {
+    fn of(&self, class: Class) -> &[Cell<Spare>] {
+        &self.0[STARTS[class.index()]..STARTS[class.index() + 1]]
+    }
+}
 
 #[repr(C, align(128))]
 pub struct ManualBin {
@@ -81,9 +107,9 @@ pub enum Freed {
 }
 
 impl ManualBin {
-    /// Readies the bin for its first page. `stack` must stay where it is for as long as the bin is used.
-    pub(super) fn open(&self, class: Class, stack: &Stack) {
-        let slots = &stack.0[..=(STACKED_BYTES / class.size()).clamp(2, DEPTH).next_power_of_two()];
+    /// Readies the bin for its first page. `stacks` must stay where it is for as long as the bin is used.
+    pub(super) fn open(&self, class: Class, stacks: &Stacks) {
+        let slots = stacks.of(class);
         self.slot.set(slots.as_ptr());
         self.last_slot.set(slots.as_ptr_range().end.wrapping_sub(1));
         self.size.set(class.size());
@@ -176,9 +202,9 @@ impl ManualBin {
         core::iter::from_fn(|| self.pop().map(|spare| spare.address))
     }
 
-    /// The hunks on this bin's `stack`.
-    pub(super) fn stacked(&self, stack: &Stack) -> impl Iterator<Item = usize> {
-        let slots = stack.0[1..].iter().take_while(|&slot| core::ptr::from_ref(slot) <= self.slot.get());
+    /// The hunks on the stack.
+    pub(super) fn stacked(&self, class: Class, stacks: &Stacks) -> impl Iterator<Item = usize> {
+        let slots = stacks.of(class)[1..].iter().take_while(|&slot| core::ptr::from_ref(slot) <= self.slot.get());
         slots.map(|slot| slot.get().address)
     }
 }

@@ -67,7 +67,7 @@ impl Heap {
                     let hunk = self.directory.hunk_at(address);
                     hunk.is_some_and(|hunk| hunk.address() == address && !hunk.is_live() && BinId::of(hunk.page) == id)
                 };
-                let mut stacked = cache.bins.manual(id.class).stacked(&cache.stacks[id.class.index()]);
+                let mut stacked = cache.bins.manual(id.class).stacked(id.class, &cache.stacks);
                 require(stacked.all(is_free), "a hunk on a stack is not free", None)?;
             }
         }
