@@ -127,7 +127,10 @@ impl Bins {
             return None;
         };
         // SAFETY: an owner is a bin, and this one lies among the manual ones.
-        Some((unsafe { &*(owner as *const ManualBin) }, Block { page: entry, index }))
+        unsafe {
+            core::hint::assert_unchecked(owner != 0);
+            Some((&*(owner as *const ManualBin), Block { page: entry, index }))
+        }
     }
 
     /// Frees `address` if it is a live manual hunk of these bins.

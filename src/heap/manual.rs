@@ -29,15 +29,19 @@ pub const FREES_PER_TICK: u16 = 128;
 struct BitAddress(usize);
 
 impl BitAddress {
-    /// Returns whether the bit was clear.
+    /// Sets the bit and goes on with `then`, unless it was set already.
     #[inline(always)]
-    fn set(self) -> bool {
+    fn free(self, then: impl FnOnce() -> Freed) -> Freed {
         // SAFETY: the address is that of a hunk's bit in a free bitmap, which only this thread writes.
-        unsafe { arch::set_bit(self.0) }
+        if !unsafe { arch::set_bit(self.0) } {
+            core::hint::cold_path();
+            return Freed::Refused;
+        }
+        then()
     }
 
     #[inline(always)]
-    fn clear(self) {
+    fn take(self) {
         // SAFETY: as above.
         unsafe { arch::clear_bit(self.0) }
     }
@@ -161,35 +165,43 @@ impl ManualBin {
     pub(super) fn take(&self) -> Option<usize> {
         let Some(Spare { address, bit }) = self.pop() else { return self.take_from_word() };
         let address = materialize(address);
-        bit.clear();
+        bit.take();
         Some(address)
     }
 
     /// Frees the hunk at `address`, whose page this bin owns.
+    ///
+    /// The bit's address takes longest to find, and loads after its store would wait for it. So none comes after.
     #[inline(always)]
     pub(super) fn put(&self, Block { page, index }: Block, address: usize) -> Freed {
         // SAFETY: only the owner changes the shape of its pages.
         let bit = BitAddress(index + unsafe { page.free_bit.settled() });
-        if !bit.set() {
-            core::hint::cold_path();
-            return Freed::Refused;
+        let slot = self.slot.get();
+        if slot == self.last_slot.get() {
+            let countdown = page.countdown.get();
+            return bit.free(|| if page.count_down_from(countdown) { Freed::Done } else { Freed::Uncounted(page) });
         }
-        if self.slot.get() == self.last_slot.get() {
-            return if page.count_free() { Freed::Done } else { Freed::Uncounted(page) };
-        }
-        let slot = materialize(self.slot.get().wrapping_add(1) as usize) as *const Cell<Spare>;
-        self.pushes_to_tick.set(self.pushes_to_tick.get() - 1);
+        self.pushes_to_tick.set(self.pushes_to_tick.get().wrapping_sub(1));
         if self.pushes_to_tick.get() == 0 {
             core::hint::cold_path();
-            return Freed::Uncounted(page);
+            return bit.free(|| Freed::Uncounted(page));
         }
-        self.top.set(Spare { address, bit });
+        bit.free(|| {
+            self.push(slot, Spare { address, bit });
+            Freed::Done
+        })
+    }
+
+    /// Fills the slot after `slot`, which is the last in use but not the last of all.
+    #[inline(always)]
+    fn push(&self, slot: *const Cell<Spare>, spare: Spare) {
+        let slot = materialize(slot.wrapping_add(1) as usize) as *const Cell<Spare>;
+        self.top.set(spare);
         // SAFETY: the slot before it was not the last.
-        unsafe { &*slot }.set(Spare { address, bit });
+        unsafe { &*slot }.set(spare);
         // A `fork` may copy the bin at any point. Its child refreshes the top.
         compiler_fence(Ordering::Release);
         self.slot.set(slot);
-        Freed::Done
     }
 
     /// Starts a new count of pushes.
@@ -213,7 +225,12 @@ impl Page {
     /// Counts a free by the owner, unless that would make it time to file the page anew.
     #[inline(always)]
     pub(super) fn count_free(&self) -> bool {
-        let left = self.countdown.get() - 1;
+        self.count_down_from(self.countdown.get())
+    }
+
+    #[inline(always)]
+    fn count_down_from(&self, countdown: u16) -> bool {
+        let left = countdown - 1;
         if left != 0 {
             // Another thread may release the page as soon as it sees the count.
             self.countdown.store(left, Ordering::Release);
