@@ -3,6 +3,29 @@
 
 static const size_t limit = 512 * MIB;
 
+static void *to_free;
+static int asked, answered;
+
+static void *free_when_asked(void *unused) {
+  for (int turn = 1;; turn++) {
+    await(&asked, turn);
+    for (void **block; (block = to_free); free(block)) to_free = *block;
+    STORE(answered, turn);
+  }
+  return unused;
+}
+
+// With no memory left, blocks that another thread has just freed must serve. They are a third of one page.
+static void **reuse_from_other_thread(void **list, size_t size) {
+  void **last = to_free = list;
+  for (int i = 0; i < 9; i++) last = *last;
+  list = EXCHANGE(*last, NULL);
+  await(&answered, INCREMENT(asked));
+  void **block = (void **)need(size);
+  *block = list;
+  return block;
+}
+
 static size_t exhaust(size_t size) {
   void **list = NULL, **block;
   size_t total = 0;
@@ -12,6 +35,7 @@ static size_t exhaust(size_t size) {
     total += size;
   }
   CHECKF(errno == ENOMEM, "errno is %d after %zu MiB in blocks of %zu", errno, total / MIB, size);
+  if (size < 4 * KIB) list = reuse_from_other_thread(list, size);
   while ((block = list)) {
     list = *block;
     free(block);
@@ -21,6 +45,7 @@ static size_t exhaust(size_t size) {
 
 static int limited(void) {
   free(need(100));
+  start_thread(free_when_asked, 0);
   void *own = mmap(NULL, limit / 2, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECKF(own != MAP_FAILED, "the allocator left no room for the program's own mmap");
   if (own != MAP_FAILED) munmap(own, limit / 2);

@@ -13,6 +13,19 @@ SCENARIO(one_size_after_another) {
   at_most("peak MiB with 32 MiB live", peak_mib(), 128);
 }
 
+// The first blocks to be freed lie one to a page, and are the ones that the allocator remembers.
+SCENARIO(remembered_blocks_keep_no_pages_from_other_sizes) {
+  enum { SIZE = 128, APART = 64 * KIB / SIZE, BLOCKS = 100 * APART };
+  uintptr_t highest = 0;
+  for (int i = 0; i < BLOCKS; i++) blocks[i] = need(SIZE);
+  for (int i = 0; i < BLOCKS; i++) highest = address(blocks[i]) > highest ? address(blocks[i]) : highest;
+  for (int first = 0; first < APART; first++)
+    for (int i = first; i < BLOCKS; i += APART) free(blocks[i]);
+  int above = 0;
+  for (int i = 0; i < BLOCKS / 2; i++) above += address(need(2 * SIZE)) > highest;
+  at_most("percent of the next size's blocks in new memory", above * 200 / BLOCKS, 5);
+}
+
 static void *leave_a_few_behind(void *turn) {
   for (int i = 0; i < 1000; i++) blocks[i] = filled(200, 1);
   for (int i = 1; i < 1000; i++) free(blocks[i]);

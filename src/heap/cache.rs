@@ -133,6 +133,7 @@ impl Cache {
         }
         // Other bins may have whole pages to give up.
         shelves.merge_all_settled(heap);
+        self.flush_full_stacks(heap, &mut shelves);
         drop(shelves);
         heap.tick(Some(self));
         let new = self.new_page(heap, id, had_page);
@@ -201,6 +202,12 @@ impl Cache {
                 shelves.count_frees(heap, page, 1);
             }
         }
+    }
+
+    /// Flushes the stacks of small hunks that are full, as after many frees. Each of their hunks may be all that keeps a page.
+    fn flush_full_stacks(&self, heap: &Heap, shelves: &mut Shelves) {
+        let small = shelves.opened().take_while(|id| id.kind == Kind::Manual && id.class.size() <= LARGEST_DENSE);
+        small.filter(|id| self.bins.manual(id.class).is_full()).for_each(|id| self.flush_stack(heap, shelves, id));
     }
 
     /// Files a bin's current page with the others.

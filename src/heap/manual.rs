@@ -169,6 +169,11 @@ impl ManualBin {
         Some(address)
     }
 
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.slot.get() == self.last_slot.get()
+    }
+
     /// Frees the hunk at `address`, whose page this bin owns.
     ///
     /// The bit's address takes longest to find, and loads after its store would wait for it. So none comes after.
@@ -177,7 +182,7 @@ impl ManualBin {
         // SAFETY: only the owner changes the shape of its pages.
         let bit = BitAddress(index + unsafe { page.free_bit.settled() });
         let slot = self.slot.get();
-        if slot == self.last_slot.get() {
+        if self.is_full() {
             let countdown = page.countdown.get();
             return bit.free(|| if page.count_down_from(countdown) { Freed::Done } else { Freed::Uncounted(page) });
         }
