@@ -19,6 +19,7 @@ static void leak_and_check(void) {
 }
 
 int main(void) {
+  need_seccomp();
   const struct fault fault = {"mmap", ENOMEM, {SYS_mmap}};
   long call = 0;
   while (survive(&fault, call, LONG_MAX, leak_and_check)) call++;

@@ -30,6 +30,7 @@ static void half_fail(int call, int flag) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
+  need_seccomp();
   CHECK(sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = unmap_and_fail, .sa_flags = SA_SIGINFO}, NULL) == 0);
   install_filter(code, COUNT(code), 0);
   use_huge_blocks();

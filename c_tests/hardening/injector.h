@@ -22,8 +22,24 @@ struct fault {
 static inline int install_filter(struct sock_filter *code, unsigned short length, unsigned flags) {
   CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   int result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &(struct sock_fprog){length, code});
-  CHECKF(result >= 0, "seccomp is refused (errno %d)", errno);
+  CHECKF(result >= 0, "the filter is refused (errno %d)", errno);
   return result;
+}
+
+// Skips the test unless a filter can hand calls to another process, which can let them through.
+static inline void need_seccomp(void) {
+  pid_t child = fork();
+  if (child == 0) {
+    struct sock_fprog allow_all = {1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    struct seccomp_notif_resp to_nobody = {.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &allow_all);
+    if (listener < 0 || (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &to_nobody) != 0 && errno != ENOENT))
+      skip("making calls fail needs seccomp's user notification, from Linux 5.5");
+    _exit(0);
+  }
+  int status = wait_for_child(child);
+  if (status) _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
 }
 
 // Returns the descriptor on which these calls wait for an answer.
@@ -82,7 +98,7 @@ static inline long survive(const struct fault *fault, long first, long last, voi
   pid_t child = fork();
   if (child == 0) {
     CHECK(dup2(log, 2) == 2);
-    alarm(60);
+    alarm(patience(60));
     pass_descriptor(pair[1], intercept(fault->calls));
     body();
     _exit(0);

@@ -8,7 +8,8 @@
 static void lose_proc(void) {
   char folder[] = "/tmp/hunkgc-empty-XXXXXX";
   CHECK(mkdtemp(folder) && chdir(folder) == 0 && rmdir(folder) == 0);
-  CHECKF(chroot(".") == 0 || (unshare(CLONE_NEWUSER) == 0 && chroot(".") == 0), "chroot is refused");
+  if (chroot(".") != 0 && (unshare(CLONE_NEWUSER) != 0 || chroot(".") != 0))
+    skip("hiding /proc needs root or a user namespace");
   CHECK(access("/proc/self", F_OK) != 0);
 }
 
@@ -38,7 +39,7 @@ static void collect_in_company(void *lose) {
 }
 
 static void check_run(void (*body)(void *), void (*lose)(void), const char *reason, int complaints) {
-  const struct outcome *outcome = in_child(body, lose);
+  const struct outcome *outcome = in_child_or_skip(body, lose);
   CHECKF(outcome->status == 0, "status %#x: %s", outcome->status, outcome->output);
   CHECKF(strstr(outcome->output, reason) && count_of(outcome->output, "nothing is collected") == complaints,
          "it printed: %s", outcome->output);
@@ -60,7 +61,8 @@ static void use_everything_unprivileged(void *argument UNUSED) {
   enum { NOBODY = 65534 };
   start_thread(sleep_for_good, 0);
   collect_checked();
-  CHECK(geteuid() != 0 || (setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0));
+  if (geteuid() == 0 && (setgroups(0, NULL) != 0 || setgid(NOBODY) != 0 || setuid(NOBODY) != 0))
+    skip("root cannot become another user here");
   void *volatile *sparse = calloc(8, MIB);
   stamp_into(sparse + 4 * MIB / 8, NULL, 100, 0);
   use_everything();
@@ -69,6 +71,6 @@ static void use_everything_unprivileged(void *argument UNUSED) {
 }
 
 SCENARIO(an_unprivileged_user_gets_everything) {
-  const struct outcome *outcome = in_child(use_everything_unprivileged, NULL);
+  const struct outcome *outcome = in_child_or_skip(use_everything_unprivileged, NULL);
   CHECKF(outcome->status == 0 && !*outcome->output, "status %#x: %s", outcome->status, outcome->output);
 }

@@ -58,12 +58,26 @@ __attribute__((format(printf, 3, 4), noreturn, cold, noinline, unused)) static v
   _exit(1);
 }
 
+enum { SKIPPED = 77 };
+
+// Ends a test that this machine cannot run, after a call that has set errno.
+static inline void skip(const char *reason) {
+  dprintf(2, "skipped: %s (%s)\n", reason, strerror(errno));
+  _exit(SKIPPED);
+}
+
 static inline void on_deadline(int signal_number UNUSED) { FAIL("hung: the deadline passed"); }
+
+// The seconds after which something counts as hung. TEST_SLOWNESS says how many times slower an emulator is.
+static inline unsigned patience(unsigned seconds) {
+  const char *slowness = getenv("TEST_SLOWNESS");
+  return slowness ? seconds * atoi(slowness) : seconds;
+}
 
 // Fails the process if it is still running after so long.
 static inline void deadline(unsigned seconds) {
   signal(SIGALRM, on_deadline);
-  alarm(seconds);
+  alarm(patience(seconds));
 }
 
 static inline long clock_ms(clockid_t clock) {

@@ -41,6 +41,14 @@ static inline const struct outcome *in_child(void (*body)(void *), const void *a
   return last_outcome;
 }
 
+// Like in_child, but skips the test if the child does.
+static inline const struct outcome *in_child_or_skip(void (*body)(void *), const void *argument) {
+  const struct outcome *outcome = in_child(body, argument);
+  if (outcome->status != W_EXITCODE(SKIPPED, 0)) return outcome;
+  fputs(outcome->output, stderr);
+  _exit(SKIPPED);
+}
+
 // Replaces this process by a new run of the same program, with more options after those it has.
 static inline void exec_self(const char *options, const char *argument) {
   char joined[8192];
