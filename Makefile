@@ -3,6 +3,7 @@
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 SONAME := libhunkgc.so.$(firstword $(subst ., ,$(VERSION)))
 CARGO ?= cargo
+OBJCOPY ?= objcopy
 CARGO_TARGET_DIR ?= target
 SOURCES := $(shell find src cli/findings/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
 
@@ -16,15 +17,22 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 
 all: build/lib/libhunkgc.so build/lib/libhunkgc.a
 
-build/lib/libhunkgc.a: $(SOURCES)
+build/link/libhunkgc.a: $(SOURCES)
 	$(CARGO) rustc --release --locked --lib --features malloc --crate-type staticlib
 	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc.a $@
+
+# One object that defines only the promised names, since Rust's own would clash with those of any other Rust library.
+build/lib/libhunkgc.a: build/link/libhunkgc.a link/exports.txt
+	@mkdir -p $(@D) && rm -f $@
+	$(CC) -r -nostdlib -fno-lto -Wl,--force-group-allocation,-u,gc_alloc -o build/link/hunkgc.o $<
+	$(OBJCOPY) --keep-global-symbols=link/exports.txt --remove-section='.llvm*' build/link/hunkgc.o
+	$(AR) rcsD $@ build/link/hunkgc.o
 
 build/link/exports.map: link/exports.txt
 	@mkdir -p $(@D)
 	{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } > $@
 
-build/lib/libhunkgc.so: build/lib/libhunkgc.a build/link/exports.map
+build/lib/libhunkgc.so: build/link/libhunkgc.a build/link/exports.map
 	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=build/link/exports.map,-u,gc_alloc \
 	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
 	ln -sf libhunkgc.so.$(VERSION) build/lib/$(SONAME)

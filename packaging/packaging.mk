@@ -11,7 +11,7 @@ all: build/lib/libhunkgc-malloc.so
 build/link/malloc.map: build/link/exports.map
 	grep -v '^gc_' $< > $@
 
-build/lib/libhunkgc-malloc.so: build/lib/libhunkgc.a build/link/malloc.map
+build/lib/libhunkgc-malloc.so: build/link/libhunkgc.a build/link/malloc.map
 	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(MALLOC_SONAME),--version-script=build/link/malloc.map,-u,malloc \
 	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
 	ln -sf libhunkgc-malloc.so.$(VERSION) build/lib/$(MALLOC_SONAME)
