@@ -1,67 +1,17 @@
-//! What glibc keeps for threads that run, have ended, or have been joined: a descriptor at the top of each stack.
+//! What glibc keeps for threads that run, have ended, or have been joined: a descriptor at the top of each stack, and
+//! the thread-local storage that it leads to.
 //!
-//! Every read is checked, and where glibc does not say enough the answer is nothing. That can hide a leak, but never
-//! invents one.
+//! The layouts come from the symbols that glibc exports for debuggers. A thread may be stopped half-way through changing
+//! any of this, so every read is checked.
 
 use super::arch::{self, weak_symbol};
+use super::glibc::{self, field_offset, number};
 use super::memory::{self, try_read};
-use super::{Span, WORD};
+use super::{Span, WORD, objects};
 
 const MOST_THREADS: usize = 1 << 22;
-
-/// The offset that one of the symbols for debuggers describes.
-fn offset(symbol: usize) -> Option<usize> {
-    // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
-    unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize)
-}
-
-/// A `struct pthread`.
-#[derive(Clone)]
-pub struct Descriptor(pub Span);
-
-impl Descriptor {
-    fn size() -> Option<usize> {
-        let symbol = weak_symbol!("_thread_db_sizeof_pthread") as *const u32;
-        // SAFETY: the symbol, if present, is a 32-bit number.
-        unsafe { symbol.as_ref() }.map(|&size| size as usize)
-    }
-
-    pub fn of_thread(pointer: usize) -> Option<Descriptor> {
-        let size = Descriptor::size()?;
-        let start = if arch::LOCALS_BELOW_POINTER { pointer } else { pointer.checked_sub(size)? };
-        Some(Descriptor(start..start.checked_add(size)?))
-    }
-
-    pub fn thread_pointer(&self) -> usize {
-        if arch::LOCALS_BELOW_POINTER { self.0.start } else { self.0.end }
-    }
-
-    /// The kernel clears the thread's number when it ends.
-    pub fn has_ended(&self) -> bool {
-        let id = offset(weak_symbol!("_thread_db_pthread_tid")).and_then(|at| try_read::<i32>(self.0.start + at));
-        id.is_some_and(|id| id <= 0)
-    }
-
-    /// The word that points to the table of thread-local storage, which glibc keeps for the stack's next thread.
-    pub fn table_pointer(&self) -> Option<Span> {
-        offset(weak_symbol!("_thread_db_pthread_dtvp")).map(|at| self.0.start + at..self.0.start + at + WORD)
-    }
-
-    /// All of the thread's stack, with its guard, its static thread-local storage of `locals` bytes and this descriptor.
-    ///
-    /// No symbol gives the two fields, but only they are a start below the descriptor and a size that ends just above it.
-    pub fn stack(&self, locals: usize) -> Option<Span> {
-        let ends = self.0.end..self.0.end + locals + memory::system_page();
-        let pairs = (self.0.start..self.0.end - WORD).step_by(WORD).rev();
-        memory::is_readable(self.0.clone()).then_some(())?;
-        // SAFETY: the descriptor is readable.
-        let mut pairs = pairs.map(|at| unsafe { (at as *const [usize; 2]).read_volatile() });
-        pairs.find_map(|[start, size]| {
-            let end = start.checked_add(size).filter(|end| ends.contains(end))?;
-            (size < start && start < self.0.start).then_some(start..end)
-        })
-    }
-}
+/// How many keys have their values in the descriptor, and in each of the tables that glibc allocates for later ones.
+pub const KEYS_PER_TABLE: usize = 32;
 
 /// Which of glibc's lists a descriptor is on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,19 +24,126 @@ pub enum List {
     Cached,
 }
 
-/// Calls `each` with every descriptor. The world must be stopped.
-pub fn for_each(mut each: impl FnMut(Descriptor, List)) -> Option<()> {
-    let globals = Some(weak_symbol!("_rtld_global")).filter(|&address| address != 0)?;
-    let (link, size) = (offset(weak_symbol!("_thread_db_pthread_list"))?, Descriptor::size()?);
-    let used = offset(weak_symbol!("_thread_db_rtld_global__dl_stack_used"))?;
-    let user = offset(weak_symbol!("_thread_db_rtld_global__dl_stack_user"))?;
-    // The third list has no symbol, but follows the other two.
-    for (head, list) in [(used, List::Used), (user, List::User), (user + 2 * WORD, List::Cached)] {
-        let head = globals + head;
-        core::iter::successors(try_read::<usize>(head), |&node| try_read(node))
-            .take_while(|&node| node != head && node > link)
-            .take(MOST_THREADS)
-            .for_each(|node| each(Descriptor(node - link..node - link + size), list));
+/// Where a thread's static thread-local storage and its descriptor lie.
+#[derive(Clone, Copy)]
+pub struct ThreadLayout {
+    /// The size of the storage, with the part of the descriptor that is on its side of the thread pointer.
+    locals: usize,
+    descriptor: usize,
+}
+
+impl ThreadLayout {
+    pub fn get() -> Option<ThreadLayout> {
+        type Ask = extern "C" fn(&mut usize, &mut usize);
+        let descriptor = number(weak_symbol!("_thread_db_sizeof_pthread"))?;
+        let ask = weak_symbol!("_dl_get_tls_static_info");
+        // SAFETY: the function, if present, has this signature, and only reads two variables.
+        let ask = unsafe { core::mem::transmute::<usize, Option<Ask>>(ask) }?;
+        let (mut locals, mut alignment) = (0, 0);
+        ask(&mut locals, &mut alignment);
+        Some(ThreadLayout { locals, descriptor })
     }
-    Some(())
+
+    /// The descriptor of the thread with this thread pointer.
+    pub fn descriptor(self, thread_pointer: usize) -> Descriptor {
+        Descriptor { thread_pointer, layout: self }
+    }
+
+    /// Calls `each` with every descriptor. Fails if this C library does not say where its lists are.
+    ///
+    /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
+    pub fn for_each_descriptor(self, mut each: impl FnMut(Descriptor, List)) -> Option<()> {
+        let link = field_offset(weak_symbol!("_thread_db_pthread_list"))?;
+        // In a static link the lists are variables of their own.
+        let head = |field, alone| glibc::loader_variable(field).or(Some(alone)).filter(|&head| head != 0);
+        let used = head(weak_symbol!("_thread_db_rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used"))?;
+        let user = head(weak_symbol!("_thread_db_rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user"))?;
+        // In the loader the third list has no symbol, but follows the other two.
+        let cached = Some(weak_symbol!("_dl_stack_cache")).filter(|&head| head != 0).unwrap_or(user + 2 * WORD);
+        let below_pointer = if arch::LOCALS_BELOW_POINTER { 0 } else { self.descriptor };
+        for (head, list) in [(used, List::Used), (user, List::User), (cached, List::Cached)] {
+            core::iter::successors(try_read::<usize>(head), |&node| try_read(node))
+                .take_while(|&node| node != head && (link + self.locals..isize::MAX as usize).contains(&node))
+                .take(MOST_THREADS)
+                .for_each(|node| each(self.descriptor(node - link + below_pointer), list));
+        }
+        Some(())
+    }
+}
+
+/// A `struct pthread`.
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    pub thread_pointer: usize,
+    layout: ThreadLayout,
+}
+
+impl Descriptor {
+    /// Its words, which hold the thread's argument, its result, its first keys, and the addresses of its tables.
+    pub fn span(self) -> Span {
+        let (pointer, size) = (self.thread_pointer, self.layout.descriptor);
+        if arch::LOCALS_BELOW_POINTER { pointer..pointer + size } else { pointer - size..self.table_pointer().end }
+    }
+
+    /// Its words, and the thread's static thread-local storage.
+    pub fn with_locals(self) -> Span {
+        let (span, locals) = (self.span(), self.layout.locals);
+        if arch::LOCALS_BELOW_POINTER { span.end - locals..span.end } else { span.start..self.thread_pointer + locals }
+    }
+
+    /// The word that points to the table of thread-local storage, which glibc keeps for the stack's next thread.
+    pub fn table_pointer(self) -> Span {
+        let start = self.thread_pointer + arch::LOCALS_TABLE_AT;
+        start..start + WORD
+    }
+
+    fn field<T: Copy>(self, symbol: usize) -> Option<T> {
+        try_read(self.span().start + field_offset(symbol)?)
+    }
+
+    /// The kernel clears the thread's number when it ends.
+    pub fn has_ended(self) -> bool {
+        self.field::<i32>(weak_symbol!("_thread_db_pthread_tid")).is_some_and(|id| id <= 0)
+    }
+
+    /// All of the thread's stack, with its guard, its static thread-local storage and this descriptor.
+    ///
+    /// No symbol gives the two fields, but only they are a start below the descriptor and a size that ends just above it.
+    pub fn stack(self) -> Option<Span> {
+        let span = Some(self.span()).filter(|span| memory::is_readable(span.clone()))?;
+        let ends = span.end..span.end + self.with_locals().len() + memory::system_page();
+        let pairs = (span.start..span.end - WORD).step_by(WORD).rev();
+        // SAFETY: the descriptor is readable.
+        let mut pairs = pairs.map(|at| unsafe { (at as *const [usize; 2]).read_volatile() });
+        pairs.find_map(|[start, size]| {
+            let end = start.checked_add(size).filter(|end| ends.contains(end))?;
+            (size < start && start < span.start).then_some(start..end)
+        })
+    }
+
+    /// The tables of the keys whose values are not in the descriptor.
+    fn key_tables(self) -> Option<impl Iterator<Item = Span>> {
+        const TABLES: usize = 32;
+        let size = number(weak_symbol!("_thread_db_sizeof_pthread_key_data_level2"))?;
+        let tables = self.field::<[usize; TABLES]>(weak_symbol!("_thread_db_pthread_specific"))?;
+        Some(tables.into_iter().skip(1).filter(|&table| table != 0).map(move |table| table..table + size))
+    }
+
+    /// The thread's storage of `size` bytes for the object with this `index`, if it has used that.
+    fn dynamic_locals(self, index: usize, size: usize) -> Option<Span> {
+        const ENTRY: usize = 2 * WORD;
+        let table = try_read::<usize>(self.table_pointer().start)?;
+        let last_index = try_read::<usize>(table.checked_sub(ENTRY)?)?;
+        let start = try_read::<usize>(table + index * ENTRY).filter(|&start| index <= last_index && start != 0)?;
+        // The address of storage that was never used is -1.
+        Some(start..start.checked_add(size)?)
+    }
+}
+
+/// Calls `each` with the values of `threads` that glibc keeps in blocks from `malloc`, which may be another allocator's.
+pub fn for_each_allocated(threads: impl Iterator<Item = Descriptor> + Clone, mut each: impl FnMut(Span)) {
+    threads.clone().filter_map(Descriptor::key_tables).flatten().for_each(&mut each);
+    objects::for_each_with_dynamic_locals(|index, size| {
+        threads.clone().filter_map(|thread| thread.dynamic_locals(index, size)).for_each(&mut each)
+    });
 }

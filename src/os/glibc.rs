@@ -1,4 +1,4 @@
-//! Every fact that rests on glibc's internals. Each is looked up as a weak symbol, and its absence is an answer.
+//! What glibc knows of the process. Each of its internals is looked up as a weak symbol, and its absence is an answer.
 
 use core::sync::atomic::AtomicU8;
 
@@ -7,9 +7,9 @@ use once_cell::race::OnceNonZeroUsize;
 use super::arch::{self, weak_symbol};
 use super::lock::Fork;
 use super::relaxed::Relaxed;
-use super::{Span, WORD, memory};
+use super::{Span, WORD};
 
-/// Whether the process has certainly never had a second thread.
+/// Whether this copy of the C library has never started a thread.
 #[inline]
 pub fn is_single_threaded() -> bool {
     let flag = weak_symbol!("__libc_single_threaded") as *const AtomicU8;
@@ -19,8 +19,7 @@ pub fn is_single_threaded() -> bool {
 
 /// An address in the process's first stack, above every frame. The arguments and the environment lie between.
 pub fn first_stack_top() -> usize {
-    // SAFETY: reads the auxiliary vector, whose random bytes lie on that stack.
-    unsafe { libc::getauxval(libc::AT_RANDOM) as usize }
+    auxiliary(libc::AT_RANDOM)
 }
 
 /// The arguments, the environment's array and the auxiliary vector.
@@ -30,65 +29,38 @@ pub fn first_stack_arguments() -> Span {
     unsafe { end.as_ref() }.map_or(0..0, |&start| start..first_stack_top())
 }
 
-/// Where a thread's static thread-local storage and its descriptor lie. The descriptor holds keys 0 to 31.
-#[derive(Clone, Copy)]
-pub struct ThreadLayout {
-    locals: usize,
-    descriptor: usize,
+/// The value of one of the symbols for debuggers that give a size.
+pub(super) fn number(symbol: usize) -> Option<usize> {
+    // SAFETY: such a symbol, if present, is a 32-bit number.
+    unsafe { (symbol as *const u32).as_ref() }.map(|&number| number as usize)
 }
 
-impl ThreadLayout {
-    pub fn get() -> Option<ThreadLayout> {
-        let descriptor = weak_symbol!("_thread_db_sizeof_pthread") as *const u32;
-        let ask = weak_symbol!("_dl_get_tls_static_info");
-        // SAFETY: the symbol, if present, is a 32-bit number.
-        let descriptor = *unsafe { descriptor.as_ref() }? as usize;
-        let (mut locals, mut alignment) = (0, 0);
-        // SAFETY: the function, if present, has this signature, and only reads two variables.
-        unsafe {
-            core::mem::transmute::<usize, Option<extern "C" fn(&mut usize, &mut usize)>>(ask)?(
-                &mut locals,
-                &mut alignment,
-            )
-        };
-        Some(ThreadLayout { locals, descriptor })
-    }
+/// The offset in one of the symbols for debuggers that describe a field.
+pub(super) fn field_offset(symbol: usize) -> Option<usize> {
+    // SAFETY: such a symbol, if present, is the field's size in bits, its count and its offset.
+    unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize)
+}
 
-    /// The storage and the descriptor of the thread with this thread pointer.
-    pub fn around(self, pointer: usize) -> Span {
-        if arch::LOCALS_BELOW_POINTER {
-            pointer + self.descriptor - self.locals..pointer + self.descriptor
-        } else {
-            pointer - self.descriptor..pointer + self.locals
-        }
-    }
+/// The address of the loader's variable that such a symbol describes. A static link has no loader.
+pub(super) fn loader_variable(symbol: usize) -> Option<usize> {
+    Some(Some(weak_symbol!("_rtld_global")).filter(|&globals| globals != 0)? + field_offset(symbol)?)
+}
 
-    /// Calls `each` with the descriptor of every thread that was not yet joined: it holds the thread's result.
-    ///
-    /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
-    /// Fails if this C library does not say where its lists are.
-    pub fn for_each_descriptor(self, mut each: impl FnMut(Span)) -> Option<()> {
-        const MOST_THREADS: usize = 1 << 22;
-        // Where storage lies above the thread pointer, the address of its table follows the descriptor.
-        let size = self.descriptor + if arch::LOCALS_BELOW_POINTER { 0 } else { 2 * WORD };
-        // SAFETY: such a symbol, if present, is a field's size in bits, its count and its offset.
-        let offset = |symbol: usize| unsafe { (symbol as *const [u32; 3]).as_ref() }.map(|field| field[2] as usize);
-        let link = offset(weak_symbol!("_thread_db_pthread_list"))?;
-        let in_loader = |field| Some(weak_symbol!("_rtld_global")).filter(|&at| at != 0).zip(offset(field));
-        // In a static link the lists are variables of their own.
-        let heads = [
-            (weak_symbol!("_thread_db_rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used")),
-            (weak_symbol!("_thread_db_rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user")),
-        ];
-        for head in heads.map(|(field, alone)| in_loader(field).map_or(alone, |(globals, offset)| globals + offset)) {
-            (head != 0).then_some(())?;
-            core::iter::successors(memory::try_read::<usize>(head), |&node| memory::try_read(node))
-                .take_while(|&node| node != head && node > link)
-                .take(MOST_THREADS)
-                .for_each(|node| each(node - link..node - link + size));
-        }
-        Some(())
-    }
+/// Some of the loader's variables, among which are its records of namespaces.
+pub(super) fn loader_namespaces() -> Span {
+    loader_variable(weak_symbol!("_thread_db_rtld_global__dl_stack_used"))
+        .map_or(0..0, |later| weak_symbol!("_rtld_global")..later)
+}
+
+/// One of the entries that the kernel puts in every auxiliary vector.
+pub fn auxiliary(key: libc::c_ulong) -> usize {
+    // SAFETY: only reads the vector.
+    unsafe { libc::getauxval(key) as usize }
+}
+
+/// Whether the kernel started the program through a loader.
+pub(super) fn has_loader() -> bool {
+    auxiliary(libc::AT_BASE) != 0
 }
 
 /// The address to which a function started by `makecontext` returns.

@@ -1,9 +1,9 @@
 //! Loaded objects as a report names them and an unwinder reads them. No lock of the loader's is taken.
 
 use super::memory::{self, try_read};
-use super::objects::{self, LinkMap, Object};
+use super::objects::{self, LinkMap, Namespace, Object};
 use super::sys::call;
-use super::{Span, WORD};
+use super::{Span, glibc};
 
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 
@@ -98,8 +98,7 @@ pub fn executable() -> Vec<u8> {
     match unsafe { call(libc::SYS_readlinkat, [libc::AT_FDCWD as usize, link, path.as_mut_ptr() as usize, path.len()]) }
     {
         Ok(len) => path[..len].strip_suffix(b" (deleted)").unwrap_or(&path[..len]).to_vec(),
-        // SAFETY: reads the auxiliary vector.
-        Err(_) => text_at(unsafe { libc::getauxval(libc::AT_EXECFN) } as usize).collect(),
+        Err(_) => text_at(glibc::auxiliary(libc::AT_EXECFN)).collect(),
     }
 }
 
@@ -120,9 +119,8 @@ pub struct Loader {
 
 impl Loader {
     pub fn get() -> Option<Loader> {
-        const BREAKPOINT_AT: usize = 2 * WORD;
         let record = objects::first_namespace(Object::program().as_ref());
-        let (inside, mut code) = (try_read::<usize>(record + BREAKPOINT_AT)?, 0..0);
+        let (inside, mut code) = (try_read::<Namespace>(record)?.breakpoint, 0..0);
         for_each_listing(|listing| {
             listing.image().filter(|image| image.span.contains(&inside)).into_iter().for_each(|image| code = image.span)
         });
@@ -132,7 +130,7 @@ impl Loader {
     /// Whether `caller` is the loader in the middle of loading objects. It allocates after mapping each, and before any of them runs.
     #[inline(always)]
     pub fn is_adding(&self, caller: usize) -> bool {
-        const STATE_AT: usize = 3 * WORD;
+        const STATE_AT: usize = core::mem::offset_of!(Namespace, state);
         const ADDING: u32 = 1;
         // SAFETY: the record is a static `struct r_debug`.
         self.code.contains(&caller) && unsafe { ((self.record + STATE_AT) as *const u32).read_volatile() } == ADDING

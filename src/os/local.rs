@@ -3,7 +3,7 @@
 //! It is declared in assembly with the initial-exec model, because `thread_local!` in a shared library calls
 //! `__tls_get_addr`. It stays tiny, because `dlopen` has little static storage to give.
 
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence};
 
 use super::relaxed::Relaxed;
 use super::{arch, signal};
@@ -27,10 +27,14 @@ pub struct Local {
     /// The thread has begun to run its destructors.
     pub ending: AtomicBool,
     pub in_finalizer: AtomicBool,
+    pub(super) draws_on_reserve: AtomicBool,
     /// How deep the thread is in `__lsan_disable`.
     pub leaks_disabled: AtomicU32,
     /// For sampling stacks: bytes until the next burst, the allocations left in this one, and the size that it is for.
     pub sampling: [AtomicU32; 3],
+    /// How many layers hold their locks for a `fork`.
+    pub(super) fork_depth: AtomicU32,
+    pub(super) mask_before_fork: AtomicU64,
 }
 
 impl Local {

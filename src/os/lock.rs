@@ -8,6 +8,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use super::local::Busy;
+use super::signal::Blocked;
 use super::sys;
 
 const FREE: u32 = 0;
@@ -149,8 +150,11 @@ pub struct Turnstile {
     serving: AtomicU32,
 }
 
-/// The right to do the work that a [`Turnstile`] guards.
-pub struct Turn<'a>(&'a Turnstile);
+/// The right to do the work that a [`Turnstile`] guards. No signal handler runs meanwhile, since it might ask for a turn.
+pub struct Turn<'a> {
+    turnstile: &'a Turnstile,
+    _blocked: Blocked,
+}
 
 impl Turnstile {
     pub const fn new() -> Turnstile {
@@ -158,20 +162,16 @@ impl Turnstile {
     }
 
     pub fn enter(&self) -> Turn<'_> {
-        let ticket = self.next.fetch_add(1, SeqCst);
-        loop {
-            match self.serving.load(SeqCst) {
-                serving if serving == ticket => return Turn(self),
-                serving => sys::wait(&self.serving, serving, None),
-            };
-        }
+        let _blocked = Blocked::program_signals();
+        self.queue();
+        Turn { turnstile: self, _blocked }
     }
 
     /// Enters if nobody is inside. Otherwise waits for the current turn to end, and stays outside.
     pub fn enter_or_watch(&self) -> Option<Turn<'_>> {
-        let serving = self.serving.load(SeqCst);
+        let (_blocked, serving) = (Blocked::program_signals(), self.serving.load(SeqCst));
         if self.next.compare_exchange(serving, serving.wrapping_add(1), SeqCst, SeqCst).is_ok() {
-            return Some(Turn(self));
+            return Some(Turn { turnstile: self, _blocked });
         }
         while self.serving.load(SeqCst) == serving {
             sys::wait(&self.serving, serving, None);
@@ -179,11 +179,25 @@ impl Turnstile {
         None
     }
 
+    fn queue(&self) {
+        let ticket = self.next.fetch_add(1, SeqCst);
+        while let serving = self.serving.load(SeqCst)
+            && serving != ticket
+        {
+            sys::wait(&self.serving, serving, None);
+        }
+    }
+
+    fn leave(&self) {
+        self.serving.fetch_add(1, SeqCst);
+        sys::wake(&self.serving, u32::MAX);
+    }
+
     /// Takes a turn before a `fork`, or ends it afterwards.
     pub fn at_fork(&self, step: Fork) {
         match step {
-            Fork::Before => core::mem::forget(self.enter()),
-            Fork::InParent => drop(Turn(self)),
+            Fork::Before => self.queue(),
+            Fork::InParent => self.leave(),
             Fork::InChild => self.serving.store(self.next.load(SeqCst), SeqCst),
         }
     }
@@ -191,7 +205,6 @@ impl Turnstile {
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.0.serving.fetch_add(1, SeqCst);
-        sys::wake(&self.0.serving, u32::MAX);
+        self.turnstile.leave();
     }
 }

@@ -1,10 +1,12 @@
 //! Mappings: making, moving and dropping them, and asking what can be read.
 
+use core::ptr::NonNull;
+
 use once_cell::race::{OnceBool, OnceNonZeroUsize};
 
-use super::Span;
 use super::output::fatal;
 use super::sys::{Errno, call};
+use super::{Span, glibc};
 
 const READ_WRITE: usize = (libc::PROT_READ | libc::PROT_WRITE) as usize;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -14,9 +16,7 @@ pub const LEAST_SYSTEM_PAGE: usize = 4096;
 /// The size of a system page.
 pub fn system_page() -> usize {
     static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    // SAFETY: reads the auxiliary vector, which always has this entry.
-    let ask = || (unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize).try_into().expect("a page size");
-    SIZE.get_or_init(ask).get()
+    SIZE.get_or_init(|| glibc::auxiliary(libc::AT_PAGESZ).try_into().expect("a page size")).get()
 }
 
 /// The whole system pages inside `span`.
@@ -162,12 +162,33 @@ pub fn for_each_readable(span: Span, mut part: impl FnMut(Span)) {
     }
 }
 
+/// Where the readable start of `span` ends.
+pub(super) fn readable_end(span: Span) -> usize {
+    let unreadable = (!populates(&span)).then(|| pages_of(&span).find(|&page| !page_is_readable(page)));
+    unreadable.flatten().map_or(span.end, |page| page.max(span.start))
+}
+
+/// The place of a value that another part of the program owns, if that is aligned and readable.
+pub(super) fn try_view<T>(address: usize) -> Option<NonNull<T>> {
+    let is_valid =
+        address.is_multiple_of(align_of::<T>()) && is_readable(address..address.checked_add(size_of::<T>())?);
+    NonNull::new(address as *mut T).filter(|_| is_valid)
+}
+
 /// Reads a value that another part of the program owns and may have unmapped.
 pub fn try_read<T: Copy>(address: usize) -> Option<T> {
-    let readable =
-        address.is_multiple_of(align_of::<T>()) && is_readable(address..address.checked_add(size_of::<T>())?);
     // SAFETY: the address is aligned and readable; callers read only integers and structures of them.
-    readable.then(|| unsafe { (address as *const T).read_volatile() })
+    try_view(address).map(|place| unsafe { place.read_volatile() })
+}
+
+/// Reads a word that another part of the program owns.
+///
+/// # Safety
+/// It must be aligned and readable.
+#[inline(always)]
+pub(super) unsafe fn read_word(address: usize) -> usize {
+    // SAFETY: the caller vouches for the address.
+    unsafe { (address as *const usize).read_volatile() }
 }
 
 /// Fills `span` with zero bytes.

@@ -5,6 +5,7 @@ pub mod child;
 pub mod cpus;
 pub mod descriptors;
 mod emulator;
+pub mod fork;
 pub mod glibc;
 pub mod images;
 pub mod local;

@@ -6,7 +6,8 @@
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
-use super::memory::{self, try_read};
+use super::arch::weak_symbol;
+use super::memory::{self, read_word, try_read};
 use super::{Span, WORD, glibc};
 
 /// The public start of `struct link_map`.
@@ -17,6 +18,17 @@ pub(super) struct LinkMap {
     pub name: usize,
     pub dynamic: usize,
     next: usize,
+}
+
+/// `struct r_debug`: the loader's record of one namespace, for debuggers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Namespace {
+    version: u32,
+    first_object: usize,
+    pub breakpoint: usize,
+    pub state: u32,
+    loader: usize,
 }
 
 /// A loaded object's program headers.
@@ -35,9 +47,8 @@ impl Object {
 
     /// The program itself, which a static link leaves out of the loader's list.
     pub fn program() -> Option<Object> {
-        // SAFETY: reads the auxiliary vector.
-        let [headers, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|key| unsafe { libc::getauxval(key) } as usize);
-        let unbiased = Object::new(0, headers, count)?;
+        let headers = glibc::auxiliary(libc::AT_PHDR);
+        let unbiased = Object::new(0, headers, glibc::auxiliary(libc::AT_PHNUM))?;
         // Without that entry the headers follow the ELF header, at the start of the first segment.
         let linked_at = (unbiased.segments(libc::PT_PHDR).next().map(|span| span.start))
             .or_else(|| Some(unbiased.segments(libc::PT_LOAD).next()?.start + size_of::<Elf64_Ehdr>()))?;
@@ -77,9 +88,7 @@ impl Object {
     /// The writable segments, less the part that turns read-only before any of the object's code runs.
     /// With no loader, the C library stores blocks there first.
     fn data(&self) -> impl Iterator<Item = Span> {
-        // SAFETY: reads the auxiliary vector.
-        let has_loader = unsafe { libc::getauxval(libc::AT_BASE) } != 0;
-        let fixed = self.segments(libc::PT_GNU_RELRO).find(|_| has_loader).unwrap_or_default();
+        let fixed = self.segments(libc::PT_GNU_RELRO).find(|_| glibc::has_loader()).unwrap_or_default();
         let writable = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W != 0);
         writable.map(move |header| match self.span(header) {
             span if fixed.contains(&span.start) => fixed.end.min(span.end)..span.end,
@@ -97,9 +106,21 @@ pub(super) fn first_namespace(program: Option<&Object>) -> usize {
     entries.find(|&[tag, value]| tag == DT_DEBUG && value != 0).map_or_else(glibc::debugger_interface, |entry| entry[1])
 }
 
+/// The first namespace, and those that `dlmopen` has made.
+fn namespaces(program: Option<&Object>) -> impl Iterator<Item = Namespace> {
+    let first = try_read::<Namespace>(first_namespace(program));
+    // glibc links the others to the first only from 2.35. In every version they are variables of the loader's, and all
+    // have the same breakpoint.
+    let breakpoints = glibc::loader_namespaces().step_by(WORD).filter(move |&at| {
+        // SAFETY: the loader's variables are always mapped.
+        first.is_some_and(|first| first.breakpoint != 0 && first.breakpoint == unsafe { read_word(at) })
+    });
+    first.into_iter().chain(breakpoints.filter_map(|at| try_read(at - core::mem::offset_of!(Namespace, breakpoint))))
+}
+
 /// Whether `dlmopen` has made a second namespace. Its C library starts threads without telling the first.
 pub fn has_other_namespace() -> bool {
-    try_read::<u32>(first_namespace(Object::program().as_ref())).is_some_and(|version| version >= 2)
+    namespaces(Object::program().as_ref()).nth(1).is_some()
 }
 
 /// Calls `each` with the writable data of every loaded object. The world must be stopped.
@@ -109,18 +130,30 @@ pub fn for_each_data_segment(mut each: impl FnMut(Span)) {
     for_each_library(program.as_ref(), |_, map| Object::of(map).iter().flat_map(Object::data).for_each(&mut each));
 }
 
+/// Calls `each` with the index and the size of the thread-local storage of every object that has it allocated on first use.
+pub(super) fn for_each_with_dynamic_locals(mut each: impl FnMut(usize, usize)) {
+    for_each_library(Object::program().as_ref(), |record, map| {
+        let field = |symbol| try_read::<isize>(record + glibc::field_offset(symbol)?);
+        // Only static storage has a positive offset.
+        if let Some(index @ 1..) = field(weak_symbol!("_thread_db_link_map_l_tls_modid"))
+            && field(weak_symbol!("_thread_db_link_map_l_tls_offset")).is_none_or(|offset| offset <= 0)
+            && let Some(image) = Object::of(map).and_then(|object| object.segments(libc::PT_TLS).next())
+        {
+            each(index as usize, image.len());
+        }
+    });
+}
+
 /// Calls `each` with the loader's record of every object but the `program`, and with the record's address.
 pub(super) fn for_each_library(program: Option<&Object>, mut each: impl FnMut(usize, &LinkMap)) {
-    const NEXT_NAMESPACE_AT: usize = 5 * WORD;
-    let mut namespace = first_namespace(program);
-    while let Some([version, mut address]) = try_read::<[usize; 2]>(namespace) {
+    for namespace in namespaces(program) {
+        let mut address = namespace.first_object;
         while let Some(map) = try_read::<LinkMap>(address) {
             if map.dynamic != 0 && !program.is_some_and(|program| program.is(&map)) {
                 each(address, &map);
             }
             address = map.next;
         }
-        namespace = if version as u32 >= 2 { try_read(namespace + NEXT_NAMESPACE_AT).unwrap_or(0) } else { 0 };
     }
 }
 

@@ -6,7 +6,9 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::null_mut;
 
+use super::local::local;
 use super::lock::{Fork, Lock};
+use super::relaxed::Relaxed;
 use super::{Span, memory};
 
 const SMALLEST: usize = 16;
@@ -17,6 +19,10 @@ const CHUNK: usize = 256 << 10;
 const HEADER: usize = 128;
 /// Free pieces of one size past this many give their memory back, if they have whole system pages.
 const KEPT_WARM: usize = 8;
+/// The addresses kept for [`Reserve`]. Half of them cover a start and an end of every marking thread.
+const RESERVE: usize = 2 << 20;
+/// No larger piece comes from the reserve, so that the packets of a trace cannot use it up.
+const LARGEST_RESERVED: usize = 4 << 10;
 
 struct Header {
     previous: *mut Header,
@@ -28,6 +34,7 @@ struct Pool {
     mappings: *mut Header,
     /// The part of the newest chunk that was never used, and so is zero.
     fresh: Span,
+    reserve: Span,
     free: [FreePieces; SIZES],
 }
 
@@ -84,8 +91,12 @@ impl FreePieces {
 // SAFETY: the pointers lead only to mappings that the pool owns.
 unsafe impl Send for Pool {}
 
-static POOL: Lock<Pool> =
-    Lock::new(Pool { mappings: null_mut(), fresh: 0..0, free: [FreePieces { first: null_mut(), count: 0 }; SIZES] });
+static POOL: Lock<Pool> = Lock::new(Pool {
+    mappings: null_mut(),
+    fresh: 0..0,
+    reserve: 0..0,
+    free: [FreePieces { first: null_mut(), count: 0 }; SIZES],
+});
 
 impl Pool {
     fn map(&mut self, size: usize) -> Option<Span> {
@@ -116,7 +127,7 @@ impl Pool {
         }
     }
 
-    fn reserve(&mut self, size: usize) -> Option<()> {
+    fn refill(&mut self, size: usize) -> Option<()> {
         if self.fresh.len() < size {
             self.fresh = self.map(CHUNK - HEADER)?;
         }
@@ -132,9 +143,11 @@ impl Pool {
             return Some(reused);
         }
         let alignment = if size >= memory::system_page() { memory::system_page() } else { size.min(HEADER) };
-        self.reserve(size + alignment)?;
-        let piece = self.fresh.start.next_multiple_of(alignment);
-        self.fresh.start = piece + size;
+        let is_reserved = self.refill(size + alignment).is_none();
+        (!is_reserved || (size <= LARGEST_RESERVED && local().draws_on_reserve.get())).then_some(())?;
+        let source = if is_reserved { &mut self.reserve } else { &mut self.fresh };
+        let piece = Some(source.start.next_multiple_of(alignment)).filter(|piece| piece + size <= source.end)?;
+        source.start = piece + size;
         Some((piece, true))
     }
 }
@@ -224,7 +237,28 @@ pub fn try_push<T>(list: &mut Vec<T>, value: T) -> Option<()> {
 
 /// Sets memory aside for a few small allocations by code that aborts when it gets none.
 pub fn has_room() -> bool {
-    POOL.lock().reserve(2 * LARGEST).is_some()
+    POOL.lock().refill(2 * LARGEST).is_some()
+}
+
+/// While it exists, the calling thread gets small pieces even if other threads have taken all the memory there is.
+pub struct Reserve(());
+
+impl Reserve {
+    pub fn open() -> Option<Reserve> {
+        let mut pool = POOL.lock();
+        if pool.reserve.len() < RESERVE / 2 {
+            pool.reserve = pool.map(RESERVE - HEADER)?;
+            memory::advise_huge(pool.reserve.start - HEADER..pool.reserve.end, false);
+        }
+        local().draws_on_reserve.set(true);
+        Some(Reserve(()))
+    }
+}
+
+impl Drop for Reserve {
+    fn drop(&mut self) {
+        local().draws_on_reserve.set(false);
+    }
 }
 
 /// The library's own mappings, including the one that holds the list returned.

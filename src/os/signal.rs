@@ -108,6 +108,15 @@ impl Blocked {
         let mask = kept.iter().fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
         Blocked(change_mask(libc::SIG_BLOCK, mask))
     }
+
+    /// Leaves the signals blocked, and returns what [`Blocked::from_mask`] needs.
+    pub(super) fn into_mask(self) -> u64 {
+        core::mem::ManuallyDrop::new(self).0
+    }
+
+    pub(super) fn from_mask(earlier: u64) -> Blocked {
+        Blocked(earlier)
+    }
 }
 
 impl Drop for Blocked {

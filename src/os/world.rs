@@ -13,7 +13,7 @@ use super::local::Busy;
 use super::lock::{Fork, RawLock};
 use super::relaxed::Relaxed;
 use super::signal::{self, Blocked};
-use super::stack::Context;
+use super::stack::{self, Context};
 use super::sys::{self, Errno, ThreadId};
 use super::{emulator, glibc, objects, own, proc};
 
@@ -48,7 +48,7 @@ fn list_of(thread: ThreadId) -> &'static AtomicPtr<Parked> {
     &PARKED[thread.0 as usize % PARKED.len()]
 }
 
-fn entries(list: &AtomicPtr<Parked>) -> impl Iterator<Item = &Context> {
+fn entries(list: &AtomicPtr<Parked>) -> impl Iterator<Item = &Context> + Clone {
     // SAFETY: an entry lives until its thread resumes, which empties the lists first.
     core::iter::successors(unsafe { list.load(Acquire).as_ref() }, |entry| unsafe { entry.next.as_ref() })
         .flat_map(|entry| core::iter::once(&entry.context).chain(&entry.departure))
@@ -78,6 +78,11 @@ fn park(interrupted: &libc::ucontext_t) {
     core::hint::black_box(&entry);
 }
 
+/// Whether the process has certainly never had a second thread.
+pub fn is_alone() -> bool {
+    glibc::is_single_threaded() && !objects::has_other_namespace()
+}
+
 /// Why the threads or their roots could not be had.
 #[derive(Clone, Copy, Debug)]
 pub enum StopError {
@@ -93,6 +98,7 @@ impl fmt::Display for StopError {
             StopError::NoProc(Errno(libc::EMFILE | libc::ENFILE)) => {
                 write!(out, "no file descriptor is free to read /proc")
             }
+            StopError::NoProc(stack::TOO_NESTED) => write!(out, "a thread is on too many signal stacks at once"),
             StopError::NoProc(error) => write!(out, "this process's /proc cannot be read (errno {})", error.0),
             StopError::NoSignal(error) => write!(out, "the signal that stops threads is refused (errno {})", error.0),
             StopError::Silent(thread) => write!(out, "thread {} did not stop in {} s", thread.0, PATIENCE.as_secs()),
@@ -128,7 +134,7 @@ impl<'a> World<'a> {
     /// Stops all threads but the caller and those that are `exempt`.
     pub fn stop(own: &'a Context, exempt: &dyn Fn(ThreadId) -> bool) -> Result<World<'a>, StopError> {
         let mut world = World::of_snapshot(own, &[]);
-        if !glibc::is_single_threaded() || objects::has_other_namespace() {
+        if !is_alone() {
             signal::install(park).map_err(StopError::NoSignal)?;
             DOOR.acquire();
             STOPPING.set(true);
@@ -180,7 +186,7 @@ impl<'a> World<'a> {
     }
 
     /// Every thread, the caller included. One that is on a stack of the library's comes twice.
-    pub fn threads(&self) -> impl Iterator<Item = &Context> {
+    pub fn threads(&self) -> impl Iterator<Item = &Context> + Clone {
         core::iter::once(self.own).chain(self.copied).chain(PARKED.iter().flat_map(entries))
     }
 }

@@ -9,6 +9,8 @@ use crate::os::Span;
 pub const RED_ZONE: usize = 0;
 /// Whether static thread-local storage lies below the thread pointer, and the thread's descriptor above it.
 pub const LOCALS_BELOW_POINTER: bool = false;
+/// The distance from the thread pointer to the address of the table of thread-local storage.
+pub const LOCALS_TABLE_AT: usize = 0;
 
 /// The registers that a call preserves: x19 to x29, and the low halves of v8 to v15, where compilers also keep integers.
 pub type SavedRegisters = [usize; 19];
@@ -80,6 +82,17 @@ pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.sp as usize
 }
 
+fn first_record(context: &libc::ucontext_t) -> usize {
+    ((&raw const context.uc_mcontext.pstate) as usize + size_of::<u64>()).next_multiple_of(16)
+}
+
+/// Whether `context` is laid out as the kernel lays out a signal's, on a stack that ends at `end`.
+pub fn is_signal_context(context: &libc::ucontext_t, end: usize) -> bool {
+    const VECTORS_TAG: u32 = 0x4650_8001;
+    // SAFETY: the room for records is part of the context.
+    first_record(context) < end && unsafe { *(first_record(context) as *const u32) } == VECTORS_TAG
+}
+
 /// Where the kernel saved the interrupted general and vector registers.
 ///
 /// Records of a tag and a size follow the general registers. When long vectors do not fit there, an *extra* record
@@ -87,7 +100,7 @@ pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
 pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     const EXTRA_TAG: u32 = 0x4558_5401;
     let general = context.uc_mcontext.regs.as_ptr_range();
-    let first = ((&raw const context.uc_mcontext.pstate) as usize + size_of::<u64>()).next_multiple_of(16);
+    let first = first_record(context);
     let mut end = first;
     // SAFETY: the kernel wrote the records, and ends them with one of size 0. An extra record holds an address and a size.
     unsafe {

@@ -8,6 +8,8 @@ use crate::os::Span;
 pub const RED_ZONE: usize = 128;
 /// Whether static thread-local storage lies below the thread pointer, and the thread's descriptor above it.
 pub const LOCALS_BELOW_POINTER: bool = true;
+/// The distance from the thread pointer to the address of the table of thread-local storage.
+pub const LOCALS_TABLE_AT: usize = 8;
 
 /// The registers that a call preserves.
 pub type SavedRegisters = [usize; 6];
@@ -77,6 +79,12 @@ pub fn save_registers(saved: &mut SavedRegisters) -> usize {
 /// The stack pointer that a signal interrupted.
 pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+}
+
+/// Whether `context` is laid out as the kernel lays out a signal's, on a stack that ends at `end`.
+pub fn is_signal_context(context: &libc::ucontext_t, end: usize) -> bool {
+    let vectors = context.uc_mcontext.fpregs as usize;
+    vectors.is_multiple_of(16) && (core::ptr::from_ref(context) as usize..end).contains(&vectors)
 }
 
 /// Where the kernel saved the interrupted general and vector registers.

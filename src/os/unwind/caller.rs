@@ -6,9 +6,9 @@
 use core::ffi::{c_int, c_void};
 
 use super::native::PRESERVED;
-use crate::os::Span;
 use crate::os::arch::weak_symbol;
 use crate::os::images::Listing;
+use crate::os::{Span, glibc};
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
@@ -63,8 +63,8 @@ impl Caller {
     pub fn beyond_start_up(self) -> Caller {
         const NEARBY: usize = 1024;
         let start = weak_symbol!("__libc_start_main");
-        // SAFETY: reads the auxiliary vector. In a static program, anything could be nearby.
-        let is_start_up = start.wrapping_sub(self.function) < NEARBY && unsafe { libc::getauxval(libc::AT_BASE) } != 0;
+        // In a static program, anything could be nearby.
+        let is_start_up = start.wrapping_sub(self.function) < NEARBY && glibc::has_loader();
         is_start_up.then(|| Caller::of(start)).flatten().unwrap_or(self)
     }
 

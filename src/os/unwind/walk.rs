@@ -70,7 +70,7 @@ impl Walk<'_> {
             return None;
         }
         // SAFETY: the word is aligned and readable.
-        let word = unsafe { (address as *const usize).read_volatile() };
+        let word = unsafe { memory::read_word(address) };
         let value = if is_stack_address { word.wrapping_sub(self.frame.0) } else { word };
         crate::os::own::try_push(self.clues, Clue { place, value }).map(|()| word)
     }
