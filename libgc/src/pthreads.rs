@@ -4,10 +4,10 @@
 //! no lock. So most of these only pass the call on.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use hunkgc::os::lock::Fork;
-use hunkgc::os::{glibc, sys};
+use hunkgc::os::{fork, sys};
 use libc::{pthread_attr_t, pthread_t, sigset_t};
 
 use crate::settings::{SUSPEND_SIGNAL, Text};
@@ -89,20 +89,10 @@ unsafe extern "C" fn GC_pthread_sigmask(how: c_int, set: Option<&sigset_t>, old:
 
 /// Takes this layer's locks before a `fork`, outermost first, and gives them up afterwards.
 fn at_fork(step: Fork) {
-    static ARE_HELD: AtomicBool = AtomicBool::new(false);
-    // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
-    if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
-        return;
-    }
-    let mut parts =
-        [lock::at_fork, threads::at_fork, finalizers::at_fork, links::at_fork, guards::at_fork, roots::at_fork];
-    if step != Fork::Before {
-        parts.reverse();
-    }
-    parts.iter().for_each(|part| part(step));
-    if step == Fork::Before {
-        ARE_HELD.store(true, Ordering::Relaxed);
-    }
+    fork::run(
+        step,
+        &[lock::at_fork, threads::at_fork, finalizers::at_fork, links::at_fork, guards::at_fork, roots::at_fork],
+    );
 }
 
 // It runs after the heap's own constructor, so its handlers enclose the heap's.

@@ -12,11 +12,10 @@ use crate::collect::slots;
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
-use crate::os::descriptors::{self, Descriptor, List};
-use crate::os::glibc::{self, ThreadLayout};
+use crate::os::descriptors::{List, ThreadLayout};
 use crate::os::stack::Context;
 use crate::os::world::{StopError, World};
-use crate::os::{Span, arch, objects, own, proc};
+use crate::os::{Span, arch, glibc, objects, own, proc};
 use crate::trace::{Marker, Reference, roots};
 
 /// Ranges of words, each with what a report calls it. Static data comes first, and the program's before any library's.
@@ -37,7 +36,7 @@ impl Roots {
         });
         roots::for_each_range(|span| add(Root::Registered { address: span.start as u64 }, span));
         for thread in world.threads() {
-            add(Root::ThreadLocal { tid: thread.id.0 }, layout.around(thread.thread_pointer));
+            add(Root::ThreadLocal { tid: thread.id.0 }, layout.descriptor(thread.thread_pointer).with_locals());
         }
         for thread in world.threads() {
             let stacks = thread.stacks(&|address| HEAP.directory.block_at(address).map(Block::span));
@@ -99,12 +98,8 @@ fn push(list: &mut Vec<Span>, span: Span) -> Result<(), Failure> {
 
 /// The dead part of the stack that glibc gave a thread, or that the program gave glibc.
 fn below_pointer(thread: &Context, layout: ThreadLayout) -> Span {
-    let stack = Descriptor::of_thread(thread.thread_pointer).and_then(|descriptor| stack_of(&descriptor, layout));
+    let stack = layout.descriptor(thread.thread_pointer).stack();
     stack.filter(|stack| stack.contains(&thread.stack_pointer)).map_or(0..0, |stack| stack.start..thread.stack_pointer)
-}
-
-fn stack_of(descriptor: &Descriptor, layout: ThreadLayout) -> Option<Span> {
-    descriptor.stack(layout.around(descriptor.thread_pointer()).len())
 }
 
 /// Adds the stacks of threads that are not the program's running ones to `dead`, and passes on what lives on in them.
@@ -117,19 +112,19 @@ fn ended_threads(
     let mut running = Vec::from_iter(world.threads().map(|thread| thread.thread_pointer));
     running.sort_unstable();
     let mut outcome = Ok(());
-    descriptors::for_each(|descriptor, list| {
-        if running.binary_search(&descriptor.thread_pointer()).is_ok() {
+    layout.for_each_descriptor(|descriptor, list| {
+        if running.binary_search(&descriptor.thread_pointer).is_ok() {
             return;
         }
         let kept = match list {
-            List::Cached => descriptor.table_pointer().filter(|_| !inherited::is_unknown()),
-            _ if descriptor.has_ended() => Some(descriptor.0.clone()),
+            List::Cached => Some(descriptor.table_pointer()).filter(|_| !inherited::is_unknown()),
+            _ if descriptor.has_ended() => Some(descriptor.span()),
             // It is one of the library's markers, or is about to start.
-            _ => Some(layout.around(descriptor.thread_pointer())),
+            _ => Some(descriptor.with_locals()),
         };
         if let Some(kept) = kept {
             root(kept);
-            outcome = outcome.and(stack_of(&descriptor, layout).map_or(Ok(()), |stack| push(dead, stack)));
+            outcome = outcome.and(descriptor.stack().map_or(Ok(()), |stack| push(dead, stack)));
         }
     });
     outcome

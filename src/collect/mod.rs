@@ -17,7 +17,7 @@ pub mod private;
 pub mod slots;
 pub mod weak;
 
-use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use attachments::Attachments;
 use private::PrivateHeap;
@@ -27,7 +27,7 @@ use crate::heap::block::Block;
 use crate::heap::process::{self, HEAP};
 use crate::os::arch::materialize;
 use crate::os::lock::{Fork, Lock};
-use crate::os::{Span, glibc, own, world};
+use crate::os::{Span, fork, glibc, own, world};
 use crate::trace::{pool, roots, types};
 
 /// What the collector keeps for one heap.
@@ -127,12 +127,7 @@ impl AnyHeap {
 ///
 /// `above` does that for the locks of higher layers, whose holders may allocate only the library's own memory.
 pub fn at_fork(step: Fork, above: fn(Fork)) {
-    static ARE_HELD: AtomicBool = AtomicBool::new(false);
-    // A process's only thread takes none: it may be in a signal handler that interrupted it with a lock held.
-    if if step == Fork::Before { glibc::is_single_threaded() } else { !ARE_HELD.swap(false, Ordering::Relaxed) } {
-        return;
-    }
-    let mut parts: [fn(Fork); _] = [
+    let parts: [fn(Fork); _] = [
         glibc::streams_at_fork,
         halt::at_fork,
         |step| PROCESS_LEDGER.attachments.at_fork(step),
@@ -142,17 +137,12 @@ pub fn at_fork(step: Fork, above: fn(Fork)) {
         |step| HEAP.at_fork(step),
         above,
         own::at_fork,
-        pool::at_fork,
         policy::at_fork,
-        world::at_fork,
     ];
-    if step != Fork::Before {
-        parts.reverse();
-    }
-    parts.iter().for_each(|part| part(step));
-    match step {
-        Fork::Before => ARE_HELD.store(true, Ordering::Relaxed),
-        Fork::InParent => {}
-        Fork::InChild => HEAP.forget_other_threads(process::existing_cache()),
+    // These forget the threads that the child lacks, and need no lock.
+    pool::at_fork(step);
+    world::at_fork(step);
+    if fork::run(step, &parts) && step == Fork::InChild {
+        HEAP.forget_other_threads(process::existing_cache());
     }
 }

@@ -9,9 +9,9 @@ use super::cache::Cache;
 use super::page::Page;
 use super::threads::{SOLE_THREAD, calling_thread};
 use crate::options;
+use crate::os::descriptors::KEYS_PER_TABLE;
 use crate::os::local::{BLANK, Blank, local};
 use crate::os::relaxed::Relaxed;
-use crate::os::sys::Errno;
 use crate::os::{arch, glibc};
 
 pub static HEAP: Heap = Heap::shared();
@@ -66,12 +66,11 @@ fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
     if options::stacks() != options::StackMode::All {
         local().fast_cache.set(cache.address());
     }
-    if !is_alone {
-        // This may allocate, so the cache has to be in place. If it fails, a later thread finds the cache abandoned.
-        let errno = Errno::current();
+    // The key is made early, to be among the first. For a later one glibc allocates a table, and this call may come from
+    // inside that. With no key, a later thread finds the cache abandoned.
+    if let Some(key) = ending_key().filter(|&key| !is_alone && (key as usize) < KEYS_PER_TABLE) {
         // SAFETY: the key is valid, and its value is only a flag.
-        ending_key().inspect(|&key| unsafe { _ = libc::pthread_setspecific(key, core::ptr::dangling()) });
-        errno.set();
+        unsafe { libc::pthread_setspecific(key, core::ptr::dangling()) };
     }
     Some(cache)
 }

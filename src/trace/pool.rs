@@ -15,6 +15,7 @@ use once_cell::race::OnceNonZeroUsize;
 use super::work::Packet;
 use crate::options::{MARKERS, MOST_MARKERS};
 use crate::os::lock::{Fork, RawLock};
+use crate::os::own::Reserve;
 use crate::os::relaxed::Relaxed;
 use crate::os::signal::Blocked;
 use crate::os::sys::{self, ThreadId};
@@ -102,7 +103,9 @@ pub fn wanted_markers() -> usize {
 }
 
 fn seat(index: usize) -> Option<&'static Seat> {
-    if SEATS[index].load(SeqCst).is_null() && own::has_room() {
+    if SEATS[index].load(SeqCst).is_null()
+        && let Some(_reserve) = Reserve::open()
+    {
         let deque = Worker::new_lifo();
         let (stealer, (has_thread, enlisted)) = (deque.stealer(), Default::default());
         let seat = Box::into_raw(own::try_box(Seat { deque, stealer, index, has_thread, enlisted })?);
@@ -175,6 +178,8 @@ extern "C" fn help(seat: *mut c_void) -> *mut c_void {
 }
 
 /// Makes the thread's first steal, while that is still safe. Returns false if memory is short.
+///
+/// crossbeam allocates now, in some steals and in a destructor, and aborts if it gets nothing. So the reserve stays open.
 fn warm_up(seat: &Seat) -> bool {
     const DESTRUCTOR_RECORD: usize = 32;
     // glibc aborts if it cannot allocate its record of the destructor. One block keeps a page, and the other's place in
@@ -183,7 +188,7 @@ fn warm_up(seat: &Seat) -> bool {
     unsafe {
         let [kept, spare] = core::hint::black_box([(); 2].map(|()| libc::calloc(1, DESTRUCTOR_RECORD)));
         libc::free(spare);
-        let has_room = !kept.is_null() && !spare.is_null() && own::has_room();
+        let has_room = !kept.is_null() && !spare.is_null() && Reserve::open().map(core::mem::forget).is_some();
         // The deque is empty.
         has_room.then(|| seat.stealer.steal());
         libc::free(kept);
@@ -231,6 +236,8 @@ impl Drop for Roster {
 pub struct Team<'a> {
     pub leader_seat: &'static Seat,
     job: core::marker::PhantomData<&'a Job<'a>>,
+    /// A signal handler that forked would leave its child waiting for helpers that it does not have.
+    _blocked: Blocked,
 }
 
 impl<'a> Team<'a> {
@@ -238,10 +245,11 @@ impl<'a> Team<'a> {
     pub fn hire(job: &'a Job<'a>) -> Option<Team<'a>> {
         let leader_seat =
             seats().next().filter(|_| ENLISTED.get() > 0 && wanted_markers() > 1 && HIRED.try_acquire())?;
+        let _blocked = Blocked::program_signals();
         JOB.store((job as *const Job).cast_mut().cast(), SeqCst);
         CALLS.fetch_add(1, SeqCst);
         sys::wake(&CALLS, u32::MAX);
-        Some(Team { leader_seat, job: core::marker::PhantomData })
+        Some(Team { leader_seat, job: core::marker::PhantomData, _blocked })
     }
 }
 

@@ -5,13 +5,13 @@ use core::ffi::c_void;
 use super::{Marker, Reference};
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
-use crate::os::glibc::{self, ThreadLayout};
+use crate::os::descriptors::{self, List, ThreadLayout};
 use crate::os::lock::{Fork, Lock};
 use crate::os::stack::Context;
 use crate::os::sys::Errno;
 use crate::os::table::{AddressMap, address_map};
 use crate::os::world::{StopError, World};
-use crate::os::{Span, objects};
+use crate::os::{Span, glibc, objects};
 
 /// A function of the program's that visits roots: it gets a marker, and an argument.
 pub type RootsFn = unsafe extern "C" fn(*mut c_void, *mut c_void);
@@ -92,13 +92,18 @@ pub fn visit_thread(thread: &Context, marker: &mut Marker) {
 }
 
 /// Visits all that `threads` hold, and the results of those that have ended.
-pub fn visit_threads<'a>(threads: impl Iterator<Item = &'a Context>, marker: &mut Marker) {
+pub fn visit_threads<'a>(threads: impl Iterator<Item = &'a Context> + Clone, marker: &mut Marker) {
     let Some(layout) = ThreadLayout::get() else { return marker.tracer().fail(StopError::UnknownLibc) };
-    for thread in threads {
-        visit_thread(thread, marker);
-        marker.add_range(layout.around(thread.thread_pointer));
-    }
-    if layout.for_each_descriptor(|span| marker.add_range(span)).is_none() && !glibc::is_single_threaded() {
+    threads.clone().for_each(|thread| visit_thread(thread, marker));
+    let running = threads.map(|thread| layout.descriptor(thread.thread_pointer));
+    running.clone().for_each(|descriptor| marker.add_range(descriptor.with_locals()));
+    descriptors::for_each_allocated(running, |span| marker.add_range(span));
+    let listed = layout.for_each_descriptor(|descriptor, list| {
+        if list != List::Cached {
+            marker.add_range(descriptor.span())
+        }
+    });
+    if listed.is_none() && !glibc::is_single_threaded() {
         marker.tracer().fail(StopError::UnknownLibc);
     }
     marker.add_range(glibc::first_stack_arguments());
