@@ -33,6 +33,7 @@ build/link/exports.map: link/exports.txt
 	{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } > $@
 
 build/lib/libhunkgc.so: build/link/libhunkgc.a build/link/exports.map
+	@mkdir -p $(@D)
 	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=build/link/exports.map,-u,gc_alloc \
 	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
 	ln -sf libhunkgc.so.$(VERSION) build/lib/$(SONAME)

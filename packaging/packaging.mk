@@ -12,6 +12,7 @@ build/link/malloc.map: build/link/exports.map
 	grep -v '^gc_' $< > $@
 
 build/lib/libhunkgc-malloc.so: build/link/libhunkgc.a build/link/malloc.map
+	@mkdir -p $(@D)
 	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(MALLOC_SONAME),--version-script=build/link/malloc.map,-u,malloc \
 	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
 	ln -sf libhunkgc-malloc.so.$(VERSION) build/lib/$(MALLOC_SONAME)
