@@ -50,7 +50,7 @@ SCENARIO(in_added_roots) {
 }
 
 SCENARIO(in_the_stack) {
-  char frame[64 * KIB];
+  char frame[256 * KIB];
   check_guarded(frame, sizeof frame);
 }
 

@@ -19,9 +19,9 @@ pub fn system_page() -> usize {
     SIZE.get_or_init(|| glibc::auxiliary(libc::AT_PAGESZ).try_into().expect("a page size")).get()
 }
 
-/// The whole system pages inside `span`.
+/// The whole system pages inside `span`. If there is none, the empty answer still lies inside it.
 pub fn whole_pages(span: Span) -> Span {
-    let start = span.start.next_multiple_of(system_page());
+    let start = span.start.next_multiple_of(system_page()).min(span.end);
     start..(span.end & !(system_page() - 1)).max(start)
 }
 
@@ -214,6 +214,13 @@ pub unsafe fn copy(source: Span, target: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn whole_pages_never_reach_outside_a_span() {
+        let page = system_page();
+        assert_eq!(whole_pages(page + 8..4 * page - 8), 2 * page..3 * page);
+        assert_eq!(whole_pages(page + 8..page + 64), page + 64..page + 64);
+    }
 
     #[test]
     fn readable_parts_leave_out_a_guard_page() {
