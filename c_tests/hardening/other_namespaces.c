@@ -11,6 +11,7 @@ void *volatile *locals(void) { return local; }
 #else
 #include "collector.h"
 #include "scenario.h"
+#include <gnu/libc-version.h>
 #include <link.h>
 
 static void *open_plugin(void) {
@@ -36,8 +37,10 @@ SCENARIO(variables_are_roots) {
   check_variables(second);
 }
 
-// glibc 2.34 leaves the version at 1, and does not link the records of its namespaces.
+// glibc 2.34 leaves the version at 1, and does not link the records of its namespaces. Until 2.41 they lie where they did.
 SCENARIO(with_no_list_of_namespaces) {
+  errno = ENOTSUP;
+  if (strverscmp(gnu_get_libc_version(), "2.41") >= 0) skip("this glibc cannot pass for 2.34");
   void *plugin = open_plugin();
   for (ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++)
     if (entry->d_tag == DT_DEBUG) ((struct r_debug *)entry->d_un.d_ptr)->r_version = 1;

@@ -108,14 +108,20 @@ pub(super) fn first_namespace(program: Option<&Object>) -> usize {
 
 /// The first namespace, and those that `dlmopen` has made.
 fn namespaces(program: Option<&Object>) -> impl Iterator<Item = Namespace> {
-    let first = try_read::<Namespace>(first_namespace(program));
-    // glibc links the others to the first only from 2.35. In every version they are variables of the loader's, and all
-    // have the same breakpoint.
-    let breakpoints = glibc::loader_namespaces().step_by(WORD).filter(move |&at| {
-        // SAFETY: the loader's variables are always mapped.
-        first.is_some_and(|first| first.breakpoint != 0 && first.breakpoint == unsafe { read_word(at) })
+    let read = |address| Some((address, try_read::<Namespace>(address)?));
+    let first = read(first_namespace(program));
+    // From version 2, the address of the next follows each.
+    let linked = core::iter::successors(first, move |&(address, namespace)| {
+        read((namespace.version >= 2).then(|| try_read(address + size_of::<Namespace>()))??)
     });
-    first.into_iter().chain(breakpoints.filter_map(|at| try_read(at - core::mem::offset_of!(Namespace, breakpoint))))
+    // glibc 2.34 stays at version 1. Its other records are among the loader's variables, and have the same breakpoint.
+    let unlinked = first.filter(|(_, first)| first.version == 1).into_iter().flat_map(move |(_, first)| {
+        // SAFETY: the loader's variables are always mapped.
+        let found =
+            glibc::loader_namespaces().step_by(WORD).filter(move |&at| unsafe { read_word(at) } == first.breakpoint);
+        found.filter_map(move |at| read(at - core::mem::offset_of!(Namespace, breakpoint)))
+    });
+    linked.chain(unlinked).map(|(_, namespace)| namespace)
 }
 
 /// Whether `dlmopen` has made a second namespace. Its C library starts threads without telling the first.
