@@ -8,6 +8,14 @@ pub const FRAME_POINTER: u16 = 29;
 pub const RETURN_ADDRESS: u16 = 30;
 pub const PRESERVED: [u16; 19] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 72, 73, 74, 75, 76, 77, 78, 79];
 
+/// A return address without its signature, which has all the bits that the kernel does not use for addresses.
+#[inline(always)]
+pub fn unsigned(mut address: usize) -> usize {
+    // SAFETY: this is `xpaclri`, which changes only x30, and does nothing on a processor that cannot sign.
+    unsafe { core::arch::asm!("hint 7", inout("lr") address, options(nostack, pure, nomem, preserves_flags)) };
+    address
+}
+
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
 /// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
 #[cfg(feature = "malloc")]

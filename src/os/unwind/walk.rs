@@ -3,11 +3,9 @@
 //! Another stack that has the same words at the same distances from its innermost frame has the same callers. Checking
 //! that takes one independent load a frame, which is far cheaper than walking again.
 
+use super::native::unsigned;
 use super::rule::{Base, Place, Rule};
 use crate::os::{WORD, glibc, memory};
-
-/// The bits of a return address that are no signature.
-const ADDRESS_BITS: usize = (1 << 48) - 1;
 
 /// The address of a frame pointer and a return address, above which the stack of their owner goes on.
 #[derive(Clone, Copy)]
@@ -46,7 +44,7 @@ impl Clue {
 
     /// The return address that this clue, with this `value`, stands for.
     pub fn return_address(self, value: usize) -> Option<usize> {
-        (self.place & 1 == 0).then_some(value & ADDRESS_BITS)
+        (self.place & 1 == 0).then_some(unsigned(value))
     }
 }
 
@@ -107,7 +105,7 @@ pub fn walk(frame: Frame, depth: usize, clues: &mut Vec<Clue>, mut rule_at: impl
     let (stack_pointer, readable_page) = (frame.0 + 2 * WORD, frame.0 / memory::LEAST_SYSTEM_PAGE);
     let mut walk = Walk { frame, clues, stack_pointer, frame_pointer_at: frame.0, frame_pointer: None, readable_page };
     let _ = (0..depth).try_fold(frame.return_address(), |address, _| {
-        let address = Some(address & ADDRESS_BITS).filter(|&it| it != 0 && !ends_coroutine(it))?;
+        let address = Some(unsigned(address)).filter(|&it| it != 0 && !ends_coroutine(it))?;
         walk.step(rule_at(address - 1)?)
     });
 }

@@ -8,6 +8,12 @@ pub const FRAME_POINTER: u16 = 6;
 pub const RETURN_ADDRESS: u16 = 16;
 pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
 
+/// A return address without its signature, of which there is none here.
+#[inline(always)]
+pub fn unsigned(address: usize) -> usize {
+    address
+}
+
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
 /// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
 #[cfg(feature = "malloc")]
