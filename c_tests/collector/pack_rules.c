@@ -102,7 +102,7 @@ SCENARIO(the_empty_part_of_a_pinned_page_goes_back) {
     if (i % 256 == 0) CHECK(gc_pin(pinned[i / 256] = cell) == 0);
   }
   gc_heap_pack(heap);
-  at_most("MiB resident with one block pinned in each 64 KiB of 64 MiB", rss_mib() - before, 16);
+  at_most("MiB resident with one block pinned in each 64 KiB of 64 MiB", rss_mib() - before, by_system_page(16));
   for (int i = 0; i < 1024; i++) CHECK(is_cell(pinned[i], i * 256));
 }
 

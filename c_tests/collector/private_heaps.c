@@ -93,7 +93,7 @@ SCENARIO(ten_thousand_at_once) {
     lists[i] = sparse_list(heaps[i], 10, 2);
     lists[i]->other = gc_heap_alloc(heaps[i], GC_LEAF, 100);
   }
-  at_most("KiB resident for each heap", (rss_kib() - before) / (long)COUNT(heaps), 127);
+  at_most("KiB resident for each heap", (rss_kib() - before) / (long)COUNT(heaps), by_system_page(127));
   collect_checked();
   for (size_t i = 0; i < COUNT(heaps); i++) {
     if (i % 10 == 0) CHECK(gc_heap_collect(heaps[i]) > 0);

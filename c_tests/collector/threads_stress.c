@@ -110,7 +110,10 @@ SCENARIO(forking) { STRESS(fork_and_collect, lists, manual_blocks); }
 // posix_spawn suspends its caller, with every signal blocked, until the child has called exec.
 static void run_a_command(uint64_t *state UNUSED) { CHECK(system("exit 3") == 3 << 8); }
 
-SCENARIO(spawning) { STRESS(run_a_command, lists); }
+SCENARIO(spawning) {
+  if (access("/bin/sh", X_OK) != 0) skip("system() needs /bin/sh");
+  STRESS(run_a_command, lists);
+}
 
 // glibc carries out setgid by a signal to every thread, and installs its handler at the first pthread_create.
 static void set_group(uint64_t *state UNUSED) { CHECK(setgid(getgid()) == 0); }

@@ -6,6 +6,8 @@
 // shows: /first.so
 // shows: /other.so
 #include "leaks.h"
+#include <sys/sendfile.h>
+#include <sys/stat.h>
 
 #ifdef PLUGIN
 void plugin_start(size_t size) {
@@ -15,10 +17,12 @@ void plugin_start(size_t size) {
 #else
 // Each copy is deleted, so that the report names its file.
 NOINLINE static void use_copy(const char *plugin, const char *name, size_t size) {
-  char path[PATH_MAX], command[3 * PATH_MAX];
-  snprintf(path, sizeof path, "%s.%d/%s", plugin, getpid(), name);
-  snprintf(command, sizeof command, "mkdir %s.%d && cp %s %s", plugin, getpid(), plugin, path);
-  CHECK(system(command) == 0);
+  char path[PATH_MAX];
+  int length = snprintf(path, sizeof path, "%s.%d", plugin, getpid());
+  CHECK(mkdir(path, 0700) == 0);
+  snprintf(path + length, sizeof path - length, "/%s", name);
+  int original = open(plugin, O_RDONLY), copy = open(path, O_WRONLY | O_CREAT, 0700);
+  CHECK(sendfile(copy, original, NULL, INT_MAX) > 0 && close(original) + close(copy) == 0);
   void *library = dlopen(path, RTLD_NOW);
   CHECK(library);
   ((void (*)(size_t))dlsym(library, "plugin_start"))(size);
@@ -29,7 +33,6 @@ NOINLINE static void use_copy(const char *plugin, const char *name, size_t size)
 
 int main(int argc UNUSED, char **argv) {
   static const char *const names[] = {"first.so", "other.so"};
-  unsetenv("HUNKGC_OPTIONS");
   for (size_t i = 0; i < 2; i = opaque(i + 1)) use_copy(argv[1], names[i], 10 * (i + 1));
   scrub();
 }

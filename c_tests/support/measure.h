@@ -27,6 +27,9 @@ static inline long rss_kib(void) {
 static inline long rss_mib(void) { return rss_kib() / 1024; }
 static inline long peak_mib(void) { return status_field("VmHWM:") / 1024; }
 
+// A bound that really counts system pages, given for those of 4 KiB.
+static inline long by_system_page(long bound) { return bound * (long)(page_size() / 4096); }
+
 // Fails if a measure is over its bound. With SHOW_MEASURES set it is printed either way.
 // Under an emulator the measures would be of the emulator.
 static inline void at_most(const char *what, long measured, long bound) {
