@@ -90,9 +90,12 @@ impl Object {
     fn data(&self) -> impl Iterator<Item = Span> {
         let fixed = self.segments(libc::PT_GNU_RELRO).find(|_| glibc::has_loader()).unwrap_or_default();
         let writable = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W != 0);
-        writable.map(move |header| match self.span(header) {
-            span if fixed.contains(&span.start) => fixed.end.min(span.end)..span.end,
-            span => span,
+        writable.map(move |header| {
+            let span = self.span(header);
+            let start = if fixed.contains(&span.start) { fixed.end.min(span.end) } else { span.start };
+            // The loader makes its first records in the rest of its last page.
+            let is_loaders = span.contains(&glibc::loader_namespaces().start);
+            start..if is_loaders { span.end.next_multiple_of(memory::system_page()) } else { span.end }
         })
     }
 }
