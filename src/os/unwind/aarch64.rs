@@ -1,6 +1,10 @@
 //! aarch64.
 
 use core::arch::naked_asm;
+use core::mem::offset_of;
+
+use super::rule::{Base, Place, Rule};
+use crate::os::{WORD, memory};
 
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 31;
@@ -14,6 +18,20 @@ pub fn unsigned(mut address: usize) -> usize {
     // SAFETY: this is `xpaclri`, which changes only x30, and does nothing on a processor that cannot sign.
     unsafe { core::arch::asm!("hint 7", inout("lr") address, options(nostack, pure, nomem, preserves_flags)) };
     address
+}
+
+/// The rule for code that no table describes: the kernel's return from a signal handler, which starts after `address`.
+pub fn undescribed_rule(address: usize) -> Option<Rule> {
+    /// `mov x8, SYS_rt_sigreturn` and `svc 0`.
+    const RETURN_FROM_SIGNAL: [u32; 2] = [0xd280_1168, 0xd400_0001];
+    const REGISTERS_AT: usize = size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext);
+    let saved = |offset: usize| Place(Base::StackPointer, (REGISTERS_AT + offset) as i32);
+    (memory::try_read(address + 1) == Some(RETURN_FROM_SIGNAL)).then(|| Rule {
+        caller: saved(offset_of!(libc::mcontext_t, sp)),
+        is_indirect: true,
+        return_address: saved(offset_of!(libc::mcontext_t, pc)),
+        frame_pointer: Some(saved(offset_of!(libc::mcontext_t, regs) + usize::from(FRAME_POINTER) * WORD)),
+    })
 }
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its

@@ -8,7 +8,7 @@ use gimli::{
     UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
-use super::native::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use super::native::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER, undescribed_rule};
 use crate::os::{Span, WORD};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +54,9 @@ impl Reader {
     /// # Safety
     /// The object, which ends at `end`, must be loaded.
     pub unsafe fn read(&mut self, index: Span, end: usize, address: usize) -> Option<Rule> {
+        if let Some(rule) = undescribed_rule(address) {
+            return Some(rule);
+        }
         // SAFETY: both sections are mapped, and only the entries that the index names are read.
         let bytes = |span: Span| unsafe { core::slice::from_raw_parts(span.start as *const u8, span.len()) };
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.start as u64);

@@ -2,6 +2,8 @@
 
 use core::arch::naked_asm;
 
+use super::rule::Rule;
+
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 7;
 pub const FRAME_POINTER: u16 = 6;
@@ -12,6 +14,11 @@ pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
 #[inline(always)]
 pub fn unsigned(address: usize) -> usize {
     address
+}
+
+/// The rule for code that no table describes. Here glibc describes even the return from a signal handler.
+pub fn undescribed_rule(_address: usize) -> Option<Rule> {
+    None
 }
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
