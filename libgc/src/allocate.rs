@@ -99,7 +99,7 @@ fn as_last_resort(cache: &Cache, order: Order) -> Option<Word> {
 }
 
 fn manual(order: Order) -> Option<Word> {
-    let nearby = Class::listed(order.size).and_then(|class| process::bins().take(TypeId::MANUAL, class));
+    let nearby = process::bins().take_small(TypeId::MANUAL, order.size);
     let block = nearby.or_else(|| in_heap(|| with_upkeep(process::cache()?, Order { zeroed: true, ..order })))?;
     let span = HEAP.directory.hunk_at(block)?.span();
     // SAFETY: the block was just allocated. All of it is scanned, so all of it must be clean.
@@ -137,7 +137,7 @@ extern "C" fn slowly(size: usize, type_number: u16) -> Word {
 /// Allocates a collectable block.
 #[inline(always)]
 fn quickly(type_id: TypeId, size: usize) -> Word {
-    match Class::listed(padded(size)).and_then(|class| process::bins().take(type_id, class)) {
+    match process::bins().take_small(type_id, padded(size)) {
         Some(block) => block,
         None => slowly(size, type_id.0),
     }

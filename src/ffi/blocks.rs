@@ -5,7 +5,6 @@ use core::ffi::{c_int, c_void};
 use super::{allocated, null_with, number, pointer, status};
 use crate::audit::origins;
 use crate::collect::{AnyHeap, attachments, blocks, policy};
-use crate::heap::class::Class;
 use crate::heap::kind::TypeId;
 use crate::heap::manual::Freed;
 use crate::heap::page::Page;
@@ -28,7 +27,7 @@ pub(super) fn allocate(type_id: TypeId, size: usize) -> *mut c_void {
     extern "C" fn slowly(size: usize, number: u16) -> *mut c_void {
         allocated(policy::allocate(AnyHeap::Process, TypeId(number), size))
     }
-    match Class::listed(size).and_then(|class| process::bins().take(type_id, class)) {
+    match process::bins().take_small(type_id, size) {
         Some(address) => address as *mut c_void,
         None => slowly(size, type_id.0),
     }

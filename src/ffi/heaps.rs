@@ -8,7 +8,6 @@ use super::{allocated, number, pointer, status};
 use crate::collect::private::PrivateHeap;
 use crate::collect::slots::Slot;
 use crate::collect::{AnyHeap, policy};
-use crate::heap::class::Class;
 use crate::os::sys::Errno;
 use crate::trace::types;
 
@@ -53,10 +52,10 @@ pub unsafe extern "C" fn gc_heap_alloc(heap: *mut gc_heap, r#type: gc_type, size
         pointer(private(heap).and_then(allocate))
     }
     let quickly = || {
-        let (class, bins) = (Class::listed(size)?, &Slot::of_handle(heap as usize)?.road()?.bins);
+        let bins = &Slot::of_handle(heap as usize)?.road()?.bins;
         match types::registered(r#type) {
-            Some(type_id) => bins.take(type_id, class),
-            None => bins.take(types::built_in(r#type)?, class),
+            Some(type_id) => bins.take_small(type_id, size),
+            None => bins.take_small(types::built_in(r#type)?, size),
         }
     };
     quickly().map_or_else(|| slowly(heap, r#type, size), |address| address as *mut c_void)

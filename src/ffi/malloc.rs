@@ -15,7 +15,7 @@ use crate::os::sys::Errno;
 
 #[inline(always)]
 fn quickly(size: usize) -> Option<usize> {
-    process::bins().take_manual(size)
+    process::bins().take_small(TypeId::MANUAL, size)
 }
 
 /// The slow path for a block with the usual alignment.

@@ -89,13 +89,22 @@ impl Bins {
         }
     }
 
-    /// Like [`Bins::take`] for a manual block of a small size, with the bin one look-up away.
+    /// Like [`Bins::take`] for a small size, with the bin one look-up away.
     #[inline(always)]
-    pub fn take_manual(&self, size: usize) -> Option<usize> {
-        static OFFSETS: BySize = BySize::new(offset_of!(Bins, manual), size_of::<ManualBin>());
-        let offset = OFFSETS.get(size)?;
-        // SAFETY: it is the offset of a manual bin.
-        unsafe { &*(self as *const Bins).byte_add(offset).cast::<ManualBin>() }.take()
+    pub fn take_small(&self, type_id: TypeId, size: usize) -> Option<usize> {
+        static MANUAL: BySize = BySize::new(offset_of!(Bins, manual), size_of::<ManualBin>());
+        static COLLECTABLE: BySize = BySize::new(offset_of!(Bins, collectable), size_of::<BumpBin>());
+        let bins = self as *const Bins;
+        // SAFETY: the offsets are those of a class's manual bin, and of its first collectable one.
+        unsafe {
+            match type_id.kind() {
+                Kind::Manual => (*bins.byte_add(MANUAL.get(size)?).cast::<ManualBin>()).take(),
+                kind => {
+                    let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
+                    (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
+                }
+            }
+        }
     }
 
     /// Lets the fast paths find every page that the heap has now.

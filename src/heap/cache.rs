@@ -3,7 +3,7 @@
 //! Only the thread that has the cache touches its bins. Other threads reach its pages through the shelves' lock.
 
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::Heap;
 use super::bin::{Bin, BinId, Bins};
@@ -22,9 +22,7 @@ use crate::os::relaxed::Relaxed;
 /// A thread that has filled this many pages is likely to fill a huge page.
 const PAGES_BEFORE_HUGE: usize = 8;
 /// A hunk above this size may be used only in part.
-const LARGEST_DENSE: usize = 8 << 10;
-/// A page left alone for this many tidyings gives back the system pages that hold no block.
-const AGE_TO_TRIM: u8 = 2;
+pub(super) const LARGEST_DENSE: usize = 8 << 10;
 
 #[repr(C)]
 pub struct Cache {
@@ -98,7 +96,7 @@ impl Cache {
     }
 
     /// Stops a bin's fast path, and frees what it had claimed.
-    fn unclaim(&self, id: BinId) {
+    pub(super) fn unclaim(&self, id: BinId) {
         if id.kind == Kind::Manual {
             self.bins.manual(id.class).unaim();
         } else {
@@ -193,96 +191,5 @@ impl Cache {
     pub(super) fn accept(&self, heap: &Heap, shelves: &mut Shelves, page: &Page, used: usize) {
         self.own(shelves, page);
         if page.is_large() { shelves.full.push(&heap.directory, page) } else { shelves.file(heap, page, used) }
-    }
-
-    /// Has the pages of the hunks on a bin's stack count them as free.
-    fn flush_stack(&self, heap: &Heap, shelves: &mut Shelves, id: BinId) {
-        if id.kind == Kind::Manual {
-            for page in self.bins.manual(id.class).drain().filter_map(|address| heap.directory.page_at(address)) {
-                shelves.count_frees(heap, page, 1);
-            }
-        }
-    }
-
-    /// Flushes the stacks of small hunks that are full, as after many frees. Each of their hunks may be all that keeps a page.
-    fn flush_full_stacks(&self, heap: &Heap, shelves: &mut Shelves) {
-        let small = shelves.opened().take_while(|id| id.kind == Kind::Manual && id.class.size() <= LARGEST_DENSE);
-        small.filter(|id| self.bins.manual(id.class).is_full()).for_each(|id| self.flush_stack(heap, shelves, id));
-    }
-
-    /// Files a bin's current page with the others.
-    fn retire(&self, heap: &Heap, shelves: &mut Shelves, id: BinId) {
-        self.flush_stack(heap, shelves, id);
-        self.unclaim(id);
-        if let Some(page) = self.bins.get(id).page.take() {
-            shelves.file(heap, page, page.hunks() - page.free_count());
-        }
-    }
-
-    /// Files the current page of every collectable bin.
-    pub fn retire_collectable(&self, heap: &Heap) {
-        let mut shelves = self.shelves.lock();
-        shelves.merge_collectable(heap);
-        shelves.opened().filter(|id| id.kind != Kind::Manual).for_each(|id| self.retire(heap, &mut shelves, id));
-        heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
-    }
-
-    /// Stops every bin's fast path, for a thread that was cut off anywhere.
-    pub(super) fn unaim(&self) {
-        for id in self.shelves.lock().opened() {
-            self.unclaim(id);
-            if id.kind == Kind::Manual {
-                self.bins.manual(id.class).refresh_top();
-            }
-        }
-    }
-
-    /// Frees the empty pages that the bins hold on to.
-    pub(super) fn retire_empty(&self, heap: &Heap) {
-        let mut shelves = self.shelves.lock();
-        shelves.merge_all(heap);
-        for id in shelves.opened() {
-            self.flush_stack(heap, &mut shelves, id);
-            if self.bins.get(id).page.get().is_some_and(|page| page.live_count() == 0) {
-                self.retire(heap, &mut shelves, id);
-            }
-        }
-    }
-
-    /// Frees the empty pages that the bins hold on to, and gives back memory inside pages that have long been sparse,
-    /// or with `now` inside all. Returns the bytes of the second kind.
-    pub(super) fn tidy(&self, heap: &Heap, now: bool) -> usize {
-        self.retire_empty(heap);
-        let (mut shelves, mut bytes) = (self.shelves.lock(), 0);
-        for id in shelves.opened() {
-            if now {
-                self.retire(heap, &mut shelves, id);
-            }
-            for page in shelves.partial[id.index()].iter(&heap.directory) {
-                let (age, is_sparse) = (page.age.get(), page.used() <= page.hunks() / 2);
-                if now || (age == AGE_TO_TRIM && is_sparse) {
-                    bytes += heap.give_back_inside(page);
-                }
-                if age != AGE_TO_TRIM || is_sparse {
-                    // The age wraps, so that what was freed since goes back too, a minute or two later.
-                    page.age.set(age.wrapping_add(1));
-                }
-            }
-        }
-        bytes
-    }
-
-    /// Takes every page off the shelves and out of the bins, and passes it to `each` with its count of used hunks.
-    pub(super) fn empty(&self, heap: &Heap, mut each: impl FnMut(&'static Page, usize)) {
-        let mut shelves = self.shelves.lock();
-        shelves.merge_all(heap);
-        shelves.opened().for_each(|id| self.retire(heap, &mut shelves, id));
-        heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
-        for shelf in shelves.opened().map(Some).chain([None]) {
-            for page in shelf.map_or(shelves.full, |id| shelves.partial[id.index()]).iter(&heap.directory) {
-                shelves.unfile(heap, page);
-                each(page, page.used());
-            }
-        }
     }
 }

@@ -1,13 +1,14 @@
 //! The heap: a directory of pages, and for each page a bitmap of its hunks. No state lives inside a block.
 //!
-//! From the bottom up: [`space`] maps addresses, [`store`] hands out runs of pages, [`page`] describes one,
-//! [`shelves`] file a cache's pages by how full they are, [`manual`] and [`bump`] hold the fast paths, and [`cache`]
+//! From the bottom up: [`space`] maps addresses, [`store`] hands out runs of pages, [`page`] and [`bitmaps`] describe
+//! one, [`shelves`] file a cache's pages by how full they are, [`manual`] and [`bump`] hold the fast paths, and [`cache`]
 //! refills them.
 //!
 //! Locks nest in this order: the list of threads, a cache's shelves, the orphans' shelves, the store.
 
 pub mod alloc;
 pub mod bin;
+mod bitmaps;
 pub mod bits;
 pub mod block;
 mod bump;
@@ -17,6 +18,7 @@ pub mod directory;
 pub mod fault;
 mod free;
 mod giveback;
+mod grow;
 mod huge;
 pub mod kind;
 mod list;
@@ -26,6 +28,7 @@ mod poison;
 pub mod process;
 mod remote;
 pub mod resize;
+mod retire;
 mod runs;
 mod shelves;
 mod side;
@@ -34,6 +37,7 @@ pub mod stats;
 mod store;
 pub mod sweep;
 pub mod threads;
+pub mod traced;
 pub mod verify;
 
 use core::sync::atomic::{self, AtomicBool, AtomicIsize, AtomicU64};

@@ -10,6 +10,7 @@ mod offsets;
 pub mod pool;
 pub mod roots;
 mod scan;
+mod share;
 pub mod types;
 mod work;
 

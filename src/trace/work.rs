@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
-use crate::heap::page::Trace;
+use crate::heap::traced::Trace;
 use crate::os::lock::Lock;
 use crate::os::own::{self, Zeroable};
 use crate::os::{Span, WORD};
