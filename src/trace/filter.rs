@@ -1,21 +1,58 @@
 //! Picking out the words of a span that point into the heap.
 //!
-//! Both ways append the same offsets, in order, to a batch that is not yet due to be marked, and return its new length.
-//! Neither branches on a word. The span is a whole number of pairs of readable words, at most [`SHORT_SPAN`].
+//! The offsets are appended, in order, to a batch that is not yet due to be marked. Two ways give the same result, and
+//! neither branches on a word. A span is a whole number of pairs of readable words: at least one, and at most
+//! [`SHORT_SPAN`] bytes.
 
 use super::mark::View;
 use super::marker::BATCH_LEN;
 use super::scan::read;
-use super::work::SHORT_SPAN;
+use super::work::{SHORT_SPAN, Work};
 use crate::os::{Span, WORD, arch};
 
 type Batch = [usize; 2 * BATCH_LEN];
 
-const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD);
+const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD && SHORT_SPAN.is_multiple_of(4 * WORD));
 
-/// For a block of a few words, or any processor.
+/// Filters one span. Returns the batch's new length.
+#[inline]
+pub fn span(view: View, span: Span, batch: &mut Batch, len: usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the instructions.
+        return unsafe { by_fours(view, span, batch, len) };
+    }
+    by_pairs(view, span, batch, len)
+}
+
+/// Filters `items` until one is not short words, or the batch is due. Returns how many it did, and the new length.
+#[inline]
+pub fn items(view: View, items: &[Work], batch: &mut Batch, len: usize) -> (usize, usize) {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn widely(view: View, items: &[Work], batch: &mut Batch, len: usize) -> (usize, usize) {
+            each_item(items, len, |span, len| by_fours(view, span, batch, len))
+        }
+        // SAFETY: the processor has the instructions.
+        return unsafe { widely(view, items, batch, len) };
+    }
+    each_item(items, len, |span, len| by_pairs(view, span, batch, len))
+}
+
 #[inline(always)]
-pub fn by_pairs(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize {
+fn each_item(items: &[Work], mut len: usize, mut filter: impl FnMut(Span, usize) -> usize) -> (usize, usize) {
+    for (done, work) in items.iter().enumerate() {
+        if !work.is_short_words() || len >= BATCH_LEN {
+            return (done, len);
+        }
+        len = filter(work.span(), len);
+    }
+    (items.len(), len)
+}
+
+#[inline(always)]
+fn by_pairs(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize {
     debug_assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN && span.len().is_multiple_of(2 * WORD));
     let mut at = span.start;
     loop {
@@ -32,17 +69,7 @@ pub fn by_pairs(view: View, span: Span, batch: &mut Batch, mut len: usize) -> us
     }
 }
 
-/// For a longer span, with the widest instructions that pay.
 #[inline]
-pub fn widely(view: View, span: Span, batch: &mut Batch, len: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if span.len().is_multiple_of(4 * WORD) && std::arch::is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has the instructions.
-        return unsafe { by_fours(view, span, batch, len) };
-    }
-    by_pairs(view, span, batch, len)
-}
-
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize {
@@ -58,20 +85,30 @@ fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize 
         }
         fronts
     };
-    assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN);
+    debug_assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN);
     // The comparison is signed, so both of its sides have their top bit flipped.
     let [mask, base, sign, size] =
         [view.pointer_mask, view.base, 1 << 63, view.size ^ 1 << 63].map(|word| _mm256_set1_epi64x(word as i64));
-    for at in span.step_by(4 * WORD) {
-        // SAFETY: the span is readable, and the batch has room for all of its words.
+    let mut keep = |words: __m256i, lanes: usize| {
+        let offsets = _mm256_sub_epi64(_mm256_and_si256(words, mask), base);
+        let is_inside = _mm256_cmpgt_epi64(size, _mm256_xor_si256(offsets, sign));
+        let inside = _mm256_movemask_pd(_mm256_castsi256_pd(is_inside)) as usize & lanes;
+        // SAFETY: the batch has room for a short span, rounded up to four words.
         unsafe {
-            let offsets = _mm256_sub_epi64(_mm256_and_si256(_mm256_loadu_si256(at as *const _), mask), base);
-            let inside =
-                _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpgt_epi64(size, _mm256_xor_si256(offsets, sign))));
-            let front = _mm256_loadu_si256(FRONTS[inside as usize % 16].as_ptr().cast());
+            let front = _mm256_loadu_si256(FRONTS[inside].as_ptr().cast());
             _mm256_storeu_si256(batch.as_mut_ptr().add(len).cast(), _mm256_permutevar8x32_epi32(offsets, front));
-            len += inside.count_ones() as usize;
         }
+        len += inside.count_ones() as usize;
+    };
+    let mut at = span.start;
+    while at + 4 * WORD <= span.end {
+        // SAFETY: the span is readable.
+        keep(unsafe { _mm256_loadu_si256(at as *const _) }, 0b1111);
+        at = arch::materialize(at + 4 * WORD);
+    }
+    if at < span.end {
+        // SAFETY: as above.
+        keep(_mm256_zextsi128_si256(unsafe { _mm_loadu_si128(at as *const _) }), 0b11);
     }
     len
 }
@@ -98,7 +135,7 @@ mod tests {
             let (words, len) = (&words[..2 * random.usize(1..=words.len() / 2)], random.usize(..BATCH_LEN));
             let wanted: Vec<_> =
                 words.iter().map(|&word| view.offset_of(word)).filter(|&offset| offset < view.size).collect();
-            for filter in [by_pairs, widely] {
+            for filter in [by_pairs, super::span] {
                 let (span, mut batch) = (words.as_ptr_range(), [0; _]);
                 let end = filter(view, span.start as usize..span.end as usize, &mut batch, len);
                 assert_eq!(batch[len..end], wanted);

@@ -2,7 +2,7 @@
 
 use core::ffi::c_void;
 
-use super::marker::{BATCH_LEN, Marker};
+use super::marker::{BATCH_LEN, Buffers, Marker};
 use super::types::{self, Type};
 use super::work::{LONGEST_SPAN, SHORT_SPAN, Task, Work};
 use super::{Reference, Treat, filter};
@@ -152,17 +152,11 @@ impl Marker<'_> {
     }
 
     /// Gathers from a group's items until one is not short words, or the batch is full. Returns how many it did.
-    #[inline(never)]
+    #[inline(always)]
     fn gather_short_words(&mut self, side: usize, items: core::ops::Range<usize>) -> usize {
-        let (view, mut len, mut done) = (self.view, self.batch_len, 0);
-        for work in &self.buffers.groups[side][items] {
-            if !work.is_short_words() || len >= BATCH_LEN {
-                break;
-            }
-            len = filter::by_pairs(view, work.span(), &mut self.buffers.batch, len);
-            done += 1;
-        }
-        self.batch_len = len;
+        let Buffers { groups, batch, .. } = self.buffers;
+        let done;
+        (done, self.batch_len) = filter::items(self.view, &groups[side][items], batch, self.batch_len);
         self.words_to_poll -= 4 * done as isize;
         done
     }
@@ -191,7 +185,7 @@ impl Marker<'_> {
             Treat::Mark => {
                 let end = span.end - span.len() % (2 * WORD);
                 for start in (span.start..end).step_by(SHORT_SPAN) {
-                    self.batch_len = filter::widely(
+                    self.batch_len = filter::span(
                         self.view,
                         start..end.min(start + SHORT_SPAN),
                         &mut self.buffers.batch,
