@@ -51,6 +51,16 @@ impl Page {
         self.trace.set(Trace::Off as u8);
     }
 
+    /// Like [`Page::trace`], with a plain load.
+    ///
+    /// # Safety
+    /// The heap must be at rest.
+    #[inline(always)]
+    pub unsafe fn settled_trace(&self) -> Trace {
+        // SAFETY: the caller vouches that nothing writes it, and only values of `Trace` are stored.
+        unsafe { core::mem::transmute(self.trace.settled()) }
+    }
+
     /// # Safety
     /// The page must be traced, so that it cannot change.
     #[inline(always)]
@@ -59,13 +69,20 @@ impl Page {
         unsafe {
             let (first, reciprocal, size) =
                 (self.first.settled(), self.reciprocal.settled(), self.size.settled() as usize);
-            Geometry { first, reciprocal, size, marks_end: (self.free_bit.settled() / 8) as *const AtomicU64 }
+            Geometry {
+                trace: self.settled_trace(),
+                first,
+                reciprocal,
+                size,
+                marks_end: (self.free_bit.settled() / 8) as *const AtomicU64,
+            }
         }
     }
 }
 
 /// What a marker needs to know of a page of hunks.
 pub struct Geometry {
+    pub trace: Trace,
     pub first: usize,
     pub reciprocal: u64,
     pub size: usize,

@@ -7,7 +7,7 @@
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::Treat;
-use super::marker::{BATCH_LEN, FEW, Marker};
+use super::marker::{BATCH_LEN, Buffers, FEW, Marker};
 use super::scan::read;
 use super::work::{Task, Work};
 use crate::heap::block::Block;
@@ -20,17 +20,15 @@ use crate::options;
 use crate::os::relaxed::Relaxed;
 use crate::os::{WORD, arch};
 
-/// A hunk's mark, and the work of scanning it.
+/// A hunk of a traced page, and the word that has its mark.
 #[derive(Clone, Copy)]
-pub(super) struct Unmarked {
+pub(super) struct Hunk {
     word: *const AtomicU64,
     index: usize,
-    work: Work,
-    /// 1 if the work has to be done, or 0 for a leaf.
-    pushes: usize,
+    page: *const Page,
 }
 
-impl Unmarked {
+impl Hunk {
     #[inline(always)]
     fn word(self) -> &'static AtomicU64 {
         // SAFETY: it is a word of a traced page's marks.
@@ -42,17 +40,25 @@ impl Unmarked {
         1 << (self.index % 64)
     }
 
-    /// How many items to push, given the word of marks as it was before this one was set.
+    /// 1 if the mark is clear in this word of marks, or else 0.
     #[inline(always)]
-    fn pushes_after(self, marks: u64) -> usize {
-        self.pushes & !(marks >> (self.index % 64)) as usize
+    fn clear_in(self, marks: u64) -> usize {
+        !(marks >> (self.index % 64)) as usize & 1
+    }
+
+    /// The work of scanning the hunk, and 1 if that has to be done or 0 for a leaf.
+    #[inline(always)]
+    fn work(self) -> (Work, usize) {
+        // SAFETY: the page is traced.
+        let Geometry { first, size, trace, .. } = unsafe { (*self.page).geometry() };
+        (Work::for_hunk(trace, first + self.index * size, size), trace as usize / 2)
     }
 }
 
 /// What the directory says about an address.
 enum Target {
     Nothing,
-    Hunk(Unmarked),
+    Hunk(Hunk),
     /// It takes a closer look.
     Unclear,
 }
@@ -86,7 +92,8 @@ impl View {
     fn look_up(self, offset: usize, counts: impl Counts) -> Target {
         // SAFETY: only offsets that have entries get this far.
         let page = unsafe { &*self.entries.add(offset / PAGE) };
-        let trace = page.trace();
+        // SAFETY: the heap is at rest.
+        let trace = unsafe { page.settled_trace() };
         if !matches!(trace, Trace::Leaf | Trace::Words | Trace::Typed) {
             return if trace == Trace::Closely || page.state() == State::Rest {
                 Target::Unclear
@@ -95,14 +102,13 @@ impl View {
             };
         }
         // SAFETY: the page is traced.
-        let Geometry { first, reciprocal, size, marks_end } = unsafe { page.geometry() };
+        let Geometry { first, reciprocal, size, marks_end, .. } = unsafe { page.geometry() };
         let Some(inside) = (self.base + offset).checked_sub(first) else { return Target::Nothing };
         let (index, _) = divide(inside, reciprocal);
         if !counts(inside - index * size) {
             return Target::Nothing;
         }
-        let work = Work::for_hunk(trace, first + index * size, size);
-        Target::Hunk(Unmarked { word: marks_end.wrapping_add(!(index / 64)), index, work, pushes: trace as usize / 2 })
+        Target::Hunk(Hunk { word: marks_end.wrapping_add(!(index / 64)), index, page })
     }
 }
 
@@ -156,10 +162,10 @@ impl Marker<'_> {
     fn mark_alone(&mut self, len: usize, counts: impl Counts) -> usize {
         let mut top = self.top();
         let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
-            let marks = hunk.word().get();
+            let ((work, pushes), marks) = (hunk.work(), hunk.word().get());
             hunk.word().set(marks | hunk.bit());
             // SAFETY: the stack has room for the whole batch.
-            unsafe { top.push_if(hunk.work, hunk.pushes_after(marks)) };
+            unsafe { top.push_if(work, pushes & hunk.clear_in(marks)) };
         });
         self.set_top(top);
         unclear
@@ -167,24 +173,26 @@ impl Marker<'_> {
 
     #[inline(never)]
     fn mark_together(&mut self, len: usize, counts: impl Counts) -> usize {
-        let (mut top, unmarked, mut found) = (self.top(), &mut self.buffers.unmarked, 0);
-        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
+        let (mut top, mut found) = (self.top(), 0);
+        let Buffers { batch, hunks, unmarked, .. } = self.buffers;
+        let unclear = sort_batch(self.view, &mut batch[..len], counts, |hunk| {
             arch::prefetch(hunk.word as usize);
-            unmarked[found % unmarked.len()] = hunk;
+            hunks[found % hunks.len()] = hunk;
             found += 1;
         });
         let mut count = 0;
-        for position in 0..found {
-            let hunk = unmarked[position];
-            unmarked[count % unmarked.len()] = hunk;
-            count += usize::from(hunk.word().get() & hunk.bit() == 0);
+        for (position, hunk) in hunks[..found].iter().enumerate() {
+            unmarked[count % unmarked.len()] = position as u8;
+            count += hunk.clear_in(hunk.word().get());
         }
-        unmarked[..count].iter().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
-        for hunk in &unmarked[..count] {
+        let unmarked = unmarked[..count].iter().map(|&position| hunks[usize::from(position)]);
+        unmarked.clone().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
+        for hunk in unmarked {
+            let (work, pushes) = hunk.work();
             // With no branch on its result, the update would compile to a loop of compare-and-swap.
             if hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0 {
                 // SAFETY: the stack has room for the whole batch.
-                unsafe { top.push_if(hunk.work, hunk.pushes) };
+                unsafe { top.push_if(work, pushes) };
             }
         }
         self.set_top(top);
@@ -228,8 +236,10 @@ impl Marker<'_> {
                     continue;
                 }
                 match view.look_up(offset, counts) {
-                    Target::Hunk(hunk) if set_mark(hunk.word(), hunk.bit(), is_parallel) && hunk.pushes != 0 => {
-                        if let Some((earlier, _)) = next.replace((hunk.work, view.base + offset)) {
+                    Target::Hunk(hunk) if set_mark(hunk.word(), hunk.bit(), is_parallel) => {
+                        if let (work, 1..) = hunk.work()
+                            && let Some((earlier, _)) = next.replace((work, view.base + offset))
+                        {
                             arch::prefetch(earlier.address());
                             self.push_marked(earlier);
                         }
@@ -267,7 +277,7 @@ fn set_mark(word: &AtomicU64, bit: u64, is_parallel: bool) -> bool {
 
 /// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
 #[inline(always)]
-fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Unmarked)) -> usize {
+fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Hunk)) -> usize {
     let mut unclear = 0;
     for position in 0..batch.len() {
         match view.look_up(batch[position], counts) {

@@ -5,7 +5,7 @@
 //! it is the first to reach. With only a few items, as in a list, it takes them one by one. Nothing recurses.
 
 use super::crew::{Crew, Supply};
-use super::mark::{Unmarked, View};
+use super::mark::{Hunk, View};
 use super::pool::Job;
 use super::share::{Role, Shared};
 use super::work::{PACKET_LEN, Task, Work};
@@ -34,10 +34,14 @@ pub(super) struct Buffers {
     pub groups: [[Work; GROUP_LEN]; 2],
     /// Offsets into the heap.
     pub batch: [usize; 2 * BATCH_LEN],
-    pub unmarked: [Unmarked; 2 * BATCH_LEN],
+    /// For markers that work together: the batch's hunks, and the positions of those that were not marked.
+    pub hunks: [Hunk; 2 * BATCH_LEN],
+    pub unmarked: [u8; 2 * BATCH_LEN],
 }
 
-// SAFETY: numbers only.
+const _: () = assert!(2 * BATCH_LEN <= 1 << u8::BITS, "a position fits a byte");
+
+// SAFETY: numbers and pointers only.
 unsafe impl Zeroable for Buffers {}
 
 pub struct Marker<'a> {
