@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering}
 pub use hunkgc_findings::{Format, StackMode};
 
 use crate::os::output::{Escaped, say};
+use crate::os::own;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::Errno;
 
@@ -62,9 +63,12 @@ impl Path {
     }
 
     fn set(&self, value: &[u8]) -> Result<(), Expected> {
-        let is_path = !value.is_empty() && value.len() < libc::PATH_MAX as usize;
-        let store = || self.0.store(Box::into_raw(Box::new(value.to_vec())), Ordering::Release);
-        is_path.then(store).ok_or(Expected::Form("the path of a file"))
+        if value.is_empty() || value.len() >= libc::PATH_MAX as usize {
+            return Err(Expected::Form("the path of a file"));
+        }
+        let copy = own::try_copy(value).and_then(own::try_box).ok_or(Expected::Memory)?;
+        self.0.store(Box::into_raw(copy), Ordering::Release);
+        Ok(())
     }
 }
 
@@ -93,6 +97,8 @@ pub const MOST_MARKERS: usize = 64;
 enum Expected {
     Form(&'static str),
     Word(&'static str),
+    /// The value is good, but there is no room for it.
+    Memory,
 }
 
 impl fmt::Display for Expected {
@@ -100,6 +106,7 @@ impl fmt::Display for Expected {
         match self {
             Expected::Form(form) => write!(out, "expected {form}"),
             Expected::Word(word) => write!(out, "did you mean '{word}'?"),
+            Expected::Memory => write!(out, "memory is short"),
         }
     }
 }
@@ -217,6 +224,10 @@ pub fn set(name: &[u8], value: &[u8]) -> Result<(), Errno> {
         return Err(Errno::INVALID);
     };
     setter(value).map_err(|expected| {
+        if let Expected::Memory = expected {
+            say!("cannot set option '{name}', because {expected}");
+            return Errno::NO_MEMORY;
+        }
         say!("bad value '{}' for option '{name}'; {expected}", shortened(value));
         Errno::INVALID
     })

@@ -6,7 +6,6 @@ use super::blocks::gc_type;
 use super::heaps::{any, gc_heap};
 use super::number;
 use crate::audit::findings::{self, Fault, Finding};
-use crate::audit::survey::Failure;
 use crate::os::output::say;
 use crate::os::sys::Errno;
 
@@ -77,7 +76,7 @@ pub unsafe extern "C" fn gc_heap_audit(
     number(owner.and_then(|owner| {
         findings::audit(owner, flags & GC_AUDIT_REPAIR != 0, report).map_err(|failure| {
             say!("cannot finish the audit, because {failure}");
-            if matches!(failure, Failure::NoMemory) { Errno::NO_MEMORY } else { Errno::BUSY }
+            failure.into()
         })
     }))
 }

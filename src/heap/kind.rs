@@ -25,7 +25,7 @@ impl Kind {
 }
 
 /// A block's type, as the C interface numbers them. Manual blocks have type 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId(pub u16);
 
 impl TypeId {

@@ -3,6 +3,7 @@
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
 
+use super::own;
 use super::sys::{Errno, ThreadId, call};
 
 /// Starts a child that shares this process's memory and runs `work` on `stack`. Returns once it has ended or called `exec`.
@@ -74,7 +75,11 @@ impl Socket {
 
     /// Connects to a name in the abstract namespace.
     pub fn connect(name: &[u8]) -> Result<Socket, Errno> {
-        let address = [&(libc::AF_UNIX as u16).to_ne_bytes()[..], &[0], name].concat();
+        const NAME_AT: usize = 3;
+        let mut room = [0; size_of::<libc::sockaddr_un>()];
+        let address = room.get_mut(..NAME_AT + name.len()).ok_or(Errno::INVALID)?;
+        address[..2].copy_from_slice(&(libc::AF_UNIX as u16).to_ne_bytes());
+        address[NAME_AT..].copy_from_slice(name);
         // SAFETY: the address is a `sockaddr_un` of this length.
         unsafe {
             let socket = Socket(call(libc::SYS_socket, [libc::AF_UNIX as usize, Socket::KIND])? as i32);
@@ -127,11 +132,13 @@ pub struct Helper<'a> {
 
 impl Helper<'_> {
     /// Runs the program to its end, as [`Socket::ask`]. Its parent is a hidden child, since `exec` makes a child visible.
-    pub fn ask(&self, question: &[u8], answer: &mut [u8]) -> usize {
+    /// Gives nothing if memory is short.
+    pub fn ask(&self, question: &[u8], answer: &mut [u8]) -> Option<usize> {
         const STACK_SIZE: usize = 64 << 10;
-        let pointers = |list: &[&CStr]| Vec::from_iter(list.iter().map(|text| text.as_ptr() as usize).chain([0]));
-        let (arguments, environment) = (pointers(&self.arguments), pointers(self.environment));
-        let (mut stacks, mut len) = (Vec::<u8>::with_capacity(2 * STACK_SIZE), 0);
+        let pointers = |list: &[&CStr]| own::try_collect(list.iter().map(|text| text.as_ptr() as usize).chain([0]));
+        let (arguments, environment) = (pointers(&self.arguments)?, pointers(self.environment)?);
+        let (mut stacks, mut len) = (Vec::<u8>::new(), 0);
+        stacks.try_reserve_exact(2 * STACK_SIZE).ok()?;
         let (outer, inner) = stacks.spare_capacity_mut().split_at_mut(STACK_SIZE);
         let _blocked = super::signal::Blocked::program_signals();
         let parent = borrow(outer, &mut || {
@@ -154,7 +161,7 @@ impl Helper<'_> {
             let _ = started.map(|helper| reap(helper, true));
         });
         let _ = parent.map(|parent| reap(parent, true));
-        len
+        Some(len)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::memory::{self, try_read};
 use super::objects::{self, LinkMap, Namespace, Object};
-use super::sys::call;
-use super::{Span, glibc};
+use super::sys::{Errno, call};
+use super::{Span, glibc, own};
 
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 
@@ -27,15 +27,28 @@ impl Listing {
         self.record == 0 || try_read::<LinkMap>(self.record).is_some_and(is_listed)
     }
 
-    /// Reads the object's headers.
-    pub fn image(self) -> Option<Image> {
+    /// Reads the object's headers, if it still has any. This fails only if memory is short.
+    pub fn image(self) -> Result<Option<Image>, Errno> {
+        let Some((object, span)) = self.object() else { return Ok(None) };
+        let build_id = object.segments(libc::PT_NOTE).find_map(build_id).unwrap_or_default();
+        let (path, build_id) = self.path().zip(own::try_collect(bytes_in(build_id))).ok_or(Errno::NO_MEMORY)?;
+        Ok(Some(Image { path, build_id, bias: object.bias, span, unwind_index: unwind_index(&object) }))
+    }
+
+    /// The object, and the span of its segments.
+    fn object(self) -> Option<(Object, Span)> {
+        let object = if self.record == 0 { Object::program() } else { Object::of(&try_read(self.record)?) }?;
+        let span = object.segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+        Some((object, span))
+    }
+
+    fn path(self) -> Option<Vec<u8>> {
         if self.record == 0 {
-            return Image::new(&Object::program()?, executable());
+            return executable();
         }
-        let map = try_read::<LinkMap>(self.record)?;
-        let name: Vec<u8> = text_at(map.name).collect();
+        let name = own::try_collect(text_at(try_read::<LinkMap>(self.record).map_or(0, |map| map.name)))?;
         let is_relative = !name.starts_with(b"/") && name.contains(&b'/');
-        Image::new(&Object::of(&map)?, if is_relative { [directory(), name].join(&b'/') } else { name })
+        if is_relative { own::try_concat(&[&directory()?, b"/", &name]) } else { Some(name) }
     }
 }
 
@@ -45,7 +58,7 @@ pub fn for_each_listing(mut each: impl FnMut(Listing)) {
     objects::for_each_library(Object::program().as_ref(), |record, map| each(Listing::of(record, map)));
 }
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub struct Image {
     pub path: Vec<u8>,
     pub build_id: Vec<u8>,
@@ -55,22 +68,18 @@ pub struct Image {
     pub unwind_index: Span,
 }
 
-impl Image {
-    fn new(object: &Object, path: Vec<u8>) -> Option<Image> {
-        let span = object.segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
-        let build_id = object.segments(libc::PT_NOTE).find_map(build_id).unwrap_or_default();
-        let unwind_index = object.segments(libc::PT_GNU_EH_FRAME).next().unwrap_or_default();
-        Some(Image { path, build_id, bias: object.bias, span, unwind_index })
-    }
+/// An object's `.eh_frame_hdr`, which is empty if it has none.
+pub(super) fn unwind_index(object: &Object) -> Span {
+    object.segments(libc::PT_GNU_EH_FRAME).next().unwrap_or_default()
 }
 
-fn build_id(mut notes: Span) -> Option<Vec<u8>> {
+fn build_id(mut notes: Span) -> Option<Span> {
     const BUILD_ID: u32 = 3;
     while notes.len() >= 16 {
         let [name_size, size, kind, name] = try_read::<[u32; 4]>(notes.start)?;
         let start = notes.start + 12 + (name_size as usize).next_multiple_of(4);
         if kind == BUILD_ID && name.to_ne_bytes() == *b"GNU\0" {
-            return Some(bytes_in(start..notes.end.min(start + size as usize)).collect());
+            return Some(start..notes.end.min(start + size as usize));
         }
         notes.start = start + (size as usize).next_multiple_of(4);
     }
@@ -91,23 +100,27 @@ pub fn text_at(address: usize) -> impl Iterator<Item = u8> {
     bytes_in(address..address.saturating_add(LONGEST_PATH)).take_while(|&byte| byte != 0)
 }
 
-/// The path of the program's file.
-pub fn executable() -> Vec<u8> {
-    let (mut path, link) = (vec![0; LONGEST_PATH], c"/proc/thread-self/exe".as_ptr() as usize);
+fn path_buffer() -> Option<Vec<u8>> {
+    own::try_collect(core::iter::repeat_n(0, LONGEST_PATH))
+}
+
+/// The path of the program's file, unless memory is short.
+pub fn executable() -> Option<Vec<u8>> {
+    let (mut path, link) = (path_buffer()?, c"/proc/thread-self/exe".as_ptr() as usize);
     // SAFETY: `path` is writable.
     match unsafe { call(libc::SYS_readlinkat, [libc::AT_FDCWD as usize, link, path.as_mut_ptr() as usize, path.len()]) }
     {
-        Ok(len) => path[..len].strip_suffix(b" (deleted)").unwrap_or(&path[..len]).to_vec(),
-        Err(_) => text_at(glibc::auxiliary(libc::AT_EXECFN)).collect(),
+        Ok(len) => own::try_copy(path[..len].strip_suffix(b" (deleted)").unwrap_or(&path[..len])),
+        Err(_) => own::try_collect(text_at(glibc::auxiliary(libc::AT_EXECFN))),
     }
 }
 
-/// The working directory, or nothing if it has gone.
-pub fn directory() -> Vec<u8> {
-    let mut path = vec![0; LONGEST_PATH];
+/// The working directory, which is empty if it has gone, unless memory is short.
+pub fn directory() -> Option<Vec<u8>> {
+    let mut path = path_buffer()?;
     // SAFETY: `path` is writable.
     let len = unsafe { call(libc::SYS_getcwd, [path.as_mut_ptr() as usize, path.len()]) };
-    path[..len.map_or(0, |len| len - 1)].to_vec()
+    own::try_copy(&path[..len.map_or(0, |len| len - 1)])
 }
 
 /// The loader, as debuggers watch it.
@@ -122,7 +135,7 @@ impl Loader {
         let record = objects::first_namespace(Object::program().as_ref());
         let (inside, mut code) = (try_read::<Namespace>(record)?.breakpoint, 0..0);
         for_each_listing(|listing| {
-            listing.image().filter(|image| image.span.contains(&inside)).into_iter().for_each(|image| code = image.span)
+            listing.object().filter(|(_, span)| span.contains(&inside)).into_iter().for_each(|(_, span)| code = span)
         });
         Some(Loader { record, code })
     }

@@ -67,9 +67,13 @@ pub fn write_all(descriptor: i32, mut bytes: &[u8]) -> bool {
 #[cold]
 #[inline(never)]
 pub fn print_line(message: fmt::Arguments) {
+    print_line_to(libc::STDERR_FILENO, message);
+}
+
+pub fn print_line_to(descriptor: i32, message: fmt::Arguments) {
     let mut line = Text::<512>::of(format_args!("hunkgc: {message}"));
     line.bytes[line.len] = b'\n';
-    write_all(libc::STDERR_FILENO, &line.bytes[..=line.len]);
+    write_all(descriptor, &line.bytes[..=line.len]);
 }
 
 #[cold]

@@ -119,11 +119,14 @@ impl Pool {
         // SAFETY: a header precedes `start`, and the list holds only live ones.
         unsafe {
             let Header { previous, next, size } = ((start - HEADER) as *const Header).read();
+            // A mapping that cannot be removed stays on the list, or a leak check would take it for the program's.
+            if !memory::unmap(start - HEADER..start - HEADER + size) {
+                return;
+            }
             *previous.as_mut().map_or(&mut self.mappings, |previous| &mut previous.next) = next;
             if let Some(next) = next.as_mut() {
                 next.previous = previous;
             }
-            memory::unmap(start - HEADER..start - HEADER + size);
         }
     }
 
@@ -233,6 +236,32 @@ pub fn try_box<T>(value: T) -> Option<Box<T>> {
 /// Like `Vec::push`, but gives nothing if memory is short.
 pub fn try_push<T>(list: &mut Vec<T>, value: T) -> Option<()> {
     list.try_reserve(1).ok().map(|()| list.push(value))
+}
+
+/// Like `Vec::extend`, but gives nothing if memory is short.
+pub fn try_extend<T>(list: &mut Vec<T>, values: impl IntoIterator<Item = T>) -> Option<()> {
+    let mut values = values.into_iter();
+    list.try_reserve(values.size_hint().0).ok()?;
+    values.try_for_each(|value| try_push(list, value))
+}
+
+/// Like `Vec::from_iter`, but gives nothing if memory is short.
+pub fn try_collect<T>(values: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
+    let mut list = Vec::new();
+    try_extend(&mut list, values).map(|()| list)
+}
+
+/// Like `concat`, but gives nothing if memory is short.
+pub fn try_concat(parts: &[&[u8]]) -> Option<Vec<u8>> {
+    let mut whole = Vec::new();
+    whole.try_reserve_exact(parts.iter().map(|part| part.len()).sum()).ok()?;
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    Some(whole)
+}
+
+/// Like `to_vec`, but gives nothing if memory is short.
+pub fn try_copy(bytes: &[u8]) -> Option<Vec<u8>> {
+    try_concat(&[bytes])
 }
 
 /// Sets memory aside for a few small allocations by code that aborts when it gets none.

@@ -1,11 +1,19 @@
-//! Hash tables keyed by address.
+//! Hash tables keyed by address, or by a few numbers.
 
-use core::hash::{BuildHasherDefault, Hasher};
+use core::hash::{BuildHasherDefault, Hash, Hasher};
+use std::collections::hash_map::Entry;
 
-pub type AddressMap<T> = std::collections::HashMap<usize, T, BuildHasherDefault<AddressHasher>>;
+pub type Table<K, T> = std::collections::HashMap<K, T, BuildHasherDefault<AddressHasher>>;
+pub type AddressMap<T> = Table<usize, T>;
 
 pub const fn address_map<T>() -> AddressMap<T> {
     AddressMap::with_hasher(BuildHasherDefault::new())
+}
+
+/// Like `HashMap::entry`, but gives nothing if there is no memory to fill it.
+#[inline]
+pub fn try_entry<K: Eq + Hash, T>(table: &mut Table<K, T>, key: K) -> Option<Entry<'_, K, T>> {
+    table.try_reserve(1).ok().map(|()| table.entry(key))
 }
 
 /// One multiplication, folded so that every bit of the address reaches both ends of the hash.
@@ -15,6 +23,11 @@ pub struct AddressHasher(u64);
 impl Hasher for AddressHasher {
     fn write(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.write_usize(byte.into()));
+    }
+
+    #[inline]
+    fn write_u32(&mut self, number: u32) {
+        self.write_usize(number as usize);
     }
 
     #[inline]

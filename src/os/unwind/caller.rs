@@ -7,8 +7,8 @@ use core::ffi::{c_int, c_void};
 
 use super::native::PRESERVED;
 use crate::os::arch::weak_symbol;
-use crate::os::images::Listing;
-use crate::os::{Span, glibc};
+use crate::os::objects::Object;
+use crate::os::{Span, glibc, images};
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
@@ -51,7 +51,7 @@ impl Caller {
             STOP
         }
         // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
-        Listing::default().image().filter(|program| !program.unwind_index.is_empty())?;
+        Object::program().filter(|program| !images::unwind_index(program).is_empty())?;
         let mut search =
             Search { function, is_next: false, caller: Caller { function: 0, stack_pointer: 0, registers: [0; _] } };
         // SAFETY: the callback only reads frames.

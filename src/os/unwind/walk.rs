@@ -7,6 +7,9 @@ use super::native::unsigned;
 use super::rule::{Base, Place, Rule};
 use crate::os::{WORD, glibc, memory};
 
+/// The most that one frame adds: a frame pointer, a stack pointer and a return address.
+pub const CLUES_PER_FRAME: usize = 3;
+
 /// The address of a frame pointer and a return address, above which the stack of their owner goes on.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
