@@ -4,8 +4,6 @@
 
 // Counts the requests that were refused.
 static int refusals;
-// A leak check aborts if it gets no memory for its findings.
-static int checks_leaks = 1;
 
 static inline int granted(int succeeded) {
   CHECKF(succeeded || errno == ENOMEM, "a request failed with errno %d", errno);
@@ -109,7 +107,7 @@ static void use_collector(int is_private) {
   CHECK(!in_road || gc_heap_leave(heap, visit_fan, &fan) == 0);
   check_fan(fan);
   gc_heap_audit(heap, 0, ignore_finding, NULL);
-  CHECK(heap || !checks_leaks || gc_check_leaks() == 0);
+  CHECK(heap || gc_check_leaks() == 0);
   gc_heap_pack(heap);
   check_fan(fan);
   CHECK(gc_heap_verify(heap) == 0 || errno == EBUSY);

@@ -31,7 +31,6 @@ int main(int argc, char **argv) {
   long stride = argc > 1 ? atol(argv[1]) : 4;
   for (const struct fault *fault = faults; fault < faults + COUNT(faults); fault++) {
     long runs = 0, failed = 0;
-    checks_leaks = fault->calls[0] != SYS_mmap;
     for (long call = 0; survive(fault, call, call, use_and_recover); call += call < 4 ? 1 : stride, runs += 2)
       failed += 1 + survive(fault, call, LONG_MAX, use_and_recover);
     CHECKF(runs > 0, "%s is never called", fault->name);

@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { MOST_CALLS = 4 };
@@ -72,6 +73,14 @@ static inline int pass_descriptor(int socket, int descriptor) {
 // Shared with the child, which sets it to have no more calls fail.
 static int *faults_are_over;
 
+// A program that the child starts, such as the command, inherits the filter.
+static inline int runs_this_program(pid_t thread) {
+  char path[40];
+  struct stat ours, theirs;
+  snprintf(path, sizeof path, "/proc/%d/exe", thread);
+  return stat("/proc/self/exe", &ours) || stat(path, &theirs) || ours.st_ino == theirs.st_ino;
+}
+
 // Answers a child's calls until it ends, and returns how many it failed: those numbered `first` to `last`.
 static inline long supervise(int listener, int alive, int error, long first, long last) {
   long seen = 0, failed = 0;
@@ -79,10 +88,11 @@ static inline long supervise(int listener, int alive, int error, long first, lon
   while (poll(waits, COUNT(waits), -1) > 0 && !waits[1].revents) {
     struct seccomp_notif call = {0};
     if (!(waits[0].revents & POLLIN) || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-    int fails = seen >= first && seen <= last && !LOAD(*faults_are_over);
+    int counts = runs_this_program(call.pid),
+        fails = counts && seen >= first && seen <= last && !LOAD(*faults_are_over);
     struct seccomp_notif_resp answer = {call.id, 0, fails ? -error : 0, fails ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     // A signal may have withdrawn the call, which then comes again.
-    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0) seen++, failed += fails;
+    if (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0) seen += counts, failed += fails;
   }
   return failed;
 }

@@ -10,11 +10,12 @@ use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::options::{self, StackMode};
+use crate::os::output::say;
 use crate::os::own;
 use crate::os::relaxed::Relaxed;
 
 enum Estate {
-    /// The child records all that it allocates.
+    /// The child records all that it allocates. This holds only until it leaves a gap.
     Unrecorded,
     /// For each word of a bitmap, in order: its first hunk's address, the hunks' size, and the live ones.
     Listed(Vec<((usize, usize), u64)>),
@@ -24,7 +25,8 @@ static ESTATE: AtomicPtr<Estate> = AtomicPtr::new(core::ptr::null_mut());
 
 fn estate() -> Option<&'static Estate> {
     // SAFETY: only leaked values are stored.
-    unsafe { ESTATE.load(Ordering::Acquire).as_ref() }
+    let estate = unsafe { ESTATE.load(Ordering::Acquire).as_ref() };
+    estate.filter(|estate| !(matches!(estate, Estate::Unrecorded) && records::has_gaps()))
 }
 
 fn list() -> Option<Estate> {
@@ -44,8 +46,13 @@ pub fn take_stock() {
     } else {
         options::LEAKS.get().then(list).flatten()
     };
-    if estate.is_some() || self::estate().is_some() {
-        ESTATE.store(estate.and_then(own::try_box).map_or(core::ptr::null_mut(), Box::into_raw), Ordering::Release);
+    let estate = estate.and_then(own::try_box).map_or(core::ptr::null_mut(), Box::into_raw);
+    if estate.is_null() && options::LEAKS.get() {
+        say!("memory is short, so the leaks of this child process may include its parent's");
+    }
+    // Not writing spares a child that checks nothing the copy of a page.
+    if estate != ESTATE.load(Ordering::Relaxed) {
+        ESTATE.store(estate, Ordering::Release);
     }
 }
 
@@ -56,8 +63,8 @@ pub fn is_unknown() -> bool {
 
 pub fn includes(block: Block) -> bool {
     match (records::of(block), estate()) {
-        (_, None) => false,
         (record, _) if record.is_live() => record.is_inherited(),
+        (_, None) => false,
         (_, Some(Estate::Unrecorded)) => true,
         (_, Some(Estate::Listed(words))) => {
             let key = (block.page.address_of(block.word() * 64), block.size());

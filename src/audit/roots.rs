@@ -109,7 +109,7 @@ fn ended_threads(
     dead: &mut Vec<Span>,
     mut root: impl FnMut(Span),
 ) -> Result<(), Failure> {
-    let mut running = Vec::from_iter(world.threads().map(|thread| thread.thread_pointer));
+    let mut running = own::try_collect(world.threads().map(|thread| thread.thread_pointer)).ok_or(Failure::NoMemory)?;
     running.sort_unstable();
     let mut outcome = Ok(());
     layout.for_each_descriptor(|descriptor, list| {
@@ -149,7 +149,7 @@ fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>,
         heap.for_each_mapping(|span| push(&mut excluded, span))?;
     }
     // Both lists have to be of the same moment, so neither may map or unmap anything as it grows.
-    let (mut mappings, mut count) = (Vec::new(), 0);
+    let (mut mappings, mut count, mut has_room) = (Vec::new(), 0, true);
     let list = |each: &mut dyn FnMut(proc::Mapping)| {
         proc::for_each_mapping(each).map_err(|error| Failure::Roots(StopError::NoProc(error)))
     };
@@ -158,9 +158,13 @@ fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>,
     let own_mappings = own::mappings().ok_or(Failure::NoMemory)?;
     list(&mut |mapping| {
         if mapping.is_private_data && mapping.is_anonymous {
-            mappings.push(mapping.span);
+            has_room &= mappings.len() < mappings.capacity();
+            mappings.extend(has_room.then_some(mapping.span));
         }
     })?;
+    if !has_room {
+        return Err(Failure::NoMemory);
+    }
     own_mappings.into_iter().try_for_each(|span| push(&mut excluded, span))?;
     if let Some(stack) = mappings.iter().find(|span| span.contains(&glibc::first_stack_top())) {
         push(&mut excluded, below_first_pointer(world, stack))?;

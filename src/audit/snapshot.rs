@@ -151,24 +151,25 @@ fn isolate(pipe: i32) {
 fn work(request: Request, threads: &[Thread], pipe: i32) -> ! {
     isolate(pipe);
     pool::at_fork(Fork::InChild);
+    let sent = examine(request, threads).is_some_and(|findings| write_all(pipe, &findings));
+    child::exit(u8::from(!sent))
+}
+
+/// The encoded findings, unless the check fails.
+fn examine(request: Request, threads: &[Thread]) -> Option<Vec<u8>> {
     let context = |thread: &Thread| {
         let registers = thread.registers as usize..(thread.registers + thread.register_words * WORD as u64) as usize;
         let stack_pointer = (thread.stack_pointer as usize).saturating_sub(arch::RED_ZONE);
         Context::saved(ThreadId(thread.tid), thread.thread_pointer as usize, stack_pointer, registers)
     };
-    let contexts = Vec::from_iter(threads.iter().filter(|thread| local_of(thread).is_some()).map(context));
-    let settings =
-        Session::get().and_then(Session::known_settings).map_or_else(|| Settings::plain().current(), Settings::current);
+    let contexts = own::try_collect(threads.iter().filter(|thread| local_of(thread).is_some()).map(context))?;
+    let settings = Session::get().and_then(Session::known_settings).unwrap_or(&Settings::plain()).current()?;
     let reachable = if request.kind == live::GROWTH { Reachable::Holders } else { Reachable::Totals };
     let plan =
         Plan { reachable, shows_contents: request.kind == live::LEAKS && request.argument == 1, ..settings.plan };
-    let findings = contexts
-        .split_first()
-        .filter(|_| own::has_room())
-        .and_then(|(own, others)| check::run_in(&World::of_snapshot(own, others), own, &Roster::freeze(), plan).ok());
-    let sent =
-        findings.map(|findings| write_all(pipe, &session::complete(findings, Occasion::Live, &settings).encode()));
-    child::exit(u8::from(sent != Some(true)))
+    let (own, others) = contexts.split_first()?;
+    let findings = check::run_in(&World::of_snapshot(own, others), own, &Roster::freeze(), plan).ok()?;
+    session::complete(findings, Occasion::Live, settings.options)?.encode()
 }
 
 /// The stack that the snapshot runs on, which is no root. The rest of the area is: it holds the threads' registers.

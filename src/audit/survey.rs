@@ -6,6 +6,7 @@ use crate::collect::halt::Halt;
 use crate::collect::keeper::Keeper;
 use crate::heap::page::Page;
 use crate::heap::sweep::Tracing;
+use crate::os::sys::Errno;
 use crate::os::world::StopError;
 use crate::trace::Thoroughness;
 
@@ -22,6 +23,12 @@ impl core::fmt::Display for Failure {
             Failure::Roots(error) => error.fmt(out),
             Failure::NoMemory => write!(out, "memory is short"),
         }
+    }
+}
+
+impl From<Failure> for Errno {
+    fn from(failure: Failure) -> Errno {
+        if matches!(failure, Failure::NoMemory) { Errno::NO_MEMORY } else { Errno::BUSY }
     }
 }
 

@@ -5,7 +5,8 @@
 //!
 //! **Under `hunkgc run`**, [`RUN_VARIABLE`] is set. Read it at start-up, since programs change their environment, and
 //! connect to [`Run::socket`]. Send findings even when they hold no leak: that is how the command knows that a check
-//! ran. Send none if this library does not serve `malloc`. If connecting fails (the process outlived the command, or
+//! ran. If the final check fails, connect and send nothing, which fails the run. Do not connect if this library does not
+//! serve `malloc`. If connecting fails (the process outlived the command, or
 //! left its network namespace), go the other way and keep the process's own status unless it is the top one.
 //!
 //! **Otherwise**, and only if there are leaks or the format is JSON, make a socket pair and run
@@ -15,6 +16,8 @@
 //! intermediate `clone` child that has none and waits for it.
 //!
 //! If no verdict comes, the library must say so itself, with the totals, and count every leak as unsuppressed.
+
+use core::ffi::CStr;
 
 /// The `hunkgc` command, relative to the directory of `libhunkgc.so`.
 pub const COMMAND_PATH: &str = "../bin/hunkgc";
@@ -26,7 +29,7 @@ pub const SUBCOMMAND: &str = "deliver";
 pub const NAME_SUBCOMMAND: &str = "name-stack";
 
 /// The environment variable by which `hunkgc run` announces itself, as `PID:top:SOCKET` or `PID:children:SOCKET`.
-pub const RUN_VARIABLE: &str = "HUNKGC_RUN";
+pub const RUN_VARIABLE: &CStr = c"HUNKGC_RUN";
 
 /// The value of [`RUN_VARIABLE`].
 ///

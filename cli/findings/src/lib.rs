@@ -10,11 +10,9 @@
 //! | [`delivery`] | How findings reach the command at exit or from `gc_check_leaks`, and the answer |
 //! | [`live`] | How the command asks a running process |
 //!
+//! What the library calls here gives nothing when memory is short, and never aborts.
+//!
 //! Both sides are built from one source tree, so the encoding is private and any change to it raises [`VERSION`].
-
-#![no_std]
-
-extern crate alloc;
 
 pub mod delivery;
 pub mod live;

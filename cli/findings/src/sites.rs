@@ -7,8 +7,8 @@
 
 use crate::StackId;
 use crate::wire::wire;
-use alloc::collections::BTreeMap;
-use alloc::vec::Vec;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 
 /// A position in [`Findings::site_sets`](crate::Findings::site_sets).
 pub type SiteSetId = u32;
@@ -37,58 +37,60 @@ struct Span {
     bits: u32,
 }
 
-/// Builds the sets.
+/// Builds the sets. Each operation gives nothing if memory is short.
 #[derive(Default)]
 pub struct SiteSets {
-    sets: Vec<(SiteSet, Span)>,
-    ids: BTreeMap<SiteSet, SiteSetId>,
+    sets: Vec<SiteSet>,
+    spans: Vec<Span>,
+    ids: HashMap<SiteSet, SiteSetId, BuildHasherDefault<DefaultHasher>>,
 }
 
 impl SiteSets {
     /// The set of one site.
-    pub fn one(&mut self, site: Site) -> SiteSetId {
+    pub fn one(&mut self, site: Site) -> Option<SiteSetId> {
         let first = u64::from(site.stack) << 1 | u64::from(site.indirect);
         self.intern(SiteSet::One { site }, Span { first, bits: 0 })
     }
 
     /// The union of two sets. It takes time by their difference, and recurses at most 34 deep.
-    pub fn union(&mut self, a: SiteSetId, b: SiteSetId) -> SiteSetId {
+    pub fn union(&mut self, a: SiteSetId, b: SiteSetId) -> Option<SiteSetId> {
         if a == b {
-            return a;
+            return Some(a);
         }
-        let (span_a, span_b) = (self.sets[a as usize].1, self.sets[b as usize].1);
+        let (span_a, span_b) = (self.spans[a as usize], self.spans[b as usize]);
         let bits = (u64::BITS - (span_a.first ^ span_b.first).leading_zeros()).max(span_a.bits).max(span_b.bits);
-        let ([low_a, high_a], [low_b, high_b]) = (self.halves(a, bits), self.halves(b, bits));
-        match (self.union_of(low_a, low_b), self.union_of(high_a, high_b)) {
-            (Some(low), Some(high)) => {
-                self.intern(SiteSet::Union { low, high }, Span { first: span_a.first >> bits << bits, bits })
-            }
-            _ => unreachable!("the smallest span that holds two different sets has sites in both halves"),
-        }
+        let ([mut low, mut high], [low_b, high_b]) = (self.halves(a, bits), self.halves(b, bits));
+        self.include(&mut low, low_b)?;
+        self.include(&mut high, high_b)?;
+        let (low, high) = low.zip(high).expect("the smallest span that holds two sets has sites in both halves");
+        self.intern(SiteSet::Union { low, high }, Span { first: span_a.first >> bits << bits, bits })
     }
 
-    /// [`SiteSets::union`], where `None` is the empty set.
-    pub fn union_of(&mut self, a: Option<SiteSetId>, b: Option<SiteSetId>) -> Option<SiteSetId> {
-        a.zip(b).map(|(a, b)| self.union(a, b)).or(a).or(b)
+    /// Makes `set` its union with `more`, where `None` is the empty set.
+    pub fn include(&mut self, set: &mut Option<SiteSetId>, more: Option<SiteSetId>) -> Option<()> {
+        *set = if let Some((a, b)) = set.zip(more) { Some(self.union(a, b)?) } else { set.or(more) };
+        Some(())
     }
 
     pub fn into_vec(self) -> Vec<SiteSet> {
-        self.sets.into_iter().map(|(set, _)| set).collect()
+        self.sets
     }
 
     /// A set's parts in the two halves of the span of `bits` around it.
     fn halves(&self, id: SiteSetId, bits: u32) -> [Option<SiteSetId>; 2] {
-        match self.sets[id as usize] {
+        match (self.sets[id as usize], self.spans[id as usize]) {
             (SiteSet::Union { low, high }, span) if span.bits == bits => [Some(low), Some(high)],
             (_, span) if span.first >> (bits - 1) & 1 == 0 => [Some(id), None],
             _ => [None, Some(id)],
         }
     }
 
-    fn intern(&mut self, set: SiteSet, span: Span) -> SiteSetId {
-        *self.ids.entry(set).or_insert_with(|| {
-            self.sets.push((set, span));
+    fn intern(&mut self, set: SiteSet, span: Span) -> Option<SiteSetId> {
+        self.ids.try_reserve(1).and(self.sets.try_reserve(1)).and(self.spans.try_reserve(1)).ok()?;
+        Some(*self.ids.entry(set).or_insert_with(|| {
+            self.sets.push(set);
+            self.spans.push(span);
             (self.sets.len() - 1) as SiteSetId
-        })
+        }))
     }
 }

@@ -6,7 +6,6 @@
 
 use crate::sites::{SiteSet, SiteSetId};
 use crate::wire::wire;
-use alloc::vec::Vec;
 
 /// A name or path as the system gave it, in no particular encoding and with no final NUL.
 pub type Text = Vec<u8>;

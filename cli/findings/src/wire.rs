@@ -4,7 +4,6 @@
 //! nothing: it reserves no memory on the word of a length.
 
 use crate::{Findings, VERSION};
-use alloc::vec::Vec;
 use core::fmt;
 
 const MAGIC: &[u8; 8] = b"hunkgc\0F";
@@ -51,13 +50,14 @@ pub fn body_size(header: &[u8; HEADER_SIZE]) -> Result<u64, DecodeError> {
 }
 
 impl Findings {
-    /// The header and the body, ready to be written.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 8]].concat();
-        self.put(&mut out);
-        let size = (out.len() - HEADER_SIZE) as u64;
-        out[12..HEADER_SIZE].copy_from_slice(&size.to_le_bytes());
-        out
+    /// The header and the body, ready to be written, unless memory is short.
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let (mut size, mut out) = (0, Vec::new());
+        self.put(&mut |_| size += 1);
+        out.try_reserve_exact(HEADER_SIZE + size).ok()?;
+        out.extend(MAGIC.iter().chain(&VERSION.to_le_bytes()).chain(&(size as u64).to_le_bytes()));
+        self.put(&mut |byte| out.push(byte));
+        Some(out)
     }
 
     /// Reads what [`Findings::encode`] wrote. Every index in the result is in range.
@@ -71,13 +71,13 @@ impl Findings {
 }
 
 pub(crate) trait Wire: Sized {
-    fn put(&self, out: &mut Vec<u8>);
+    fn put(&self, out: &mut impl FnMut(u8));
     fn take(input: &mut &[u8]) -> Option<Self>;
 }
 
 impl Wire for u8 {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push(*self);
+    fn put(&self, out: &mut impl FnMut(u8)) {
+        out(*self);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
@@ -86,13 +86,13 @@ impl Wire for u8 {
 }
 
 impl Wire for u64 {
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut impl FnMut(u8)) {
         let mut rest = *self;
         while rest >= 0x80 {
-            out.push(rest as u8 | 0x80);
+            out(rest as u8 | 0x80);
             rest >>= 7;
         }
-        out.push(rest as u8);
+        out(rest as u8);
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
@@ -109,7 +109,7 @@ impl Wire for u64 {
 }
 
 impl Wire for u32 {
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut impl FnMut(u8)) {
         u64::from(*self).put(out);
     }
 
@@ -119,8 +119,8 @@ impl Wire for u32 {
 }
 
 impl Wire for bool {
-    fn put(&self, out: &mut Vec<u8>) {
-        out.push(u8::from(*self));
+    fn put(&self, out: &mut impl FnMut(u8)) {
+        out(u8::from(*self));
     }
 
     fn take(input: &mut &[u8]) -> Option<Self> {
@@ -129,7 +129,7 @@ impl Wire for bool {
 }
 
 impl<T: Wire> Wire for Option<T> {
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut impl FnMut(u8)) {
         self.is_some().put(out);
         if let Some(value) = self {
             value.put(out);
@@ -142,7 +142,7 @@ impl<T: Wire> Wire for Option<T> {
 }
 
 impl<T: Wire> Wire for Vec<T> {
-    fn put(&self, out: &mut Vec<u8>) {
+    fn put(&self, out: &mut impl FnMut(u8)) {
         (self.len() as u64).put(out);
         self.iter().for_each(|item| item.put(out));
     }
@@ -160,7 +160,7 @@ macro_rules! wire {
         pub struct $name { $($(#[$doc])* pub $field: $type,)* }
 
         impl $crate::wire::Wire for $name {
-            fn put(&self, out: &mut alloc::vec::Vec<u8>) {
+            fn put(&self, out: &mut impl FnMut(u8)) {
                 $($crate::wire::Wire::put(&self.$field, out);)*
             }
 
@@ -180,10 +180,10 @@ macro_rules! wire {
             enum Tag { $($variant,)* }
 
             impl $crate::wire::Wire for $name {
-                fn put(&self, out: &mut alloc::vec::Vec<u8>) {
+                fn put(&self, out: &mut impl FnMut(u8)) {
                     match self {
                         $(Self::$variant $({ $($field),* })? => {
-                            out.push(Tag::$variant as u8);
+                            out(Tag::$variant as u8);
                             $($($crate::wire::Wire::put($field, out);)*)?
                         })*
                     }

@@ -28,14 +28,14 @@ fn example() -> Findings {
 
 #[test]
 fn findings_come_back_as_they_were_sent() {
-    let bytes = example().encode();
+    let bytes = example().encode().unwrap();
     assert_eq!(Findings::decode(&bytes), Ok(example()));
     assert!(bytes.len() < 200, "two million leaks took {} bytes", bytes.len());
 }
 
 #[test]
 fn cut_foreign_and_newer_streams_are_told_apart() {
-    let mut bytes = example().encode();
+    let mut bytes = example().encode().unwrap();
     for length in 0..bytes.len() {
         assert_eq!(Findings::decode(&bytes[..length]), Err(DecodeError::Truncated));
     }
@@ -55,7 +55,7 @@ fn indices_out_of_range_are_refused() {
     for change in changes {
         let mut findings = example();
         change(&mut findings);
-        assert_eq!(Findings::decode(&findings.encode()), Err(DecodeError::Damaged));
+        assert_eq!(Findings::decode(&findings.encode().unwrap()), Err(DecodeError::Damaged));
     }
 }
 
@@ -63,7 +63,7 @@ fn indices_out_of_range_are_refused() {
 fn damaged_streams_never_panic() {
     let mut seed = 1;
     for _ in 0..20_000 {
-        let mut bytes = example().encode();
+        let mut bytes = example().encode().unwrap();
         let position = random(&mut seed, bytes.len());
         bytes[position] = random(&mut seed, 256) as u8;
         let _ = Findings::decode(&bytes);
@@ -76,11 +76,11 @@ fn site_sets_hold_their_members_and_equal_sets_have_one_id() {
     let mut made: Vec<(SiteSetId, BTreeSet<Site>)> = Vec::new();
     for stack in (0..12).chain([1000, u32::MAX]) {
         let site = Site { stack, indirect: stack % 3 == 0 };
-        made.push((sets.one(site), [site].into()));
+        made.push((sets.one(site).unwrap(), [site].into()));
     }
     for _ in 0..3000 {
         let (a, b) = (&made[random(&mut seed, made.len())], &made[random(&mut seed, made.len())]);
-        made.push((sets.union(a.0, b.0), &a.1 | &b.1));
+        made.push((sets.union(a.0, b.0).unwrap(), &a.1 | &b.1));
     }
     let mut members: Vec<BTreeSet<Site>> = Vec::new();
     for set in sets.into_vec() {
@@ -100,8 +100,8 @@ fn site_sets_hold_their_members_and_equal_sets_have_one_id() {
 fn a_chain_through_many_sites_takes_few_nodes() {
     let (mut sets, mut chain) = (SiteSets::default(), None);
     for stack in 0..4096 {
-        let site = sets.one(Site { stack, indirect: true });
-        chain = sets.union_of(chain, Some(site));
+        let site = sets.one(Site { stack, indirect: true }).unwrap();
+        sets.include(&mut chain, Some(site)).unwrap();
     }
     assert!(sets.into_vec().len() < 4096 * 8);
 }

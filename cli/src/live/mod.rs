@@ -45,7 +45,8 @@ pub fn set_stacks(process: &Process, mode: StackMode) -> Result<()> {
 
 fn snapshot(process: &Process, kind: u32, argument: u32) -> Result<Findings> {
     let pipe = ask(process, kind, argument)?.context("the library made no snapshot")?;
-    let findings = receive(pipe).with_context(|| format!("the snapshot of process {} gave no result", process.pid))?;
+    let failed = || format!("the snapshot of process {} gave no result, most likely for lack of memory", process.pid);
+    let findings = receive(pipe).with_context(failed)?;
     // In a container the process knows itself by another number.
     Ok(Findings { pid: process.pid, ..findings })
 }

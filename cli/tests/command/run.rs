@@ -10,7 +10,7 @@ fn installed() -> Scene {
     let scene = Scene::new();
     scene.shell("mkdir -p bin lib/hunkgc && (ln $HUNKGC bin || cp $HUNKGC bin) && cc -w $DATA/sender.c -o sender");
     scene.shell("cc -shared -xc /dev/null -o lib/libhunkgc.so");
-    scene.write("clean", Findings::default().encode());
+    scene.write("clean", Findings::default().encode().unwrap());
     scene
 }
 
@@ -25,7 +25,7 @@ fn a_clean_check_is_announced_and_keeps_the_status_and_input() {
 #[test]
 fn written_suppressions_hide_the_leaks_next_time() {
     let scene = installed();
-    scene.write("leaky", scene.ring("-O2").encode());
+    scene.write("leaky", scene.ring("-O2").encode().unwrap());
     let (status, _, stderr) = scene.try_shell("bin/hunkgc run --write-suppressions known --log log ./sender leaky 0");
     assert_eq!((status, &*stderr), (23, "hunkgc: 152 byte(s) in 4 allocation(s) leaked from ./sender; see the log\n"));
     assert_has(&scene.read("log"), "#1 make_ring ring.c:12");
@@ -39,7 +39,7 @@ fn written_suppressions_hide_the_leaks_next_time() {
 #[test]
 fn children_report_but_keep_their_status() {
     let scene = installed();
-    scene.write("leaky", scene.ring("-O2").encode());
+    scene.write("leaky", scene.ring("-O2").encode().unwrap());
     let script = "./sender leaky 5; echo $?; ./sender leaky 0; exec ./sender clean 0";
     let (status, stdout, stderr) =
         scene.try_shell(&format!("bin/hunkgc run --children --format json --log log sh -c '{script}'"));
@@ -52,13 +52,13 @@ fn children_report_but_keep_their_status() {
 #[test]
 fn a_run_without_a_final_check_fails() {
     let scene = installed();
-    scene.write("call", Findings { occasion: Occasion::Call, ..Default::default() }.encode());
+    scene.write("call", Findings { occasion: Occasion::Call, ..Default::default() }.encode().unwrap());
     assert_refused(
         scene.try_shell("bin/hunkgc run ./sender call 0"),
         "no leak check ran in ./sender: it ended with status 0",
     );
     assert_refused(scene.try_shell("bin/hunkgc run sh -c 'kill -9 $$'"), "killed by signal 9");
-    scene.write("off", Findings { occasion: Occasion::TurnedOff, ..Default::default() }.encode());
+    scene.write("off", Findings { occasion: Occasion::TurnedOff, ..Default::default() }.encode().unwrap());
     let expected = (4, String::new(), "hunkgc: ./sender turned its leak check off\n".into());
     assert_eq!(scene.try_shell("bin/hunkgc run ./sender off 4"), expected);
 }

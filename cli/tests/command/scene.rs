@@ -93,12 +93,16 @@ impl Scene {
         let (mut findings, stacks) = self.record();
         let mut sets = SiteSets::default();
         let [head, rest, tail] = [(48, false), (48, true), (8, true)]
-            .map(|(size, indirect)| sets.one(Site { stack: stacks[&size], indirect }));
-        let ring = sets.union(head, rest);
+            .map(|(size, indirect)| sets.one(Site { stack: stacks[&size], indirect }).unwrap());
+        let ring = sets.union(head, rest).unwrap();
         let cycle = Some(Cycle { blocks: 3, offset: Some(0) });
         findings.leaks = vec![
             LeakGroup { reached_from: Some(ring), cycle, ..group(Some(stacks[&48]), 1, 48) },
-            LeakGroup { reached_from: Some(sets.union(ring, tail)), held_by: Some(0), ..group(Some(stacks[&8]), 1, 8) },
+            LeakGroup {
+                reached_from: Some(sets.union(ring, tail).unwrap()),
+                held_by: Some(0),
+                ..group(Some(stacks[&8]), 1, 8)
+            },
             LeakGroup { reached_from: Some(ring), held_by: Some(0), ..group(Some(stacks[&48]), 2, 48) },
         ];
         findings.site_sets = sets.into_vec();
@@ -108,7 +112,7 @@ impl Scene {
     /// Hands in findings as the library does, and returns the verdict and standard error.
     pub fn deliver(&self, findings: &Findings) -> (Verdict, String) {
         let (mut ours, theirs) = UnixStream::pair().unwrap();
-        ours.write_all(&findings.encode()).unwrap();
+        ours.write_all(&findings.encode().unwrap()).unwrap();
         let output = Command::new(HUNKGC).arg(SUBCOMMAND).stdin(OwnedFd::from(theirs)).output().unwrap();
         let mut verdict = [0; Verdict::SIZE];
         ours.read_exact(&mut verdict).unwrap();

@@ -1,16 +1,19 @@
 //! What blocks have in common, and the stacks that findings name.
 
+use std::collections::hash_map::Entry;
+
 use hunkgc_findings::{Amount, Findings, Origin, Stack, StackId};
 
 use crate::audit::origins::records;
 use crate::audit::origins::trails::{self, TrailId};
 use crate::heap::block::Block;
 use crate::heap::kind::TypeId;
-use crate::os::table::{AddressMap, address_map};
+use crate::os::own;
+use crate::os::table::{Table, try_entry};
 use crate::trace::types;
 
 /// An [`Origin`] that is cheap to compare. Trails come in the order in which they were first seen.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Recorded(TrailId),
     Sized(usize, TypeId),
@@ -31,38 +34,40 @@ pub fn add(sum: &mut Amount, more: Amount) {
     (sum.blocks, sum.bytes) = (sum.blocks + more.blocks, sum.bytes + more.bytes);
 }
 
+/// Each method gives nothing if memory is short.
 pub struct Catalog {
     depth: usize,
-    ids: AddressMap<StackId>,
+    ids: Table<TrailId, StackId>,
     stacks: Vec<Stack>,
 }
 
 impl Catalog {
     pub fn new(depth: usize) -> Catalog {
-        Catalog { depth, ids: address_map(), stacks: Vec::new() }
+        Catalog { depth, ids: Table::default(), stacks: Vec::new() }
     }
 
-    pub fn stack(&mut self, trail: TrailId) -> StackId {
-        *self.ids.entry(trail.0.get() as usize).or_insert_with(|| {
-            let mut stack = trails::stack(trail);
+    pub fn stack(&mut self, trail: TrailId) -> Option<StackId> {
+        let (next, entry) = (self.stacks.len() as StackId, try_entry(&mut self.ids, trail)?);
+        if let Entry::Vacant(_) = entry {
+            let mut stack = trails::stack(trail)?;
             stack.returns.truncate(self.depth);
-            self.stacks.push(stack);
-            self.stacks.len() as StackId - 1
+            own::try_push(&mut self.stacks, stack)?;
+        }
+        Some(*entry.or_insert(next))
+    }
+
+    pub fn origin(&mut self, source: Source) -> Option<Origin> {
+        Some(match source {
+            Source::Recorded(trail) => Origin { stack: Some(self.stack(trail)?), ..Origin::default() },
+            Source::Sized(size, TypeId::MANUAL) => Origin { size: size as u64, ..Origin::default() },
+            Source::Sized(size, type_id) => {
+                Origin { stack: None, size: size as u64, type_name: own::try_copy(types::name(type_id))? }
+            }
         })
     }
 
-    pub fn origin(&mut self, source: Source) -> Origin {
-        match source {
-            Source::Recorded(trail) => Origin { stack: Some(self.stack(trail)), ..Origin::default() },
-            Source::Sized(size, TypeId::MANUAL) => Origin { size: size as u64, ..Origin::default() },
-            Source::Sized(size, type_id) => {
-                Origin { stack: None, size: size as u64, type_name: types::name(type_id).into() }
-            }
-        }
-    }
-
     /// Findings with nothing but the stacks, and the objects that they run through.
-    pub fn into_findings(self) -> Findings {
-        Findings { modules: trails::modules(), stacks: self.stacks, ..Findings::default() }
+    pub fn into_findings(self) -> Option<Findings> {
+        Some(Findings { modules: trails::modules()?, stacks: self.stacks, ..Findings::default() })
     }
 }

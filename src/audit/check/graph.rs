@@ -12,7 +12,7 @@ use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::os::own::try_push;
 use crate::os::relaxed::Relaxed;
-use crate::os::table::{AddressMap, address_map};
+use crate::os::table::{AddressMap, try_entry};
 
 /// A position in [`Graph::nodes`], which are in the order of their discovery.
 pub type NodeId = u32;
@@ -49,7 +49,7 @@ fn wide(range: &Range<u32>) -> Range<usize> {
 
 impl Graph {
     pub fn of_unmarked(references: &mut References) -> Option<Graph> {
-        let mut graph = Graph { ids: address_map(), ..Graph::default() };
+        let mut graph = Graph::default();
         let (mut path, mut open) = (Vec::new(), Vec::new());
         let pages = HEAP.directory.pages().filter(|page| matches!(page.kind(), Kind::Manual | Kind::Typed));
         for block in pages.flat_map(|page| page.blocks(|word| !page.marks(word).get())) {
@@ -67,8 +67,7 @@ impl Graph {
     /// Adds a node, and returns it with its first edge.
     fn discover(&mut self, block: Block, references: &mut References, open: &mut Vec<NodeId>) -> Option<(NodeId, u32)> {
         let (id, first) = (u32::try_from(self.nodes.len() + 1).ok()? - 1, self.edges.len() as u32);
-        self.ids.try_reserve(1).ok()?;
-        let ids = self.ids.entry(&raw const *block.page as usize).or_default();
+        let ids = try_entry(&mut self.ids, &raw const *block.page as usize)?.or_default();
         ids.try_reserve(block.page.hunks() - ids.len()).ok()?;
         ids.resize(block.page.hunks(), 0);
         ids[block.index] = id + 1;

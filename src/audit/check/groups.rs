@@ -1,6 +1,6 @@
 //! Leaks in groups: by origin, by the direct leak that holds them, and by the sites that reach them.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
 use hunkgc_findings::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
 
@@ -9,10 +9,11 @@ use super::catalog::{Catalog, Source, add};
 use super::graph::{Graph, Node, can_leak};
 use super::references::offset_of_link;
 use crate::heap::block::Block;
+use crate::os::table::{Table, try_entry};
 use crate::os::{images, own};
 
 /// What a component gets from those that refer to it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Lineage {
     held_by: Option<u32>,
     reached_from: Option<SiteSetId>,
@@ -22,21 +23,19 @@ struct Groups<'a> {
     plan: Plan,
     catalog: &'a mut Catalog,
     sets: SiteSets,
-    positions: BTreeMap<(Source, Lineage), u32>,
+    positions: Table<(Source, Lineage), u32>,
     groups: Vec<LeakGroup>,
 }
 
 pub fn of(graph: &Graph, plan: Plan, catalog: &mut Catalog) -> Option<(Vec<LeakGroup>, Vec<SiteSet>)> {
-    let mut all = Groups { plan, catalog, sets: SiteSets::default(), positions: BTreeMap::new(), groups: Vec::new() };
-    let mut lineages = Vec::new();
-    lineages.try_reserve_exact(graph.component_count()).ok()?;
-    lineages.resize(graph.component_count(), Lineage::default());
+    let mut all = Groups { plan, catalog, sets: SiteSets::default(), positions: Table::default(), groups: Vec::new() };
+    let mut lineages = own::try_collect(core::iter::repeat_n(Lineage::default(), graph.component_count()))?;
     for component in (0..graph.component_count()).rev() {
         let lineage = all.add_component(graph, component, lineages[component])?;
         for target in graph.members(component).flat_map(|node| graph.targets(node)) {
             let next = &mut lineages[target.component as usize];
             next.held_by = next.held_by.or(lineage.held_by);
-            next.reached_from = all.sets.union_of(next.reached_from, lineage.reached_from);
+            all.sets.include(&mut next.reached_from, lineage.reached_from)?;
         }
     }
     Some((all.groups, all.sets.into_vec()))
@@ -51,8 +50,8 @@ impl Groups<'_> {
         let is_head = |block: Block| head.is_some_and(|head| head.address() == block.address());
         for block in leaks.clone() {
             if let (Source::Recorded(trail), _) = Source::of(block) {
-                let site = self.sets.one(Site { stack: self.catalog.stack(trail), indirect: !is_head(block) });
-                lineage.reached_from = self.sets.union_of(lineage.reached_from, Some(site));
+                let site = self.sets.one(Site { stack: self.catalog.stack(trail)?, indirect: !is_head(block) })?;
+                self.sets.include(&mut lineage.reached_from, Some(site))?;
             }
         }
         if let Some(head) = head {
@@ -67,13 +66,15 @@ impl Groups<'_> {
 
     fn add_block(&mut self, block: Block, lineage: Lineage) -> Option<u32> {
         let (source, amount) = Source::of(block);
-        let position = *self.positions.entry((source, lineage)).or_insert_with(|| {
+        let (next, entry) = (self.groups.len() as u32, try_entry(&mut self.positions, (source, lineage))?);
+        if let Entry::Vacant(_) = entry {
             let shown = if self.plan.shows_contents { CONTENTS_SIZE.min(amount.bytes as usize) } else { 0 };
-            let contents = images::bytes_in(block.address()..block.address() + shown).collect();
-            let (origin, Lineage { held_by, reached_from }) = (self.catalog.origin(source), lineage);
-            self.groups.push(LeakGroup { origin, held_by, reached_from, contents, ..LeakGroup::default() });
-            self.groups.len() as u32 - 1
-        });
+            let contents = own::try_collect(images::bytes_in(block.address()..block.address() + shown))?;
+            let (origin, Lineage { held_by, reached_from }) = (self.catalog.origin(source)?, lineage);
+            let group = LeakGroup { origin, held_by, reached_from, contents, ..LeakGroup::default() };
+            own::try_push(&mut self.groups, group)?;
+        }
+        let position = *entry.or_insert(next);
         let group = &mut self.groups[position as usize];
         add(&mut group.amount, amount);
         if self.plan.lists_objects {

@@ -3,7 +3,7 @@
 //! The roots take turns, and each gets all that it reaches and no earlier one did. The search is breadth first, so paths
 //! are short. Each block carries its path as the steps that are complete and the one that it is part of.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use hunkgc_findings::{Amount, Holder, LiveGroup, PATH_STEPS, Root, Step};
 
@@ -16,6 +16,7 @@ use crate::heap::block::Block;
 use crate::heap::page::Page;
 use crate::heap::process::HEAP;
 use crate::os::own;
+use crate::os::table::{Table, try_entry};
 
 /// Consecutive blocks of one source on a path.
 #[derive(Clone, Copy)]
@@ -79,10 +80,10 @@ fn start(queue: &mut VecDeque<(Block, Stretch)>, block: Block) -> Option<()> {
 impl Search<'_, '_, '_> {
     /// Gives `root` all that the queue leads to.
     fn finish(&mut self, root: Root) -> Option<()> {
-        let mut sums = BTreeMap::<Source, (Amount, Stretch)>::new();
+        let mut sums = Table::<Source, (Amount, Stretch)>::default();
         while let Some((block, stretch)) = self.queue.pop_front() {
             let (source, amount) = Source::of(block);
-            let (sum, last) = sums.entry(source).or_insert((Amount::default(), stretch));
+            let (sum, last) = try_entry(&mut sums, source)?.or_insert((Amount::default(), stretch));
             add(sum, amount);
             *last = stretch;
             self.references.of(block, |next| {
@@ -106,22 +107,21 @@ impl Search<'_, '_, '_> {
             })?;
         }
         for (source, (amount, last)) in sums {
-            let holder = Some(Holder { root, path: self.path_to(last), shortened: last.is_shortened });
-            own::try_push(&mut self.groups, LiveGroup { origin: self.catalog.origin(source), amount, holder })?;
+            let holder = Some(Holder { root, path: self.path_to(last)?, shortened: last.is_shortened });
+            own::try_push(&mut self.groups, LiveGroup { origin: self.catalog.origin(source)?, amount, holder })?;
         }
         self.complete.clear();
         Some(())
     }
 
-    fn path_to(&mut self, last: Stretch) -> Vec<Step> {
-        let stretches =
-            core::iter::successors(Some(last), |stretch| stretch.before.map(|at| self.complete[at as usize]));
-        let step = |Stretch { first, second, blocks, .. }| {
+    fn path_to(&mut self, last: Stretch) -> Option<Vec<Step>> {
+        let before = |stretch: &Stretch| stretch.before.map(|at| self.complete[at as usize]);
+        let mut path = Vec::new();
+        for Stretch { first, second, blocks, .. } in core::iter::successors(Some(last), before) {
             let offset = second.and_then(|second| offset_of_link(first, second));
-            Step { origin: self.catalog.origin(Source::of(first).0), blocks, offset }
-        };
-        let mut path: Vec<Step> = stretches.map(step).collect();
+            own::try_push(&mut path, Step { origin: self.catalog.origin(Source::of(first).0)?, blocks, offset })?;
+        }
         path.reverse();
-        path
+        Some(path)
     }
 }

@@ -15,6 +15,7 @@ use graph::Graph;
 use hunkgc_findings::Findings;
 use references::References;
 
+use super::roots::Roots;
 use super::survey::{Failure, Survey};
 use crate::collect::AnyHeap;
 use crate::collect::halt::{Halt, STOPS};
@@ -60,21 +61,26 @@ pub fn run(own: &Context, plan: Plan) -> Result<Findings, Failure> {
 pub fn run_in(world: &World, own: &Context, roster: &Roster, plan: Plan) -> Result<Findings, Failure> {
     let tracer = Tracer::new(&HEAP, core::ptr::null_mut(), own);
     let halt = Halt { owner: AnyHeap::Process, tracer, start_ns: sys::now_ns(), world: Some((world, roster)) };
-    let (survey, mut catalog) = (Survey::begin(&halt), Catalog::new(plan.depth));
+    let survey = Survey::begin(&halt);
     let roots = survey.roots()?;
     halt.with_attachments(|attachments| survey.mark(&roots, Keeper::new(&halt.tracer, false), attachments))?;
+    examine(&halt, &roots, plan).ok_or(Failure::NoMemory)
+}
+
+/// Draws the findings from the marks, unless memory is short.
+fn examine(halt: &Halt, roots: &Roots, plan: Plan) -> Option<Findings> {
+    let mut catalog = Catalog::new(plan.depth);
     if plan.is_unaligned {
-        References::with(&halt, true, |references| references.mark_unaligned(&roots)).ok_or(Failure::NoMemory)?;
+        References::with(halt, true, |references| references.mark_unaligned(roots))?;
     }
-    let graph = References::with(&halt, plan.is_unaligned, Graph::of_unmarked).ok_or(Failure::NoMemory)?;
-    let (leaks, site_sets) = groups::of(&graph, plan, &mut catalog).ok_or(Failure::NoMemory)?;
+    let graph = References::with(halt, plan.is_unaligned, Graph::of_unmarked)?;
+    let (leaks, site_sets) = groups::of(&graph, plan, &mut catalog)?;
     let live = match plan.reachable {
         Reachable::Nothing => Vec::new(),
-        Reachable::Totals => census::of_marked(&mut catalog),
+        Reachable::Totals => census::of_marked(&mut catalog)?,
         Reachable::Holders => {
-            let find = |references: &mut References| holders::of(&halt, &roots, references, &mut catalog);
-            References::with(&halt, plan.is_unaligned, find).ok_or(Failure::NoMemory)?
+            References::with(halt, plan.is_unaligned, |references| holders::of(halt, roots, references, &mut catalog))?
         }
     };
-    Ok(Findings { leaks, site_sets, live, ..catalog.into_findings() })
+    Some(Findings { leaks, site_sets, live, ..catalog.into_findings()? })
 }

@@ -12,7 +12,7 @@ use crate::heap::process::HEAP;
 use crate::options::POINTER_MASK;
 use crate::os::relaxed::Relaxed;
 use crate::os::{Span, WORD, memory, own, proc};
-use crate::trace::{Marker, Reference, Treat, Visitor};
+use crate::trace::{Marker, Reference, Thoroughness, Treat, Visitor};
 
 /// The unmarked blocks that the marker has come upon, or nothing once there was no room for one.
 struct Found(RefCell<Option<Vec<Block>>>);
@@ -81,11 +81,12 @@ pub struct References<'a, 'm> {
 impl References<'_, '_> {
     pub fn with<T>(halt: &Halt, is_unaligned: bool, work: impl FnOnce(&mut References) -> Option<T>) -> Option<T> {
         let (found, mut outcome) = (Found(RefCell::new(Some(Vec::new()))), None);
-        halt.tracer.trace(&found, |marker| {
+        let thoroughness = halt.tracer.trace(&found, |marker| {
             marker.work_alone();
             outcome = work(&mut References { marker, found: &found, step: if is_unaligned { 1 } else { WORD } });
         });
-        outcome
+        // A rescan finds dropped work by its marks, which these blocks do not have.
+        outcome.filter(|_| thoroughness == Thoroughness::Once)
     }
 
     /// Calls `each` with the unmarked blocks that `visit` shows to the marker.

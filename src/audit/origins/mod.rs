@@ -9,7 +9,7 @@ pub mod records;
 mod sampler;
 pub mod trails;
 
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use once_cell::race::OnceRef;
 use records::Record;
@@ -24,10 +24,11 @@ use crate::options::{self, StackMode};
 use crate::os::images::Loader;
 use crate::os::local::{BLANK, local};
 use crate::os::lock::Fork;
+use crate::os::output::say;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::{self, Errno};
 use crate::os::unwind::walk::Frame;
-use crate::os::{Span, arch, memory};
+use crate::os::{Span, arch, memory, own};
 
 /// How stale the list of objects may be for a sample, which does not see the loader at work.
 const REFRESH_NS: u64 = 10_000_000;
@@ -69,6 +70,9 @@ pub fn apply_options() {
         StackMode::Off => IS_IDLE.set(!HAS_BEGUN.get()),
         mode => begin(mode),
     }
+    if options::stacks() != StackMode::All {
+        records::note_gap();
+    }
 }
 
 #[cold]
@@ -77,7 +81,7 @@ fn begin(mode: StackMode) {
     IS_IDLE.set(false);
     if mode == StackMode::All {
         records::expect_many();
-        let _ = LOADER.get_or_try_init(|| Loader::get().map(|loader| &*Box::leak(Box::new(loader))).ok_or(()));
+        let _ = LOADER.get_or_try_init(|| Loader::get().and_then(own::try_box).map(|it| &*Box::leak(it)).ok_or(()));
     }
     if mode != StackMode::Off {
         trails::refresh_modules();
@@ -105,8 +109,24 @@ fn block_of(address: usize) -> Block {
 /// Records a new block, with its stack if `has_stack`.
 #[inline(always)]
 fn new_record(has_stack: bool, allocator: Allocator, frame: Frame) -> Record {
-    let trail = has_stack.then(|| trails::capture(allocator, frame)).flatten();
+    let trail = has_stack.then(|| trails::capture(allocator, frame).or_else(note_shortage)).flatten();
     Record::new(trail).ignored_if(local().leaks_disabled.get() > 0)
+}
+
+/// Gives a block its record, or carries on without.
+#[inline(always)]
+fn attach(block: Block, record: Record) {
+    records::set(block, record).or_else(note_shortage);
+}
+
+/// Explains, once, the blocks with no stack that a later report may have.
+#[cold]
+fn note_shortage<T>() -> Option<T> {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if !SAID.swap(true, Ordering::Relaxed) {
+        say!("memory is short, so some blocks are not recorded; as leaks they cannot be named, suppressed or ignored");
+    }
+    None
 }
 
 fn refresh_for_sample() {
@@ -133,7 +153,7 @@ pub fn allocate(order: Order, allocator: Allocator, frame: Frame) -> Option<usiz
     let address = blocks::allocate_manual(Order { size, zeroed: !is_small, ..order })?;
     let block = block_of(address);
     clear(if is_small { address } else { address + size }..address + block.size());
-    records::set(block, new_record(true, allocator, frame).exact(block.size() - order.size));
+    attach(block, new_record(true, allocator, frame).exact(block.size() - order.size));
     Some(address)
 }
 
@@ -145,7 +165,7 @@ fn allocate_sampled(order: Order, allocator: Allocator, frame: Frame) -> Option<
         refresh_for_sample();
     }
     if is_sampled || local().leaks_disabled.get() > 0 {
-        records::set(block_of(address), new_record(is_sampled, allocator, frame));
+        attach(block_of(address), new_record(is_sampled, allocator, frame));
     }
     if options::stacks() != StackMode::Sample {
         local().sampling[1].set(0);
@@ -213,9 +233,9 @@ pub fn resize(address: usize, size: usize, frame: Frame) -> Result<usize, Errno>
         let (start, kept) = (new.address(), size.min(old_size));
         let is_same = start == address && new.size() <= old_room && record.is_exact();
         clear(start + kept..start + if is_same { old_size.min(new.size()) } else { new.size() });
-        records::set(new, renewed.exact(new.size() - size));
+        attach(new, renewed.exact(new.size() - size));
     } else if has_stack || renewed.is_ignored() {
-        records::set(new, renewed);
+        attach(new, renewed);
     }
     resized
 }

@@ -6,6 +6,8 @@
 use hunkgc_findings::Module;
 
 use crate::os::images::{self, Image, Listing};
+use crate::os::own;
+use crate::os::sys::Errno;
 use crate::os::table::{AddressMap, address_map};
 use crate::os::unwind::rule::{Reader, Rule};
 
@@ -21,16 +23,19 @@ pub struct Modules {
     pub epoch: u32,
     /// No two overlap.
     current: Vec<Known>,
-    displaced: Vec<Module>,
+    /// Each with the first epoch that was not its own.
+    displaced: Vec<(Known, u32)>,
     rules: AddressMap<Option<Rule>>,
     reader: Option<Box<Reader>>,
 }
 
 impl Known {
-    fn describe(&self, unloaded: Option<u32>) -> Module {
-        let Image { path, build_id, bias, span, .. } = self.image.clone();
-        let (bias, start, end) = (bias as u64, span.start as u64, span.end as u64);
-        Module { path, build_id, bias, start, end, loaded: self.since, unloaded }
+    /// The object as findings name it, unless memory is short.
+    fn describe(&self, unloaded: Option<u32>) -> Option<Module> {
+        let Image { path, build_id, bias, span, .. } = &self.image;
+        let (path, build_id) = (own::try_copy(path)?, own::try_copy(build_id)?);
+        let (bias, start, end) = (*bias as u64, span.start as u64, span.end as u64);
+        Some(Module { path, build_id, bias, start, end, loaded: self.since, unloaded })
     }
 }
 
@@ -39,33 +44,35 @@ impl Modules {
         Modules { epoch: 0, current: Vec::new(), displaced: Vec::new(), rules: address_map(), reader: None }
     }
 
-    /// Catches up with the loader.
-    pub fn refresh(&mut self) {
-        let mut listed = Vec::new();
-        images::for_each_listing(|listing| listed.push(listing));
+    /// Catches up with the loader. What a lack of memory leaves undone, the next call does.
+    pub fn refresh(&mut self) -> Result<(), Errno> {
+        let mut listed = Some(Vec::new());
+        images::for_each_listing(|listing| _ = listed.take_if(|listed| own::try_push(listed, listing).is_none()));
+        let mut listed = listed.ok_or(Errno::NO_MEMORY)?;
         for known in &mut self.current {
             let position = listed.iter().position(|&listing| Some(listing) == known.listing);
             known.listing = position.map(|position| listed.remove(position));
         }
-        for listing in listed {
-            listing.image().into_iter().for_each(|image| self.add(image, listing));
-        }
+        listed.into_iter().try_for_each(|listing| listing.image()?.map_or(Ok(()), |image| self.add(image, listing)))
     }
 
-    fn add(&mut self, image: Image, listing: Listing) {
+    fn add(&mut self, image: Image, listing: Listing) -> Result<(), Errno> {
         if let Some(same) = self.current.iter_mut().find(|known| known.image == image) {
-            return same.listing = Some(listing);
+            same.listing = Some(listing);
+            return Ok(());
         }
         let overlaps =
-            |known: &mut Known| known.image.span.start < image.span.end && image.span.start < known.image.span.end;
-        let before = self.displaced.len();
-        let ousted = self.current.extract_if(.., overlaps).filter(|known| known.is_in_stacks);
-        self.displaced.extend(ousted.map(|known| known.describe(Some(self.epoch + 1))));
-        if self.displaced.len() > before {
+            |known: &Known| known.image.span.start < image.span.end && image.span.start < known.image.span.end;
+        let named = self.current.iter().filter(|known| overlaps(known) && known.is_in_stacks).count();
+        self.displaced.try_reserve(named).and(self.current.try_reserve(1))?;
+        if named > 0 {
             self.epoch += 1;
             self.rules.clear();
         }
+        let ousted = self.current.extract_if(.., |known| overlaps(known)).filter(|known| known.is_in_stacks);
+        self.displaced.extend(ousted.map(|known| (known, self.epoch)));
         self.current.push(Known { image, listing: Some(listing), since: self.epoch, is_in_stacks: false });
+        Ok(())
     }
 
     fn position_of(&self, address: usize) -> Option<usize> {
@@ -73,17 +80,19 @@ impl Modules {
         self.current.iter().position(|known| known.image.span.contains(&address) && is_loaded(known))
     }
 
-    /// The rule for a call that is on the calling thread's stack.
-    pub fn rule_at(&mut self, address: usize) -> Option<Rule> {
+    /// The rule for a call that is on the calling thread's stack, if it has one. This fails only if memory is short.
+    pub fn rule_at(&mut self, address: usize) -> Result<Option<Rule>, Errno> {
         if let Some(&rule) = self.rules.get(&address) {
-            return rule;
+            return Ok(rule);
         }
-        let position = self.position_of(address).or_else(|| {
-            self.refresh();
-            self.position_of(address)
-        });
+        let mut position = self.position_of(address);
+        if position.is_none() {
+            self.refresh()?;
+            position = self.position_of(address);
+        }
         self.reader = self.reader.take().or_else(Reader::new);
-        let rule = position.zip(self.reader.as_mut()).and_then(|(position, reader)| {
+        let reader = self.reader.as_mut().ok_or(Errno::NO_MEMORY)?;
+        let rule = position.and_then(|position| {
             let known = &mut self.current[position];
             known.is_in_stacks = true;
             // SAFETY: the object has a function that is running.
@@ -92,12 +101,17 @@ impl Modules {
         if self.rules.try_reserve(1).is_ok() {
             self.rules.insert(address, rule);
         }
-        rule
+        Ok(rule)
     }
 
-    /// Those that are loaded, and those that a stack may name.
-    pub fn describe(&self) -> Vec<Module> {
-        let wanted = self.current.iter().filter(|known| known.listing.is_some() || known.is_in_stacks);
-        wanted.map(|known| known.describe(None)).chain(self.displaced.iter().cloned()).collect()
+    /// Those that are loaded, and those that a stack may name, unless memory is short.
+    pub fn describe(&self) -> Option<Vec<Module>> {
+        let current = self.current.iter().filter(|known| known.listing.is_some() || known.is_in_stacks);
+        let displaced = self.displaced.iter().map(|(known, epoch)| known.describe(Some(*epoch)));
+        let mut modules = Vec::new();
+        for module in current.map(|known| known.describe(None)).chain(displaced) {
+            own::try_push(&mut modules, module?)?;
+        }
+        Some(modules)
     }
 }

@@ -96,6 +96,8 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 /// While records are rare they are counted, under the lock, so that a page with none left is fast again.
 static IS_DENSE: AtomicBool = AtomicBool::new(false);
 static HAS_IGNORED: AtomicBool = AtomicBool::new(false);
+/// Some block that this generation allocated may have no record.
+static HAS_GAPS: AtomicBool = AtomicBool::new(false);
 static COUNTING: Lock<()> = Lock::new(());
 
 #[inline(always)]
@@ -138,7 +140,10 @@ pub fn last_of(block: Block) -> Record {
 /// Gives a manual block a live record, unless memory is short.
 #[inline(always)]
 pub fn set(block: Block, record: Record) -> Option<()> {
-    let (word, live) = place(block, true)?;
+    let Some((word, live)) = place(block, true) else {
+        note_gap();
+        return None;
+    };
     if record.is_ignored() {
         HAS_IGNORED.set(true);
     }
@@ -187,6 +192,14 @@ pub fn has_ignored() -> bool {
     HAS_IGNORED.get()
 }
 
+pub fn note_gap() {
+    HAS_GAPS.set(true);
+}
+
+pub fn has_gaps() -> bool {
+    HAS_GAPS.get()
+}
+
 pub fn is_in_fork_child() -> bool {
     GENERATION.get() > 0
 }
@@ -198,4 +211,5 @@ pub fn at_fork(step: Fork) {
 /// Runs in the child of a `fork`.
 pub fn begin_generation() {
     GENERATION.set(GENERATION.get() + 1);
+    HAS_GAPS.set(false);
 }

@@ -19,7 +19,7 @@ use crate::os::unwind::walk::{self, Clue, Frame};
 const DEEPEST: usize = 128;
 const CLUES_PER_CHUNK: usize = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TrailId(pub NonZeroU32);
 
 impl TrailId {
@@ -129,13 +129,18 @@ pub fn capture(allocator: Allocator, frame: Frame) -> Option<TrailId> {
 #[inline(never)]
 fn learn(allocator: Allocator, frame: Frame) -> Option<TrailId> {
     let archive = &mut *ARCHIVE.lock();
+    // A walk that was cut short for lack of memory would stand for all stacks that begin as it does, for good.
+    let mut is_whole = true;
     loop {
         archive.walked.clear();
-        walk::walk(frame, DEEPEST, &mut archive.walked, |address| archive.modules.rule_at(address));
+        archive.walked.try_reserve(DEEPEST * walk::CLUES_PER_FRAME).ok()?;
+        let rule_at = |address| archive.modules.rule_at(address).inspect_err(|_| is_whole = false).ok()?;
+        walk::walk(frame, DEEPEST, &mut archive.walked, rule_at);
         if !archive.enter_epoch() {
             break;
         }
     }
+    is_whole.then_some(())?;
     // A walk that ended early, at memory that it could not read, matches whatever comes next.
     match follow(allocator, frame, |clue, position| archive.walked.get(position).unwrap_or(&clue).value) {
         Ok(id) => Some(id),
@@ -181,32 +186,35 @@ impl Archive {
     }
 }
 
-/// Takes note of objects that were loaded or unloaded.
+/// Takes note of objects that were loaded or unloaded. Returns false if memory is short.
 #[cold]
-pub fn refresh_modules() {
+pub fn refresh_modules() -> bool {
     let mut archive = ARCHIVE.lock();
-    archive.modules.refresh();
+    let outcome = archive.modules.refresh();
     archive.enter_epoch();
+    outcome.is_ok()
 }
 
-pub fn modules() -> Vec<Module> {
-    refresh_modules();
-    ARCHIVE.lock().modules.describe()
+/// The objects that stacks may run through, unless memory is short.
+pub fn modules() -> Option<Vec<Module>> {
+    refresh_modules().then(|| ARCHIVE.lock().modules.describe())?
 }
 
-/// The stack that a trail stands for.
-pub fn stack(id: TrailId) -> Stack {
+/// The stack that a trail stands for, unless memory is short.
+pub fn stack(id: TrailId) -> Option<Stack> {
     let last = ARCHIVE.lock().trails[id.0.get() as usize - 1];
     let (mut returns, mut trail, mut clues) = (Vec::new(), last, last.clues);
+    let mut add = |address: Option<usize>| address.map_or(Some(()), |it| own::try_push(&mut returns, it as u64));
     loop {
-        returns.extend(clues.iter().rev().filter_map(|clue| clue.return_address(clue.value)));
+        clues.iter().rev().try_for_each(|clue| add(clue.return_address(clue.value)))?;
         let Some(parent) = trail.parent else { break };
         let position = (trail.branch.at - parent.clues.as_ptr() as usize) / size_of::<Clue>();
-        returns.extend(parent.clues[position].return_address(trail.branch.value));
+        add(parent.clues[position].return_address(trail.branch.value))?;
         (trail, clues) = (parent, &parent.clues[..position]);
     }
-    let returns = [trail.branch.value].into_iter().chain(returns.into_iter().rev()).map(|address| address as u64);
-    Stack { allocator: last.allocator.name().into(), returns: returns.collect(), epoch: last.epoch }
+    add(Some(trail.branch.value))?;
+    returns.reverse();
+    Some(Stack { allocator: own::try_copy(last.allocator.name().as_bytes())?, returns, epoch: last.epoch })
 }
 
 pub fn at_fork(step: Fork) {

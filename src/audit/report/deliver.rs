@@ -1,70 +1,84 @@
 //! Handing findings to the `hunkgc` command, as `hunkgc_findings::delivery` describes.
 
-use std::ffi::{CStr, CString};
+use core::ffi::CStr;
 
 use hunkgc_findings::delivery::{COMMAND_PATH, Ending, SUBCOMMAND, Verdict};
 use hunkgc_findings::{Findings, Format, Occasion};
 
-use super::plain;
-use super::session::Session;
+use super::{plain, session, settings};
 use crate::options;
 use crate::os::child::{Helper, Socket};
+use crate::os::own;
 use crate::os::sys::call;
 
 /// What the command needs to find debug data and to choose colours. It must not get the library itself.
-const PASSED_ON: [&str; 3] = ["TERM", "NO_COLOR", "PATH"];
+const PASSED_ON: [&CStr; 3] = [c"TERM", c"NO_COLOR", c"PATH"];
 
-/// Has `findings` reported, by whoever can. `standard_error` is where messages go.
-pub fn report(findings: &Findings, standard_error: i32) -> Verdict {
-    let verdict = |ask: &dyn Fn(&mut [u8]) -> usize| {
-        let mut answer = [0; Verdict::SIZE];
-        (ask(&mut answer) == answer.len()).then(|| Verdict::decode(answer)).flatten()
-    };
-    let socket = Session::get().and_then(Session::run).and_then(|run| Socket::connect(run.socket.as_bytes()).ok());
-    if let Some(verdict) = socket.and_then(|socket| verdict(&|answer| socket.ask(&findings.encode(), answer))) {
-        return verdict;
+/// Has `findings` reported by whoever can, unless memory is short. `standard_error` is where messages go.
+pub fn report(findings: &Findings, standard_error: i32) -> Option<Verdict> {
+    let mut answer = [0; Verdict::SIZE];
+    let verdict = |len, answer| (len == Verdict::SIZE).then(|| Verdict::decode(answer)).flatten();
+    if session::run().is_some() {
+        let question = findings.encode()?;
+        let len = connect().map_or(0, |socket| socket.ask(&question, &mut answer));
+        if let Some(verdict) = verdict(len, answer) {
+            return Some(verdict);
+        }
     }
     if findings.occasion == Occasion::TurnedOff
         || (findings.leaks.is_empty() && findings.options.format != Format::Json)
     {
-        return Verdict { leaked_blocks: 0, ending: Ending::Unchanged };
+        return Some(Verdict { leaked_blocks: 0, ending: Ending::Unchanged });
     }
-    verdict(&|answer| ask_command(SUBCOMMAND, findings, standard_error, answer))
-        .unwrap_or_else(|| plain::report(findings, standard_error))
+    let len = ask_command(SUBCOMMAND, findings, standard_error, &mut answer)?;
+    verdict(len, answer).or_else(|| plain::report(findings, standard_error))
 }
 
-/// Runs a hidden subcommand on `findings`, and returns how many bytes it answered.
-pub fn ask_command(subcommand: &str, findings: &Findings, standard_error: i32, answer: &mut [u8]) -> usize {
-    let (Some(command), Ok(subcommand)) = (command(findings), CString::new(subcommand)) else { return 0 };
-    let variable = |name: &str| {
-        let value = options::variable(&CString::new(name).ok()?)?;
-        CString::new([name.as_bytes(), value.to_bytes()].join(&b'=')).ok()
-    };
-    let variables = Vec::from_iter(PASSED_ON.into_iter().filter_map(variable));
-    let environment = Vec::from_iter(variables.iter().map(CString::as_c_str));
-    Helper { arguments: [&command, &subcommand], environment: &environment, standard_error }
-        .ask(&findings.encode(), answer)
+/// Lets `hunkgc run` know that the final check has failed, which it could not tell from a child that was never checked.
+pub fn report_failure() {
+    drop(connect());
 }
 
-fn is_executable(path: &CStr) -> bool {
+fn connect() -> Option<Socket> {
+    Socket::connect(session::run()?.socket.as_bytes()).ok()
+}
+
+/// Runs a hidden subcommand on `findings`, and returns how many bytes it answered, unless memory is short.
+pub fn ask_command(subcommand: &str, findings: &Findings, standard_error: i32, answer: &mut [u8]) -> Option<usize> {
+    let mut candidates = places(findings).map(|parts| own::try_concat(&parts));
+    let Some(command) = candidates.find(|path| path.as_deref().is_none_or(is_executable)) else { return Some(0) };
+    let (command, subcommand) = (command?, own::try_concat(&[subcommand.as_bytes(), b"\0"])?);
+    let mut variables = Vec::new();
+    for name in PASSED_ON {
+        let Some(value) = options::variable(name) else { continue };
+        own::try_push(&mut variables, own::try_concat(&[name.to_bytes(), b"=", value.to_bytes_with_nul()])?)?;
+    }
+    let environment = own::try_collect(variables.iter().map(|variable| as_c_str(variable)))?;
+    Helper { arguments: [as_c_str(&command), as_c_str(&subcommand)], environment: &environment, standard_error }
+        .ask(&findings.encode()?, answer)
+}
+
+fn as_c_str(text: &[u8]) -> &CStr {
+    CStr::from_bytes_until_nul(text).unwrap_or_default()
+}
+
+fn is_executable(path: &[u8]) -> bool {
+    let path = as_c_str(path).as_ptr() as usize;
     // SAFETY: the path ends in NUL.
-    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, libc::X_OK as usize]) }.is_ok()
+    unsafe { call(libc::SYS_faccessat, [libc::AT_FDCWD as usize, path, libc::X_OK as usize]) }.is_ok()
 }
 
-/// The command beside the library, also from a folder such as `lib/x86_64-linux-gnu`, or else on the `PATH`.
-fn command(findings: &Findings) -> Option<CString> {
+/// The paths that the command may have, in parts and with a NUL: beside the library, also from a folder such as
+/// `lib/x86_64-linux-gnu`, and then on the `PATH`. A set-user-ID program has none.
+fn places(findings: &Findings) -> impl Iterator<Item = [&[u8]; 4]> {
+    let here = report_failure as fn() as usize as u64;
+    let library = findings.modules.iter().find(|it| it.unloaded.is_none() && (it.start..it.end).contains(&here));
+    let beside = library.into_iter().flat_map(|library| {
+        let folder = &library.path[..library.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
+        [&b"/"[..], b"/../"].map(|step| [folder, step, COMMAND_PATH.as_bytes(), b"\0"])
+    });
+    let folders = settings::variable(c"PATH").split(|&byte| byte == b':').filter(|folder| folder.starts_with(b"/"));
     // SAFETY: reads the auxiliary vector.
-    if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
-        return None;
-    }
-    let here = command as fn(_) -> _ as usize as u64;
-    let library = findings
-        .modules
-        .iter()
-        .find(|module| module.unloaded.is_none() && (module.start..module.end).contains(&here))?;
-    let folder = &library.path[..library.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
-    let beside = [&b"/"[..], b"/../"].map(|step| [folder, step, COMMAND_PATH.as_bytes()].concat());
-    let path = options::variable(c"PATH").map_or(&b""[..], CStr::to_bytes).split(|&byte| byte == b':');
-    let on_path = path.filter(|folder| folder.starts_with(b"/")).map(|folder| [folder, b"/hunkgc"].concat());
-    beside.into_iter().chain(on_path).filter_map(|path| CString::new(path).ok()).find(|path| is_executable(path))
+    let is_trusted = unsafe { libc::getauxval(libc::AT_SECURE) } == 0;
+    beside.chain(folders.map(|folder| [folder, b"/", b"hunkgc", b"\0"])).filter(move |_| is_trusted)
 }

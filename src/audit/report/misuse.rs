@@ -14,12 +14,11 @@ use crate::os::output::Escaped;
 
 pub fn tell_origin(block: Block, out: &mut fmt::Formatter) -> fmt::Result {
     let Some(trail) = records::last_of(block).trail() else { return out.write_str(HINT) };
-    let mut catalog = Catalog::new(usize::MAX);
-    catalog.stack(trail);
-    let (findings, mut name) = (catalog.into_findings(), vec![0; 300]);
+    let (mut catalog, mut name) = (Catalog::new(usize::MAX), [0; 300]);
+    let Some(findings) = catalog.stack(trail).and_then(|_| catalog.into_findings()) else { return Ok(()) };
     let stack = &findings.stacks[0];
     match deliver::ask_command(NAME_SUBCOMMAND, &findings, libc::STDERR_FILENO, &mut name) {
-        0 => write!(out, "; it was allocated from {}", Call(&findings, stack.returns[0], stack.epoch)),
-        len => write!(out, "; it was allocated from {}", Escaped(&name[..len])),
+        Some(len @ 1..) => write!(out, "; it was allocated from {}", Escaped(&name[..len])),
+        _ => write!(out, "; it was allocated from {}", Call(&findings, stack.returns[0], stack.epoch)),
     }
 }

@@ -10,7 +10,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use hunkgc_findings::delivery::{Ending, Verdict};
-use hunkgc_findings::{Findings, Occasion};
+use hunkgc_findings::{Findings, Occasion, Options};
 use session::{IS_OVER, Session};
 use settings::Settings;
 
@@ -22,7 +22,7 @@ use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::options::{self, StackMode};
 use crate::os::local::Busy;
-use crate::os::output::{say, write_all};
+use crate::os::output::{print_line_to, say};
 use crate::os::relaxed::Relaxed;
 use crate::os::stack::{self, Context};
 use crate::os::sys::Errno;
@@ -88,7 +88,7 @@ pub fn in_child() {
 fn check_as_caller_of(
     function: usize,
     occasion: Occasion,
-    settings: &Settings,
+    settings: Settings,
     standard_error: i32,
 ) -> Result<Verdict, Failure> {
     let mut stack = Vec::<u8>::new();
@@ -100,10 +100,10 @@ fn check_as_caller_of(
         if let Some(caller) = &caller {
             (own.stack_pointer, own.registers) = (caller.stack_pointer, [caller.registers(), 0..0]);
         }
+        let mut options = Some(settings.options);
         let mut work = || {
-            let findings =
-                check::run(&own, settings.plan).map(|findings| session::complete(findings, occasion, settings));
-            outcome = findings.map(|findings| deliver::report(&findings, standard_error));
+            outcome = check::run(&own, settings.plan)
+                .and_then(|findings| hand_in(findings, occasion, options.take().unwrap_or_default(), standard_error));
         };
         // SAFETY: the stack is this call's.
         departure.while_away(|| unsafe { unwind::on_stack(stack.as_ptr() as usize + STACK_SIZE, &mut work) })
@@ -112,22 +112,27 @@ fn check_as_caller_of(
     outcome
 }
 
+fn hand_in(findings: Findings, occasion: Occasion, options: Options, standard_error: i32) -> Result<Verdict, Failure> {
+    let findings = session::complete(findings, occasion, options);
+    findings.and_then(|findings| deliver::report(&findings, standard_error)).ok_or(Failure::NoMemory)
+}
+
 fn complain(standard_error: i32, why: impl core::fmt::Display) {
-    write_all(standard_error, format!("hunkgc: cannot check for leaks, because {why}\n").as_bytes());
+    print_line_to(standard_error, format_args!("cannot check for leaks, because {why}"));
 }
 
 /// Checks now, for the caller of `function`. Returns how many blocks have leaked.
 pub fn check_now(function: usize) -> Result<u64, Errno> {
-    let settings = Session::get()
-        .map_or_else(|| Settings::gather(&settings::lsan_variable()).current(), |it| it.settings().current());
+    let settings = match Session::get() {
+        Some(session) => session.settings().and_then(Settings::current),
+        None => Settings::gather(settings::variable(c"LSAN_OPTIONS")).and_then(|settings| settings.current()),
+    };
     if has_started() && !serves_malloc() {
         say!("another allocator serves malloc, so only counted blocks are checked for leaks; preload libhunkgc.so");
     }
-    let verdict = check_as_caller_of(function, Occasion::Call, &settings, libc::STDERR_FILENO).map_err(|failure| {
-        complain(libc::STDERR_FILENO, failure);
-        if matches!(failure, Failure::NoMemory) { Errno::NO_MEMORY } else { Errno::BUSY }
-    })?;
-    Ok(verdict.leaked_blocks)
+    let check = |settings| check_as_caller_of(function, Occasion::Call, settings, libc::STDERR_FILENO);
+    let verdict = settings.ok_or(Failure::NoMemory).and_then(check);
+    Ok(verdict.inspect_err(|failure| complain(libc::STDERR_FILENO, failure))?.leaked_blocks)
 }
 
 /// The session, if `leaks` is on.
@@ -137,47 +142,55 @@ pub fn session() -> Option<&'static Session> {
 
 /// Whether LeakSanitizer's conventions let a check run.
 pub fn is_allowed(session: &Session) -> bool {
-    session.settings().detects_leaks && !settings::is_turned_off()
+    session.settings().is_none_or(|settings| settings.detects_leaks) && !settings::is_turned_off()
 }
 
 /// Makes the check that decides the exit status, once, for the caller of `function`. If it does decide, `end` gets it.
 pub fn check_finally(function: usize, is_wanted: fn(&Settings) -> bool, end: impl FnOnce(c_int)) {
-    let Some(session) = session().filter(|_| !IS_OVER.swap(true, Ordering::Relaxed)) else { return };
-    let standard_error = session.standard_error();
-    if Busy::now() {
-        write_all(
-            standard_error,
-            b"hunkgc: cannot check for leaks, because a signal handler has interrupted the allocator\n",
-        );
+    if !options::LEAKS.get() || IS_OVER.swap(true, Ordering::Relaxed) {
         return;
     }
-    let settings = session.settings().current();
+    let standard_error = Session::get().map_or(libc::STDERR_FILENO, Session::standard_error);
+    if Busy::now() {
+        return complain(standard_error, "a signal handler has interrupted the allocator");
+    }
+    let limit = session::DescriptorLimit::raise();
+    let status = final_status(function, is_wanted, standard_error).unwrap_or_else(|failure| {
+        complain(standard_error, failure);
+        deliver::report_failure();
+        Some(FAILED)
+    });
+    drop(limit);
+    status.filter(|_| session::is_top()).map(end);
+}
+
+/// The exit status that the final check calls for, if not the program's own.
+fn final_status(
+    function: usize,
+    is_wanted: fn(&Settings) -> bool,
+    standard_error: i32,
+) -> Result<Option<c_int>, Failure> {
+    let session = Session::get().ok_or(Failure::NoMemory)?;
+    let settings = session.settings().and_then(Settings::current).ok_or(Failure::NoMemory)?;
     if !is_allowed(session) || !is_wanted(&settings) {
-        deliver::report(&session::complete(Findings::default(), Occasion::TurnedOff, &settings), standard_error);
-        return;
+        return hand_in(Findings::default(), Occasion::TurnedOff, settings.options, standard_error).map(|_| None);
     }
     if !serves_malloc() {
         // `hunkgc run` says so itself.
-        return session.run().map_or_else(|| complain(standard_error, "another allocator serves malloc"), drop);
+        session::run().is_none().then(|| complain(standard_error, "another allocator serves malloc"));
+        return Ok(None);
     }
     flush_standard_output();
-    let limit = session::DescriptorLimit::raise();
-    let verdict = check_as_caller_of(function, Occasion::Exit, &settings, standard_error);
-    drop(limit);
-    match verdict
-        .inspect_err(|failure| complain(standard_error, failure))
-        .map_or(Ending::Failed, |verdict| verdict.ending)
-    {
-        _ if !session.is_top() => {}
-        Ending::Unchanged => {}
-        Ending::Failed => end(FAILED),
-        Ending::Leaked if settings.aborts => {
+    let (aborts, exit_code) = (settings.aborts && session::is_top(), settings.options.exit_code);
+    Ok(match check_as_caller_of(function, Occasion::Exit, settings, standard_error)?.ending {
+        Ending::Unchanged => None,
+        Ending::Failed => Some(FAILED),
+        Ending::Leaked if aborts => {
             flush_all();
             std::process::abort()
         }
-        Ending::Leaked if settings.options.exit_code == 0 => {}
-        Ending::Leaked => end(settings.options.exit_code.into()),
-    }
+        Ending::Leaked => (exit_code != 0).then_some(exit_code.into()),
+    })
 }
 
 /// Puts the program's last output before the report, unless another thread is in the middle of it.
@@ -209,7 +222,7 @@ pub fn schedule_final_check() {
             |status| unsafe { libc::exit(status) },
         );
     }
-    if session().is_some() {
+    if options::LEAKS.get() {
         // SAFETY: the handler stays loaded for good.
         unsafe { __cxa_atexit(at_last, core::ptr::null_mut(), core::ptr::null_mut()) };
     }

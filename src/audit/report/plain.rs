@@ -5,9 +5,9 @@ use core::fmt::{self, Write};
 use hunkgc_findings::delivery::{Ending, Verdict};
 use hunkgc_findings::{Findings, LeakGroup};
 
-use crate::os::child;
-use crate::os::output::{Escaped, write_all};
+use crate::os::output::{Escaped, Text, print_line_to, write_all};
 use crate::os::sys::call;
+use crate::os::{child, own};
 
 /// A return address of a stack from an epoch, as `addr2line` wants it.
 pub struct Call<'a>(pub &'a Findings, pub u64, pub u32);
@@ -24,7 +24,16 @@ impl fmt::Display for Call<'_> {
     }
 }
 
-fn write_group(out: &mut String, findings: &Findings, group: &LeakGroup) -> fmt::Result {
+/// Text that fails to be written when memory is short.
+struct Buffer(Vec<u8>);
+
+impl Write for Buffer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        own::try_extend(&mut self.0, text.bytes()).ok_or(fmt::Error)
+    }
+}
+
+fn write_group(out: &mut Buffer, findings: &Findings, group: &LeakGroup) -> fmt::Result {
     let (kind, amount) = (if group.held_by.is_none() { "Direct" } else { "Indirect" }, group.amount);
     writeln!(out, "{kind} leak of {} byte(s) in {} object(s) allocated from:", amount.bytes, amount.blocks)?;
     let Some(stack) = group.origin.stack.map(|id| &findings.stacks[id as usize]) else {
@@ -37,50 +46,49 @@ fn write_group(out: &mut String, findings: &Findings, group: &LeakGroup) -> fmt:
     writeln!(out)
 }
 
-fn render(findings: &Findings, blocks: u64) -> Result<String, fmt::Error> {
-    let mut out =
-        format!("=={}==ERROR: hunkgc: detected memory leaks in {}\n\n", findings.pid, Escaped(&findings.program));
-    let mut groups = Vec::from_iter(&findings.leaks);
+fn render(findings: &Findings, blocks: u64) -> Option<Vec<u8>> {
+    let (mut out, program) = (Buffer(Vec::new()), Escaped(&findings.program));
+    writeln!(out, "=={}==ERROR: hunkgc: detected memory leaks in {program}\n", findings.pid).ok()?;
+    let mut groups = own::try_collect(&findings.leaks)?;
     groups.sort_unstable_by_key(|group| (group.held_by.is_some(), !group.amount.bytes));
-    groups.iter().try_for_each(|group| write_group(&mut out, findings, group))?;
+    groups.iter().try_for_each(|group| write_group(&mut out, findings, group)).ok()?;
     let bytes: u64 = groups.iter().map(|group| group.amount.bytes).sum();
-    writeln!(out, "SUMMARY: hunkgc: {bytes} byte(s) leaked in {blocks} allocation(s).").map(|()| out)
+    writeln!(out, "SUMMARY: hunkgc: {bytes} byte(s) leaked in {blocks} allocation(s).").ok().map(|()| out.0)
 }
 
 /// Adds `text` to the log that the options name. Returns false if that cannot be written.
-fn write_log(findings: &Findings, text: &str) -> bool {
-    let (mut path, mut rest) = (Vec::new(), findings.options.log_path.as_slice());
-    if !rest.starts_with(b"/") {
-        path = [&findings.directory[..], b"/"].concat();
-    }
+fn write_log(findings: &Findings, text: &[u8]) -> Option<bool> {
+    let (pid, mut rest) = (Text::<12>::of(format_args!("{}", findings.pid)), findings.options.log_path.as_slice());
+    let mut path = if rest.starts_with(b"/") { Vec::new() } else { own::try_concat(&[&findings.directory, b"/"])? };
     while let Some(position) = rest.windows(2).position(|pair| pair == b"%p") {
-        path.extend(rest[..position].iter().chain(findings.pid.to_string().as_bytes()));
+        path = own::try_concat(&[&path, &rest[..position], pid.as_bytes()])?;
         rest = &rest[position + 2..];
     }
-    path.extend(rest.iter().chain(&[0]));
+    let path = own::try_concat(&[&path, rest, b"\0"])?;
     let flags = (libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND | libc::O_CLOEXEC) as usize;
     // SAFETY: the path ends in NUL.
     let log = unsafe { call(libc::SYS_openat, [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags, 0o600]) };
-    log.is_ok_and(|log| (write_all(log as i32, text.as_bytes()), child::close(log as i32)).0)
+    Some(log.is_ok_and(|log| (write_all(log as i32, text), child::close(log as i32)).0))
 }
 
-pub fn report(findings: &Findings, standard_error: i32) -> Verdict {
-    let say = |text: &str| write_all(standard_error, text.as_bytes());
-    say("hunkgc: the hunkgc command is missing or failed, so there are no names, suppressions or other formats; \
-         install it in the bin directory beside the library's\n");
+/// Writes the report, unless memory is short.
+pub fn report(findings: &Findings, standard_error: i32) -> Option<Verdict> {
+    let say = |text: &[u8]| write_all(standard_error, text);
+    say(b"hunkgc: the hunkgc command is missing or failed, so there are no names, suppressions or other formats; \
+          install it in the bin directory beside the library's\n");
     let leaked_blocks = findings.leaks.iter().map(|group| group.amount.blocks).sum();
     if leaked_blocks == 0 {
-        return Verdict { leaked_blocks, ending: Ending::Unchanged };
+        return Some(Verdict { leaked_blocks, ending: Ending::Unchanged });
     }
-    let text = render(findings, leaked_blocks).unwrap_or_default();
+    let text = render(findings, leaked_blocks)?;
     match findings.options.log_path.as_slice() {
         b"" | b"stderr" => _ = say(&text),
-        b"stdout" => _ = write_all(libc::STDOUT_FILENO, text.as_bytes()),
-        _ if write_log(findings, &text) => {}
+        b"stdout" => _ = write_all(libc::STDOUT_FILENO, &text),
+        _ if write_log(findings, &text)? => {}
         path => {
-            say(&format!("hunkgc: cannot write {}\n", Escaped(path)));
-            return Verdict { leaked_blocks, ending: Ending::Failed };
+            print_line_to(standard_error, format_args!("cannot write {}", Escaped(path)));
+            return Some(Verdict { leaked_blocks, ending: Ending::Failed });
         }
     }
-    Verdict { leaked_blocks, ending: Ending::Leaked }
+    Some(Verdict { leaked_blocks, ending: Ending::Leaked })
 }

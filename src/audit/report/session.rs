@@ -3,8 +3,8 @@
 
 use core::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use hunkgc_findings::delivery::Run;
-use hunkgc_findings::{Findings, Occasion};
+use hunkgc_findings::delivery::{RUN_VARIABLE, Run};
+use hunkgc_findings::{Findings, Occasion, Options};
 use once_cell::race::OnceRef;
 
 use super::settings::{self, Settings};
@@ -13,7 +13,7 @@ use crate::options::{self, StackMode};
 use crate::os::output::Text;
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::{ThreadId, call};
-use crate::os::{child, images};
+use crate::os::{child, images, own};
 
 /// The copy of standard error stays clear of the numbers that programs and shells choose.
 const HIGH_DESCRIPTORS: [usize; 3] = [1000, 200, 3];
@@ -25,12 +25,12 @@ pub struct Session {
     directory: Vec<u8>,
     /// The copy, and the device and inode that standard error had.
     standard_error: (AtomicI32, Option<(u64, u64)>),
-    /// Whether `hunkgc run` is its parent, or is not involved.
-    is_top: bool,
     settings: OnceRef<'static, Settings>,
 }
 
 static SESSION: OnceRef<Session> = OnceRef::new();
+/// Whether `hunkgc run` is the parent, or is not involved.
+static IS_TOP: AtomicBool = AtomicBool::new(false);
 /// The final check has been made, or is not wanted.
 pub static IS_OVER: AtomicBool = AtomicBool::new(false);
 
@@ -49,41 +49,55 @@ fn parent() -> u32 {
     unsafe { call(libc::SYS_getppid, []) }.unwrap_or(0) as u32
 }
 
+/// The `hunkgc run` that the process is under.
+pub fn run() -> Option<Run<'static>> {
+    Run::parse(Session::get().map_or_else(|| settings::variable(RUN_VARIABLE), |session| &session.run))
+}
+
+/// Whether a leak changes this process's exit status.
+pub fn is_top() -> bool {
+    IS_TOP.get() && !records::is_in_fork_child()
+}
+
 impl Session {
     pub fn get() -> Option<&'static Session> {
         SESSION.get()
     }
 
-    /// Begins a session, once `leaks` is on. Turns that off again in a process that `hunkgc run` does not want checked.
+    /// Begins a session once `leaks` is on, unless memory is short. Turns that option off again in a process that
+    /// `hunkgc run` does not want checked.
     #[cold]
     pub fn begin() {
-        let run = options::variable(c"HUNKGC_RUN").map_or(Vec::new(), |text| text.to_bytes().into());
-        let (is_top, has_children) = Run::parse(&run).map_or((true, true), |run| (run.pid == parent(), run.children));
+        let run = settings::variable(RUN_VARIABLE);
+        let (is_top, has_children) = Run::parse(run).map_or((true, true), |run| (run.pid == parent(), run.children));
         if !is_top && !has_children {
             return opt_out();
         }
-        SESSION.get_or_init(|| {
-            // SAFETY: makes a new descriptor.
-            let copy = |from| unsafe { call(libc::SYS_fcntl, [2, libc::F_DUPFD_CLOEXEC as usize, from]) }.ok();
-            let standard_error =
-                (HIGH_DESCRIPTORS.into_iter().find_map(copy).map_or(-1, |it| it as i32).into(), identity(2));
-            let (lsan, directory) = (settings::lsan_variable(), images::directory());
-            Box::leak(Box::new(Session { run, lsan, directory, standard_error, is_top, settings: OnceRef::new() }))
-        });
+        if Session::get().is_none() {
+            IS_TOP.set(is_top);
+        }
+        let _ = SESSION.get_or_try_init(|| Session::new(run).map(|session| &*Box::leak(session)).ok_or(()));
     }
 
-    pub fn run(&self) -> Option<Run<'_>> {
-        Run::parse(&self.run)
+    fn new(run: &[u8]) -> Option<Box<Session>> {
+        let session = own::try_box(Session {
+            run: own::try_copy(run)?,
+            lsan: own::try_copy(settings::variable(c"LSAN_OPTIONS"))?,
+            directory: images::directory()?,
+            standard_error: (AtomicI32::new(-1), identity(2)),
+            settings: OnceRef::new(),
+        })?;
+        // SAFETY: makes a new descriptor.
+        let copy = |from| unsafe { call(libc::SYS_fcntl, [2, libc::F_DUPFD_CLOEXEC as usize, from]) }.ok();
+        let copy = HIGH_DESCRIPTORS.into_iter().find_map(copy);
+        session.standard_error.0.store(copy.map_or(-1, |it| it as i32), Ordering::Relaxed);
+        Some(session)
     }
 
-    /// Whether a leak changes this process's exit status.
-    pub fn is_top(&self) -> bool {
-        self.is_top && !records::is_in_fork_child()
-    }
-
-    /// The first call runs functions of the program's.
-    pub fn settings(&self) -> &Settings {
-        self.settings.get_or_init(|| Box::leak(Box::new(Settings::gather(&self.lsan))))
+    /// The first call that has enough memory runs functions of the program's.
+    pub fn settings(&self) -> Option<&Settings> {
+        let gather = || Settings::gather(&self.lsan).and_then(own::try_box).map(|it| &*Box::leak(it)).ok_or(());
+        self.settings.get_or_try_init(gather).ok()
     }
 
     pub fn known_settings(&self) -> Option<&Settings> {
@@ -117,7 +131,7 @@ impl Session {
 
     /// Runs in the child of a `fork`.
     pub fn in_child(&self) {
-        if self.run().is_some_and(|run| !run.children) {
+        if run().is_some_and(|run| !run.children) {
             opt_out();
             // A daemon must not keep its caller's pipe open.
             let copy = self.standard_error.0.swap(-1, Ordering::Relaxed);
@@ -157,15 +171,15 @@ fn opt_out() {
     options::set_stacks(StackMode::Off);
 }
 
-/// Adds what is known about the process to the result of a check.
-pub fn complete(findings: Findings, occasion: Occasion, settings: &Settings) -> Findings {
-    Findings {
+/// Adds what is known about the process to the result of a check, unless memory is short.
+pub fn complete(findings: Findings, occasion: Occasion, options: Options) -> Option<Findings> {
+    Some(Findings {
         pid: ThreadId::first().0,
-        program: settings::program_name(),
-        executable: images::executable(),
-        directory: Session::get().map_or_else(images::directory, |session| session.directory.clone()),
+        program: settings::program_name()?,
+        executable: images::executable()?,
+        directory: Session::get().map_or_else(images::directory, |session| own::try_copy(&session.directory))?,
         occasion,
-        options: settings.options.clone(),
+        options,
         ..findings
-    }
+    })
 }

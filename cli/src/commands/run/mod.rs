@@ -59,15 +59,15 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
     let run = Run { pid: std::process::id(), children: arguments.children, socket: &socket };
     // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
     let blocked = std::mem::ManuallyDrop::new(Blocked::for_passing_on());
-    let mut child = blocked.spawn(command.env(RUN_VARIABLE, run.to_string())).with_context(cannot_run)?;
-    let server = Server::start(listener, reporter, child.id(), arguments.children);
+    let mut child = blocked.spawn(command.env(RUN_VARIABLE.to_str()?, run.to_string())).with_context(cannot_run)?;
+    let server = Server::start(listener, reporter, child.id(), arguments.children)?;
     let ended = blocked.pass_on(&mut child)?;
     Ok(conclude(&program.to_string_lossy(), &ended, &server.finish()))
 }
 
 /// Says what the reports have not said, and returns the exit status.
 fn conclude(program: &str, ended: &Ended, tally: &Tally) -> u8 {
-    if !tally.top_checked {
+    if !tally.top_checked && !tally.top_failed {
         let reason = match (ended.status.code(), ended.status.signal()) {
             (_, Some(signal)) => format!("it was killed by {}", signals::describe(signal)),
             (code, _) => format!(

@@ -14,17 +14,18 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 /// How long a process that was stopped while sending may hold up the others.
 const SEND_LIMIT: Duration = Duration::from_secs(60);
 
 /// What the checks have come to. Only final checks count, not those that a program makes along the way.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Tally {
     pub top_checked: bool,
     pub top_turned_off: bool,
+    pub top_failed: bool,
     pub children_checked: u64,
     pub failed: bool,
     /// The `exitcode` of a process that leaked.
@@ -35,7 +36,10 @@ pub struct Tally {
     json_on_stderr: bool,
 }
 
-pub struct Server(Arc<Mutex<Session>>);
+pub struct Server {
+    thread: JoinHandle<Tally>,
+    listener: UnixListener,
+}
 
 struct Session {
     reporter: Reporter,
@@ -52,27 +56,26 @@ pub fn listen() -> Result<(UnixListener, String)> {
 }
 
 impl Server {
-    pub fn start(listener: UnixListener, reporter: Reporter, top: u32, children: bool) -> Self {
-        let session = Arc::new(Mutex::new(Session { reporter, top, children, tally: Tally::default() }));
-        let shared = Arc::clone(&session);
-        std::thread::spawn(move || {
-            for socket in listener.incoming().map_while(Result::ok) {
-                let mut session = shared.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn start(listener: UnixListener, reporter: Reporter, top: u32, children: bool) -> Result<Self> {
+        let (mut session, accepting) =
+            (Session { reporter, top, children, tally: Tally::default() }, listener.try_clone()?);
+        let thread = std::thread::Builder::new().spawn(move || {
+            for socket in accepting.incoming().map_while(Result::ok) {
                 if let Err(error) = session.serve(socket) {
                     complain(&error);
                     session.tally.failed = true;
                 }
             }
+            session.tally
         });
-        Self(session)
+        Ok(Self { thread: thread.context("cannot start a thread to take the program's findings")?, listener })
     }
 
-    /// Waits for a report that is being written, and lets no other begin.
+    /// Refuses new connections, and serves those that were made. A process whose check fails does not wait for that.
     pub fn finish(self) -> Tally {
-        let session = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let tally = session.tally.clone();
-        std::mem::forget(session);
-        tally
+        // SAFETY: the descriptor is the listener's. Once its queue is empty, `accept` then fails.
+        unsafe { libc::shutdown(self.listener.as_raw_fd(), libc::SHUT_RDWR) };
+        self.thread.join().unwrap_or_else(|_| Tally { failed: true, top_failed: true, ..Tally::default() })
     }
 }
 
@@ -86,7 +89,8 @@ impl Session {
             return Ok(());
         }
         socket.set_read_timeout(Some(SEND_LIMIT))?;
-        let mut findings = receive(&socket).with_context(|| format!("no report on process {}", peer.pid))?;
+        let findings = receive(&socket).inspect_err(|_| self.tally.top_failed |= is_top);
+        let mut findings = findings.with_context(|| format!("no report on process {}", peer.pid))?;
         if !same_user {
             // A process that gave up its rights does not get to write files with ours.
             findings.options.log_path.clear();
