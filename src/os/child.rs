@@ -2,23 +2,57 @@
 
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU32, Ordering};
+use core::time::Duration;
 
 use super::own;
-use super::sys::{Errno, ThreadId, call};
+use super::sys::{self, Errno, ThreadId, call};
 
-/// Starts a child that shares this process's memory and runs `work` on `stack`. Returns once it has ended or called `exec`.
-pub fn borrow(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) -> Result<ThreadId, Errno> {
+/// Starts a child that shares this process's memory and runs `work` on `stack`. The kernel clears `shares` once it no
+/// longer does.
+///
+/// # Safety
+/// Until then the arguments must live, and the calling thread, whose variables the child has, must do nothing but wait.
+unsafe fn start(
+    stack: &mut [MaybeUninit<u8>],
+    work: &mut &mut dyn FnMut(),
+    flags: c_int,
+    shares: &AtomicU32,
+) -> Result<ThreadId, Errno> {
     extern "C" fn run(work: *mut c_void) -> c_int {
-        // SAFETY: the argument is the address of `work`, whose owner stands still meanwhile.
+        // SAFETY: the argument is the address of `work`, whose owner waits meanwhile.
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
         0
     }
-    let (errno, top) = (Errno::current(), stack.as_mut_ptr_range().end as usize & !15);
-    // SAFETY: the child has the stack to itself, and the calling thread waits.
-    let id = unsafe { libc::clone(run, top as _, libc::CLONE_VM | libc::CLONE_VFORK, (&raw mut work).cast()) };
-    let outcome = if id < 0 { Err(Errno::current()) } else { Ok(ThreadId(id as u32)) };
+    let (top, none) = (stack.as_mut_ptr_range().end as usize & !15, core::ptr::null_mut::<c_void>());
+    let (flags, work) = (flags | libc::CLONE_VM | libc::CLONE_CHILD_CLEARTID, core::ptr::from_mut(work));
+    // SAFETY: the child has the stack to itself, and the caller vouches for the rest.
+    let id = unsafe { libc::clone(run, top as _, flags, work.cast(), none, none, shares.as_ptr()) };
+    if id < 0 { Err(Errno::current()) } else { Ok(ThreadId(id as u32)) }
+}
+
+/// Runs `work` in a child that shares this process's memory, and returns once that has ended or called `exec`. The
+/// calling thread cannot be stopped meanwhile, so the work must be short.
+pub fn borrow(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) -> Result<ThreadId, Errno> {
+    let errno = Errno::current();
+    // SAFETY: with this flag, the kernel does the waiting.
+    let outcome = unsafe { start(stack, &mut work, libc::CLONE_VFORK, &AtomicU32::new(1)) };
     errno.set();
     outcome
+}
+
+/// Like [`borrow`], for long work that never calls `exec`. The calling thread can be stopped, and the child then goes on,
+/// so it must stay out of the heap and take no lock.
+fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
+    let (errno, shares) = (Errno::current(), AtomicU32::new(1));
+    // SAFETY: this waits until the word is cleared, even if a filter refuses to let it reap.
+    if let Ok(child) = unsafe { start(stack, &mut work, 0, &shares) } {
+        reap(child, true);
+        while shares.load(Ordering::Acquire) != 0 {
+            sys::sleep(Duration::from_millis(1));
+        }
+    }
+    errno.set();
 }
 
 /// Copies the process, with only the calling thread. The copy gets nothing back.
@@ -141,7 +175,7 @@ impl Helper<'_> {
         stacks.try_reserve_exact(2 * STACK_SIZE).ok()?;
         let (outer, inner) = stacks.spare_capacity_mut().split_at_mut(STACK_SIZE);
         let _blocked = super::signal::Blocked::program_signals();
-        let parent = borrow(outer, &mut || {
+        run_beside(outer, &mut || {
             // SAFETY: the descriptors are this child's copies.
             let copy_to = |from: i32, to: usize| _ = unsafe { call(libc::SYS_dup3, [from as usize, to]) };
             copy_to(self.standard_error, 2);
@@ -160,7 +194,6 @@ impl Helper<'_> {
             drop(ours);
             let _ = started.map(|helper| reap(helper, true));
         });
-        let _ = parent.map(|parent| reap(parent, true));
         Some(len)
     }
 }
