@@ -61,7 +61,8 @@ extern "C" fn resize_for(block: *mut c_void, size: usize, _: usize, frame: Frame
 }
 
 unsafe extern "C" fn hunkgc_entry(request: u64, argument: u64) -> ! {
-    let result = snapshot::serve(request, argument as usize);
+    // SAFETY: only the command calls this, and it keeps to the protocol.
+    let result = unsafe { snapshot::serve(request, argument as usize) };
     loop {
         // SAFETY: the kernel ignores the arguments. The command sees them, and puts the thread back as it was.
         let _ = unsafe { call(libc::SYS_getpid, [live::DONE as usize, result as usize]) };
