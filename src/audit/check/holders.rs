@@ -4,19 +4,20 @@
 //! are short. Each block carries its path as the steps that are complete and the one that it is part of.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 
 use hunkgc_findings::{Amount, Holder, LiveGroup, PATH_STEPS, Root, Step};
 
 use super::catalog::{Catalog, Source, add};
-use super::references::{References, claim, for_each_root_word, offset_of_link, unmarked_at};
+use super::references::{References, claim, for_each_root_word, for_each_word, unmarked_at};
 use crate::audit::roots::{self, Roots};
 use crate::collect::attachments::Scope;
 use crate::collect::halt::Halt;
 use crate::heap::block::Block;
 use crate::heap::page::Page;
 use crate::heap::process::HEAP;
-use crate::os::own;
-use crate::os::table::{Table, try_entry};
+use crate::os::table::{AddressMap, Table, try_entry};
+use crate::os::{WORD, own};
 
 /// Consecutive blocks of one source on a path.
 #[derive(Clone, Copy)]
@@ -43,12 +44,15 @@ struct Search<'a, 'r, 'm> {
     queue: VecDeque<(Block, Stretch)>,
     complete: Vec<Stretch>,
     groups: Vec<LiveGroup>,
+    /// For blocks on paths, where each first points into another. Many paths may lead through one large table.
+    links: AddressMap<AddressMap<u64>>,
 }
 
 pub fn of(halt: &Halt, roots: &Roots, references: &mut References, catalog: &mut Catalog) -> Option<Vec<LiveGroup>> {
     HEAP.directory.pages().for_each(Page::begin_trace);
     let step = references.step;
-    let mut search = Search { references, catalog, queue: VecDeque::new(), complete: Vec::new(), groups: Vec::new() };
+    let (queue, complete, groups, links) = Default::default();
+    let mut search = Search { references, catalog, queue, complete, groups, links };
     let mut outcome = Some(());
     for root in &roots.0 {
         // Only a word of static data has a name of its own.
@@ -115,13 +119,30 @@ impl Search<'_, '_, '_> {
     }
 
     fn path_to(&mut self, last: Stretch) -> Option<Vec<Step>> {
-        let before = |stretch: &Stretch| stretch.before.map(|at| self.complete[at as usize]);
-        let mut path = Vec::new();
-        for Stretch { first, second, blocks, .. } in core::iter::successors(Some(last), before) {
-            let offset = second.and_then(|second| offset_of_link(first, second));
+        let (mut path, mut next) = (Vec::new(), Some(last));
+        while let Some(Stretch { first, second, blocks, before, .. }) = next {
+            let offset =
+                if let Some(second) = second { self.links_of(first)?.get(&second.address()).copied() } else { None };
             own::try_push(&mut path, Step { origin: self.catalog.origin(Source::of(first).0)?, blocks, offset })?;
+            next = before.map(|at| self.complete[at as usize]);
         }
         path.reverse();
         Some(path)
+    }
+
+    fn links_of(&mut self, from: Block) -> Option<&AddressMap<u64>> {
+        Some(match try_entry(&mut self.links, from.address())? {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let (mut links, mut has_room) = (AddressMap::default(), true);
+                for_each_word(from.span(), WORD, |at, value| {
+                    let Some(to) = HEAP.directory.block_at(value) else { return };
+                    let offset = (at - from.address()) as u64;
+                    has_room =
+                        has_room && try_entry(&mut links, to.address()).map(|link| link.or_insert(offset)).is_some();
+                });
+                place.insert(has_room.then_some(links)?)
+            }
+        })
     }
 }
