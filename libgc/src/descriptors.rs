@@ -39,10 +39,11 @@ pub fn has_procedures() -> bool {
     NEXT_PROCEDURE.get() > FIRST_PROCEDURE
 }
 
-/// Reads a word of a live block, or of what its descriptor says is readable.
+/// # Safety
+/// The word must be aligned and readable.
 #[inline(always)]
-pub fn read(address: Word) -> Word {
-    // SAFETY: callers pass such words, aligned.
+pub unsafe fn read(address: Word) -> Word {
+    // SAFETY: the caller vouches for the word.
     unsafe { (address as *const Word).read_volatile() }
 }
 
@@ -61,9 +62,9 @@ impl Descriptor {
         } else if words <= BITMAP_WORDS {
             Descriptor(pointers().fold(BITMAP, |bits, word| bits | 1 << (63 - word)))
         } else {
-            let mut copy = Vec::new();
-            let Ok(()) = copy.try_reserve_exact(words.div_ceil(64)) else { return everything };
-            copy.resize(words.div_ceil(64), 0u64);
+            let Some(mut copy) = own::try_collect(core::iter::repeat_n(0u64, words.div_ceil(64))) else {
+                return everything;
+            };
             pointers().for_each(|word| copy[word / 64] |= 1 << (word % 64));
             let Some(long) = own::try_box(copy) else { return everything };
             Descriptor(((Box::into_raw(long) as Word) << PROCEDURE_BITS | LONG_BITMAP) << TAG_BITS | PROCEDURE)
@@ -93,6 +94,8 @@ impl Descriptor {
 
     /// The descriptor that a block holds itself, or that the class in its first word does.
     fn found_in(self, block: &Span) -> Option<Descriptor> {
+        // SAFETY: it is given words of the live block, and the one that the client's descriptor says its class has.
+        let read = |address| unsafe { read(address) };
         let place = if self.0 as isize >= 0 {
             Some(block.start + (self.0 & !TAGS)).filter(|place| block.contains(place))
         } else {
@@ -109,7 +112,8 @@ fn set_bits(bitmap: &[u64]) -> impl Iterator<Item = usize> {
 
 fn visit_words(marker: &mut Marker, block: Span, words: impl Iterator<Item = usize>) {
     for slot in words.map(|word| block.start + word * WORD).take_while(|&slot| slot < block.end) {
-        marker.visit(read(slot), Reference::Conservative);
+        // SAFETY: the slot is a word of the live block.
+        marker.visit(unsafe { read(slot) }, Reference::Conservative);
     }
 }
 

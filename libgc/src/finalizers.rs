@@ -124,7 +124,9 @@ fn keep_referents(marker: &mut Marker, block: Block, order: Order) {
     if order != Order::IgnoringSelf {
         marker.add_block(block.address());
     } else if block.page.kind() != Kind::Leaf {
-        for word in block.span().step_by(WORD).map(read).filter(|word| !block.span().contains(word)) {
+        // SAFETY: these are the words of a block that has not been swept.
+        let words = block.span().step_by(WORD).map(|address| unsafe { read(address) });
+        for word in words.filter(|word| !block.span().contains(word)) {
             marker.visit(word, Reference::Conservative);
         }
     }

@@ -42,7 +42,7 @@ impl Site {
 static GUARDED: Lock<AddressMap<(usize, Site)>> = Lock::new(address_map());
 
 fn guards<'a>(block: Word, size: usize) -> [&'a mut [u8]; 2] {
-    // SAFETY: both lie in the block, and are no part of what the client has.
+    // SAFETY: `add` is given room for both, and the table forgets a block before it is freed. The client has neither.
     [(block, HEADER), (block + HEADER + size, TRAILER)]
         .map(|(start, len)| unsafe { core::slice::from_raw_parts_mut(start as *mut u8, len) })
 }

@@ -83,7 +83,9 @@ unsafe extern "C" fn trace(marker: *mut c_void, block: *mut c_void, _: *mut c_vo
 
 fn scan(marker: &mut Marker, block: Block) {
     let (span, type_id) = (block.span(), block.type_id());
-    let (body, from_end) = (span.start..span.end - trailer_size(type_id), |words| read(span.end - words * WORD));
+    let body = span.start..span.end - trailer_size(type_id);
+    // SAFETY: a block of a type with a trailer has room for it.
+    let from_end = |words: usize| unsafe { read(span.end - words * WORD) };
     match type_id {
         DESCRIBED => Descriptor(from_end(1)).scan(marker, body),
         DESCRIBED_ARRAY => {

@@ -139,7 +139,8 @@ extern "C" fn GC_push_all_eager(start: Word, end: Word) {
     let start = start.next_multiple_of(WORD);
     with_lent(|marker| {
         memory::for_each_readable(start..(end / WORD * WORD).max(start), |part| {
-            part.step_by(WORD).for_each(|place| _ = marker.mark(read(place)))
+            // SAFETY: the part is readable, and its ends are aligned.
+            part.step_by(WORD).for_each(|place| _ = marker.mark(unsafe { read(place) }))
         })
     });
 }

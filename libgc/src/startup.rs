@@ -1,6 +1,6 @@
 //! Start-up, which the first use brings about if `GC_init` has not: Boehm's environment variables, and the heap.
 
-use core::ffi::{CStr, c_char, c_int, c_uint};
+use core::ffi::{CStr, c_int, c_uint};
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use hunkgc::heap::process::HEAP;
@@ -18,13 +18,8 @@ static STARTED: AtomicBool = AtomicBool::new(false);
 /// The thread pointer of the thread that started the library up.
 pub static STARTER: Variable<Word> = Variable::new(0);
 
-unsafe extern "C" {
-    fn secure_getenv(name: *const c_char) -> *const c_char;
-}
-
 fn variable(name: &CStr) -> Option<&'static [u8]> {
-    // SAFETY: the function returns null or a string of the environment.
-    unsafe { secure_getenv(name.as_ptr()).as_ref().map(|text| CStr::from_ptr(text).to_bytes()) }
+    options::variable(name).map(CStr::to_bytes)
 }
 
 /// A positive number, perhaps of KiB, MiB or GiB.
