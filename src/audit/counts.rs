@@ -8,8 +8,8 @@ use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::{Heap, sweep};
 use crate::os::lock::Lock;
-use crate::os::own;
 use crate::os::relaxed::Relaxed;
+use crate::os::{Span, own};
 use crate::trace::Reference;
 use crate::trace::types::{self, Type};
 
@@ -29,13 +29,39 @@ pub fn audited_type(block: Block) -> Option<&'static Type> {
     types::get(block.type_id()).filter(|known| known.count.size != 0 || known.is_unique)
 }
 
-/// The bytes of the reference count of `block`, if it has one.
-pub fn count_field(block: Block) -> Option<&'static mut [u8]> {
-    let field = types::get(block.type_id())?.count;
-    let (offset, size) = (field.offset as usize, field.size as usize);
-    // SAFETY: the bytes are inside a live block, and the heap is at rest.
-    (size != 0 && offset + size <= block.size())
-        .then(|| unsafe { core::slice::from_raw_parts_mut((block.address() + offset) as *mut u8, size) })
+/// Whether a block of the process heap is a leak, and not garbage, once it is unreachable.
+pub fn can_leak(block: Block) -> bool {
+    block.page.kind() == Kind::Manual || StoredCount::of(block).is_some()
+}
+
+/// The bytes of a block that hold its reference count: from 1 to 8.
+pub struct StoredCount(Span);
+
+impl StoredCount {
+    pub fn of(block: Block) -> Option<StoredCount> {
+        let field = types::get(block.type_id())?.count;
+        let (start, size) = (block.address() + field.offset as usize, field.size as usize);
+        (size != 0 && start + size <= block.span().end).then_some(StoredCount(start..start + size))
+    }
+
+    /// # Safety
+    /// The block must be live, and its heap at rest.
+    pub unsafe fn get(&self) -> u64 {
+        let mut bytes = [0u8; 8];
+        // SAFETY: the field is inside the block, for which the caller vouches.
+        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(self.0.start as *const u8, self.0.len()) };
+        u64::from_le_bytes(bytes)
+    }
+
+    /// Stores `count`, or the greatest that fits.
+    ///
+    /// # Safety
+    /// The block must be live, and nothing else may use it meanwhile.
+    pub unsafe fn set(&self, count: u64) {
+        let bytes = count.min(u64::MAX >> (64 - 8 * self.0.len())).to_le_bytes();
+        // SAFETY: the field is inside the block, for which the caller vouches.
+        unsafe { (self.0.start as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), self.0.len()) };
+    }
 }
 
 impl<'a> Counts<'a> {

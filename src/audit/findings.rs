@@ -1,8 +1,8 @@
 //! An audit of one heap: what it finds, how that is printed, and repair.
 
-use super::counts::{self, Counts};
+use super::counts::{self, Counts, StoredCount};
 use super::describe::FirstWords;
-use super::leaks::{self, Directness};
+use super::directness::{self, Directness};
 use super::survey::{Failure, Survey};
 use crate::collect::attachments::Attachments;
 use crate::collect::keeper::{self, Keeper};
@@ -38,11 +38,8 @@ pub struct Finding {
 
 impl Finding {
     fn about(block: Block, fault: Fault) -> Finding {
-        let stored = counts::count_field(block).map_or(0, |field| {
-            let mut bytes = [0; 8];
-            bytes[..field.len()].copy_from_slice(field);
-            u64::from_le_bytes(bytes)
-        });
+        // SAFETY: only `find` comes here, with live blocks of a heap at rest.
+        let stored = StoredCount::of(block).map_or(0, |field| unsafe { field.get() });
         Finding {
             fault,
             type_id: block.type_id(),
@@ -85,9 +82,8 @@ fn find(survey: &Survey, attachments: &Attachments) -> Result<Vec<Finding>, Fail
     let (mut findings, mut has_room) = (Vec::new(), true);
     let mut add = |finding| has_room &= own::try_push(&mut findings, finding).is_some();
 
-    let is_leak =
-        |block: Block| is_private || block.page.kind() == Kind::Manual || counts::count_field(block).is_some();
-    leaks::classify(survey, attachments, &is_leak, &mut |block, directness| {
+    let is_leak = |block| is_private || counts::can_leak(block);
+    directness::classify(survey, attachments, &is_leak, &mut |block, directness| {
         add(Finding::about(block, if directness == Directness::Direct { Fault::Leak } else { Fault::IndirectLeak }))
     })?;
     let typed = survey.pages().filter(|page| page.kind() == Kind::Typed);
@@ -96,7 +92,7 @@ fn find(survey: &Survey, attachments: &Attachments) -> Result<Vec<Finding>, Fail
         let (found, is_borrowed) = counts.of(block);
         let is_held = block.page.held(block.word()).get() & block.bit() != 0;
         let finding = Finding { found, is_held, ..Finding::about(block, Fault::WrongCount) };
-        match counts::count_field(block) {
+        match StoredCount::of(block) {
             Some(_) if found == 0 && is_borrowed => add(Finding { fault: Fault::OnlyBorrowed, ..finding }),
             Some(_) if found != finding.stored => add(finding),
             _ => {}
@@ -155,9 +151,8 @@ fn repair(owner: AnyHeap, mut reported: Vec<Finding>) -> Result<(), Failure> {
             blocks::free(finding.address);
         } else if finding.fault == Fault::WrongCount && !finding.is_held {
             let block = owner.heap().directory.hunk_at(finding.address);
-            let field = block.and_then(counts::count_field).expect("a counted block");
-            let greatest = u64::MAX >> (64 - 8 * field.len());
-            field.copy_from_slice(&finding.found.min(greatest).to_le_bytes()[..field.len()]);
+            // SAFETY: the last search found the block live, and only this thread uses a private heap.
+            unsafe { block.and_then(StoredCount::of).expect("a counted block").set(finding.found) };
         }
     }
     Ok(())

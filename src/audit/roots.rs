@@ -5,9 +5,9 @@
 
 use hunkgc_findings::Root;
 
-use super::inherited;
 use super::origins::records;
 use super::survey::Failure;
+use super::{area, inherited};
 use crate::collect::slots;
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
@@ -144,7 +144,7 @@ fn below_first_pointer(world: &World, stack: &Span) -> Span {
 
 /// The private anonymous writable mappings, less the library's own and the `excluded`.
 fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
-    push(&mut excluded, super::snapshot::own_stack())?;
+    push(&mut excluded, area::stack())?;
     for heap in slots::all().map(|private| &private.heap).chain([&HEAP]) {
         heap.for_each_mapping(|span| push(&mut excluded, span))?;
     }

@@ -4,11 +4,12 @@
 //! is busy, which means that every one is free.
 
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicI32, AtomicU32, AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
 use hunkgc_findings::Occasion;
 use hunkgc_findings::live::{self, Request, Thread};
 
+use super::area;
 use super::check::{self, Plan, Reachable};
 use super::report::session::{self, Session};
 use super::report::{self, settings::Settings};
@@ -20,17 +21,19 @@ use crate::os::relaxed::Relaxed;
 use crate::os::stack::Context;
 use crate::os::sys::{Errno, ThreadId, call};
 use crate::os::world::World;
-use crate::os::{Span, WORD, arch, child, memory, own};
+use crate::os::{WORD, arch, child, memory, own};
 use crate::trace::pool::{self, Roster};
 
-static AREA: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
 /// The read end of the pipe, plus one.
 static PIPE: AtomicI32 = AtomicI32::new(0);
 /// A snapshot that is this process's own child, and has yet to be reaped.
 static OWN_CHILD: AtomicU32 = AtomicU32::new(0);
 
 /// Serves one call of the command's.
-pub fn serve(call: u64, argument: usize) -> i64 {
+///
+/// # Safety
+/// The call must keep to the protocol.
+pub unsafe fn serve(call: u64, argument: usize) -> i64 {
     let outcome = match call {
         // Until then the library may not even be relocated.
         _ if !report::has_started() => return live::BUSY,
@@ -52,25 +55,20 @@ pub fn serve(call: u64, argument: usize) -> i64 {
     outcome.map_or_else(|error| -i64::from(error.0), |result| result as i64)
 }
 
-fn area() -> Span {
-    AREA[0].get()..AREA[1].get()
-}
-
 fn open(size: usize) -> Result<usize, Errno> {
     close();
     if OWN_CHILD.get() != 0 && child::reap(ThreadId(OWN_CHILD.get()), false) {
         OWN_CHILD.set(0);
     }
-    memory::map(size).inspect(|&start| AREA.iter().zip([start, start + size]).for_each(|(end, value)| end.set(value)))
+    area::map(size)
 }
 
 fn close() {
     if let pipe @ 1.. = PIPE.swap(0, Ordering::Relaxed) {
         child::close(pipe - 1);
     }
-    // SAFETY: the area is the library's, and this call runs on the thread's own stack.
-    unsafe { memory::unmap(area()) };
-    AREA.iter().for_each(|end| end.set(0));
+    // SAFETY: the calls that come here run on the thread's own stack.
+    unsafe { area::unmap() };
 }
 
 /// The library's variables in `thread`, unless something other than glibc made it.
@@ -120,7 +118,7 @@ fn fork_orphan(fork: &mut dyn FnMut() -> Result<ThreadId, Errno>) -> Result<(), 
     const OWN_SHARE: usize = 64 << 10;
     // SAFETY: this call uses only the top of the area's stack.
     let stack = unsafe {
-        core::slice::from_raw_parts_mut(area().start as *mut MaybeUninit<u8>, live::STACK_SIZE as usize - OWN_SHARE)
+        core::slice::from_raw_parts_mut(area::stack().start as *mut MaybeUninit<u8>, area::stack().len() - OWN_SHARE)
     };
     let mut outcome = Err(Errno::INVALID);
     let parent = child::borrow(stack, &mut || outcome = fork().map(drop))?;
@@ -170,9 +168,4 @@ fn examine(request: Request, threads: &[Thread]) -> Option<Vec<u8>> {
     let (own, others) = contexts.split_first()?;
     let findings = check::run_in(&World::of_snapshot(own, others), own, &Roster::freeze(), plan).ok()?;
     session::complete(findings, Occasion::Live, settings.options)?.encode()
-}
-
-/// The stack that the snapshot runs on, which is no root. The rest of the area is: it holds the threads' registers.
-pub fn own_stack() -> Span {
-    area().start..area().end.min(area().start + live::STACK_SIZE as usize)
 }

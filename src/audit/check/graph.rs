@@ -6,7 +6,7 @@
 use core::ops::Range;
 
 use super::references::References;
-use crate::audit::counts;
+use crate::audit::counts::can_leak;
 use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
@@ -37,10 +37,6 @@ pub struct Graph {
     members: Vec<NodeId>,
     /// For each page by its entry's address, each hunk's node plus one.
     ids: AddressMap<Vec<NodeId>>,
-}
-
-pub fn can_leak(block: Block) -> bool {
-    block.page.kind() == Kind::Manual || counts::count_field(block).is_some()
 }
 
 fn wide(range: &Range<u32>) -> Range<usize> {

@@ -6,8 +6,9 @@ use hunkgc_findings::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, Si
 
 use super::Plan;
 use super::catalog::{Catalog, Source, add};
-use super::graph::{Graph, Node, can_leak};
+use super::graph::{Graph, Node};
 use super::references::offset_of_link;
+use crate::audit::counts::can_leak;
 use crate::heap::block::Block;
 use crate::os::table::{Table, try_entry};
 use crate::os::{images, own};

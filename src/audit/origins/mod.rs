@@ -14,6 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use once_cell::race::OnceRef;
 use records::Record;
 
+use super::counts;
 use crate::collect::{AnyHeap, attachments, blocks};
 use crate::heap::alloc::Order;
 use crate::heap::block::Block;
@@ -257,7 +258,7 @@ pub fn ignore(address: usize) -> Result<(), Errno> {
     let (owner, block) = AnyHeap::find(address).ok_or(Errno::INVALID)?;
     if block.page.kind() != Kind::Manual {
         // Of collectable blocks, only counted ones can leak.
-        let can_leak = matches!(owner, AnyHeap::Process) && super::counts::count_field(block).is_some();
+        let can_leak = matches!(owner, AnyHeap::Process) && counts::can_leak(block);
         return if can_leak { attachments::pin(block.address()) } else { Ok(()) };
     }
     begin(StackMode::Off);

@@ -1,0 +1,33 @@
+//! The memory that the library lends the `hunkgc` command for a live check: a stack, and then the request.
+//!
+//! It is made while other threads may hold any lock, so it is not among the library's own mappings.
+
+use core::sync::atomic::AtomicUsize;
+
+use hunkgc_findings::live::STACK_SIZE;
+
+use crate::os::relaxed::Relaxed;
+use crate::os::sys::Errno;
+use crate::os::{Span, memory};
+
+static START: AtomicUsize = AtomicUsize::new(0);
+static SIZE: AtomicUsize = AtomicUsize::new(0);
+
+pub fn map(size: usize) -> Result<usize, Errno> {
+    START.set(memory::map(size)?);
+    SIZE.set(size);
+    Ok(START.get())
+}
+
+/// # Safety
+/// No thread may be running on the area's stack.
+pub unsafe fn unmap() {
+    // SAFETY: the area is the library's, and the caller vouches that it is unused.
+    unsafe { memory::unmap(START.get()..START.get() + SIZE.get()) };
+    SIZE.set(0);
+}
+
+/// The stack that the snapshot runs on, which is no root. The rest of the area is: it holds the threads' registers.
+pub fn stack() -> Span {
+    START.get()..START.get() + SIZE.get().min(STACK_SIZE as usize)
+}
