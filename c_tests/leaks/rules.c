@@ -88,6 +88,14 @@ static void forking(void) {
     printf("child status %d", wait_for_child(child));
 }
 
+static void forking_and_recording_less(void) {
+  lose(160);
+  pid_t child = fork();
+  if (child != 0) _exit(wait_for_child(child) != 0);
+  CHECK(gc_set_option("stacks", "off") == 0);
+  lose(48);
+}
+
 static void unaligned(void) {
   static char packed[16];
   void *block = malloc(9);
@@ -198,6 +206,10 @@ SCENARIO(a_child_reports_its_own_leaks_and_keeps_its_status) {
     const char *output = expect(forking, modes[i], 23, "child status 0");
     CHECKF(strstr(output, LEAKED(48, 1)) && strstr(output, LEAKED(160, 1)), "%s", output);
   }
+}
+
+SCENARIO(a_child_that_stops_recording_still_reports_its_own_leaks) {
+  expect(forking_and_recording_less, "leaks=1", 0, LEAKED(48, 1));
 }
 
 static const char *with_lsan(const char *lsan, void (*body)(void), int status, const char *wanted) {

@@ -1,10 +1,11 @@
 //! Files that the command reads and writes. Reports may hold heap contents, so only their owner can read them.
 
 use crate::terminal::wants_colour;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -25,6 +26,35 @@ pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
     }
     out.extend(rest);
     path_of(&out).to_owned()
+}
+
+/// Fails at once for a regular file of more than `limit` bytes. Other files show their size only as they are read.
+pub fn check_size(file: &File, limit: u64) -> Result<()> {
+    within(file.metadata()?.len(), limit)
+}
+
+/// All of `input`, which may have `limit` bytes.
+pub fn read_at_most(input: impl Read, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(limit + 1).read_to_end(&mut bytes)?;
+    within(bytes.len() as u64, limit).map(|()| bytes)
+}
+
+fn within(size: u64, limit: u64) -> Result<()> {
+    ensure!(size <= limit, "it is larger than the limit of {} MiB", limit >> 20);
+    Ok(())
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark, which is what Windows PowerShell's `>` writes.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into()
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+    }
 }
 
 /// Where output goes.

@@ -45,6 +45,10 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// Does `work`. If that takes long and standard error is a terminal, shows what is going on and for how long.
 pub fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
     if !stderr().is_terminal() {

@@ -19,7 +19,6 @@ fn read(bytes: &[u8]) -> anyhow::Result<Vec<Report>> {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(reports) = read(input) else { return };
     let style = Style { colour: false, top: None, summary: true, suppressions: true, words: true };
-    let mut whole = Report::default();
     for report in &reports {
         for format in [Format::Text, Format::Lsan, Format::Json] {
             assert!(!format.render(report, style).contains(|letter: char| letter.is_control() && letter != '\n'));
@@ -27,8 +26,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(read(json::render(report).as_bytes()).unwrap(), std::slice::from_ref(report));
         let rules = write::for_report(report, &mut Default::default());
         assert_eq!(Suppressions::default().add_text("written", rules.as_bytes()), [""; 0], "{rules}");
-        whole.absorb(report.clone());
     }
+    let mut whole = Report::join(reports.clone());
     html::render(&whole, reports.len());
     pprof::render(&whole).unwrap();
     whole.subtract(&reports[0]);

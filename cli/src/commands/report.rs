@@ -37,10 +37,7 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
         reports.iter().try_for_each(|report| print(report, &arguments))?;
     }
     let processes = reports.len();
-    // The top process reports last, and gives the whole its name.
-    let mut reports = reports.into_iter();
-    let mut whole = reports.next_back().unwrap_or_default();
-    reports.for_each(|report| whole.absorb(report));
+    let whole = Report::join(reports);
     if let Some(path) = &arguments.html {
         Output::create(path)?.write(html::render(&whole, processes))?;
     }

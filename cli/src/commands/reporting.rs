@@ -4,7 +4,7 @@
 
 use crate::files::{Output, path_of, with_pid};
 use crate::formats::{Format, Style};
-use crate::report::{self, Report};
+use crate::report::{self, Namer, Report};
 use crate::suppress::{self, Suppressions};
 use crate::symbols::Symbols;
 use crate::terminal::{complain, say, with_progress};
@@ -70,7 +70,11 @@ impl Reporter {
 
     pub fn build(&mut self, findings: &Findings) -> Report {
         let suppressions = self.suppressions_for(findings);
-        with_progress("reading symbols", || report::build(findings, &suppressions, &mut self.symbols))
+        with_progress("reading symbols", || {
+            let mut namer = Namer::new(&mut self.symbols);
+            let (remaining, suppressed) = suppress::apply(findings, &suppressions, &mut namer);
+            report::build(findings, &remaining, suppressed, namer)
+        })
     }
 
     pub fn format(&self, findings: &Findings) -> Format {

@@ -1,13 +1,17 @@
 //! Reports as JSON, one to a line, so that several processes can share a log.
 
+use crate::files;
 use crate::report::{FORMAT_NAME, Report, VERSION};
 use crate::terminal::is_unprintable;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
 use std::path::Path;
 
+/// Room for a million distinct stacks. Reading takes several times a file's size in memory.
+const LARGEST_FILE: u64 = 1 << 30;
 const FOREIGN: &str = "it is not a hunkgc report; make one with --format json";
 
 pub fn render(report: &Report) -> String {
@@ -26,25 +30,19 @@ pub fn escaped(value: &impl Serialize, escape: impl Fn(char) -> bool) -> String 
 
 /// The reports in a file, of which there is at least one. `-` is standard input.
 pub fn read(path: &Path) -> Result<Vec<Report>> {
-    let reports = if path == "-" { read_from(std::io::stdin()) } else { open(path) };
-    reports.with_context(|| format!("cannot read the report {}", path.display()))
+    let standard_input = || std::io::stdin().as_fd().try_clone_to_owned().map(File::from);
+    let file = if path == "-" { standard_input() } else { File::open(path) };
+    file.map_err(Into::into).and_then(read_from).with_context(|| format!("cannot read the report {}", path.display()))
 }
 
-fn open(path: &Path) -> Result<Vec<Report>> {
-    read_from(File::open(path)?)
-}
-
-fn read_from(input: impl Read) -> Result<Vec<Report>> {
-    let mut input = BufReader::new(input);
-    if input.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
-        input.consume(3);
-    }
+fn read_from(file: File) -> Result<Vec<Report>> {
+    files::check_size(&file, LARGEST_FILE)?;
+    let mut input = BufReader::new(file);
     // A look at the start saves reading all of a large file of another sort.
-    let start = input.fill_buf()?.trim_ascii_start();
-    ensure!(!start.is_empty(), "it is empty");
-    ensure!(start.starts_with(b"{"), FOREIGN);
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
+    ensure!(files::decode(input.fill_buf()?).trim_start().chars().next().is_none_or(|first| first == '{'), FOREIGN);
+    let bytes = files::read_at_most(input, LARGEST_FILE)?;
+    let text = files::decode(&bytes);
+    ensure!(!text.trim().is_empty(), "it is empty");
 
     // The version comes first, since a later one may have fields that this one cannot read.
     #[derive(Deserialize)]
@@ -52,7 +50,7 @@ fn read_from(input: impl Read) -> Result<Vec<Report>> {
         format: String,
         version: u32,
     }
-    for header in serde_json::Deserializer::from_slice(&bytes).into_iter::<Header>() {
+    for header in serde_json::Deserializer::from_str(&text).into_iter::<Header>() {
         match header {
             Err(error) if error.is_eof() => bail!("it is truncated"),
             Err(error) if error.is_syntax() => bail!("it is not valid JSON ({error})"),
@@ -62,7 +60,7 @@ fn read_from(input: impl Read) -> Result<Vec<Report>> {
             _ => bail!(FOREIGN),
         }
     }
-    let reports = serde_json::Deserializer::from_slice(&bytes).into_iter();
+    let reports = serde_json::Deserializer::from_str(&text).into_iter();
     reports.map(|report| report.map_err(|error| anyhow!("it is damaged ({error})")).and_then(checked)).collect()
 }
 

@@ -29,7 +29,8 @@ struct Builder {
     profile: Profile,
     strings: HashMap<String, u64>,
     functions: HashMap<[u64; 3], u64>,
-    locations: HashMap<Vec<Frame>, u64>,
+    /// By the positions of their frames in the report.
+    locations: HashMap<Vec<usize>, u64>,
 }
 
 impl Builder {
@@ -57,28 +58,35 @@ impl Builder {
     }
 
     fn sample(&mut self, report: &Report, group: &Group, kind: &str, leaked: Amount) {
-        let mut frames: Vec<Frame> = report.code.own_frames(&group.origin.stack).cloned().collect();
-        if frames.is_empty() {
-            frames.push(Frame { function: Some(group.site.clone()), ..Frame::default() });
-        }
+        let frames = &report.code.frames;
+        let stack: Vec<usize> = group.origin.stack.iter().copied().filter(|&id| !frames[id].startup).collect();
         // A location is one address, with a line for each function that was inlined there.
-        let locations =
-            frames.split_inclusive(|frame| !frame.inlined).map(|call| self.location(report, call)).collect();
+        let calls = stack.split_inclusive(|&id| !frames[id].inlined);
+        let mut locations: Vec<_> = calls.map(|call| self.known_location(report, call)).collect();
+        if locations.is_empty() {
+            let frame = Frame { function: Some(group.site.clone()), ..Frame::default() };
+            locations.push(self.new_location(report, &[&frame]));
+        }
         let labels = vec![Label { key: self.string("kind"), value: self.string(kind) }];
         let values = vec![group.amount.blocks, group.amount.bytes, leaked.blocks, leaked.bytes];
         self.profile.samples.push(Sample { locations, values, labels });
     }
 
-    fn location(&mut self, report: &Report, call: &[Frame]) -> u64 {
+    fn known_location(&mut self, report: &Report, call: &[usize]) -> u64 {
         if let Some(&id) = self.locations.get(call) {
             return id;
         }
-        let line = |frame: &Frame| Line { function: self.function(report, frame), line: frame.line.unwrap_or(0) };
+        let id = self.new_location(report, &Vec::from_iter(call.iter().map(|&id| &report.code.frames[id])));
+        self.locations.insert(call.to_vec(), id);
+        id
+    }
+
+    fn new_location(&mut self, report: &Report, call: &[&Frame]) -> u64 {
+        let line = |frame: &&Frame| Line { function: self.function(report, frame), line: frame.line.unwrap_or(0) };
         let lines = call.iter().map(line).collect();
         let id = self.profile.locations.len() as u64 + 1;
         let mapping = call[0].module.map_or(0, |module| module as u64 + 1);
         self.profile.locations.push(Location { id, mapping, address: call[0].address, lines });
-        self.locations.insert(call.to_vec(), id);
         id
     }
 

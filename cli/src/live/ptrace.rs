@@ -49,7 +49,7 @@ pub fn from_bytes<T: Plain>(bytes: &[u8]) -> Option<T> {
 /// If the request takes `data` for a pointer, it must be valid for what the request reads or writes.
 unsafe fn request(request: libc::c_uint, tid: Tid, address: usize, data: usize) -> Result<()> {
     // SAFETY: passed on to the caller.
-    let result = unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) };
+    let result = unsafe { libc::syscall(libc::SYS_ptrace, u64::from(request), u64::from(tid), address, data) };
     if result < 0 { Err(Error::last_os_error()) } else { Ok(()) }
 }
 

@@ -1,17 +1,14 @@
-//! From findings to a report: suppress, name, merge, sort.
+//! From findings to a report: name, merge, sort.
 
 use super::{Amount, Cycle, FORMAT_NAME, Group, Leak, Namer, Object, Origin, Report, Suppressed, VERSION};
 use super::{contents, lossy};
-use crate::suppress::Suppressions;
-use crate::symbols::Symbols;
-use hunkgc_findings::{Findings, LeakGroup, Occasion, SiteSet, StackMode};
+use hunkgc_findings::{Findings, LeakGroup, Occasion, StackMode};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
-pub fn build(findings: &Findings, suppressions: &Suppressions, symbols: &mut Symbols) -> Report {
-    let mut namer = Namer::new(symbols);
-    let (remaining, suppressed) = suppress(findings, suppressions, &mut namer);
+/// `remaining` are the leaks that suppressions have left, and `suppressed` what those hid.
+pub fn build(findings: &Findings, remaining: &[&LeakGroup], suppressed: Vec<Suppressed>, mut namer: Namer) -> Report {
     let mut report = Report {
         format: FORMAT_NAME.into(),
         version: VERSION,
@@ -31,7 +28,7 @@ pub fn build(findings: &Findings, suppressions: &Suppressions, symbols: &mut Sym
         }
         .into(),
         leaked: Amount::default(),
-        leaks: leaks(findings, &remaining, &mut namer),
+        leaks: leaks(findings, remaining, &mut namer),
         suppressions: suppressed,
         live: live(findings, &mut namer),
         code: namer.code,
@@ -50,37 +47,6 @@ impl Report {
         self.live.sort_by_key(|group| Reverse(group.amount));
         self.leaked = self.leaks.iter().map(Leak::total).sum();
     }
-}
-
-/// The groups that no suppression hides, and what each suppression hid.
-fn suppress<'a>(
-    findings: &'a Findings,
-    suppressions: &Suppressions,
-    namer: &mut Namer,
-) -> (Vec<&'a LeakGroup>, Vec<Suppressed>) {
-    let mut matcher = suppressions.matcher();
-    let mut rules: Vec<Option<usize>> = Vec::with_capacity(findings.site_sets.len());
-    for set in &findings.site_sets {
-        rules.push(match *set {
-            SiteSet::One { .. } if suppressions.is_empty() => None,
-            SiteSet::One { site } => {
-                let stack = namer.stack(findings, site.stack);
-                matcher.first_match(&namer.code, &stack, site.indirect)
-            }
-            SiteSet::Union { low, high } => [low, high].into_iter().filter_map(|part| rules[part as usize]).min(),
-        });
-    }
-    let mut used = BTreeMap::<usize, Amount>::new();
-    let mut remaining = Vec::new();
-    let rule_for = |group: &LeakGroup| rules[group.reached_from? as usize];
-    for group in &findings.leaks {
-        match rule_for(group).or_else(|| rule_for(&findings.leaks[group.held_by? as usize])) {
-            Some(rule) => *used.entry(rule).or_default() += group.amount.into(),
-            None => remaining.push(group),
-        }
-    }
-    let used = used.into_iter().map(|(rule, amount)| Suppressed { pattern: suppressions.name(rule).into(), amount });
-    (remaining, used.collect())
 }
 
 fn leaks(findings: &Findings, groups: &[&LeakGroup], namer: &mut Namer) -> Vec<Leak> {

@@ -1,4 +1,4 @@
-//! Operations on two reports.
+//! Operations on several reports.
 
 use super::{Amount, Code, Group, Origin, Report};
 use std::collections::HashMap;
@@ -38,8 +38,15 @@ impl Report {
         self.settle();
     }
 
-    /// Adds another process's report.
-    pub fn absorb(&mut self, mut other: Report) {
+    /// The reports of several processes as one. The top process reports last, and gives the whole its name.
+    pub fn join(mut reports: Vec<Report>) -> Report {
+        let mut whole = reports.pop().unwrap_or_default();
+        reports.into_iter().for_each(|report| whole.absorb(report));
+        whole.settle();
+        whole
+    }
+
+    fn absorb(&mut self, mut other: Report) {
         let leaked =
             other.leaks.iter_mut().flat_map(|leak| std::iter::once(&mut leak.direct).chain(&mut leak.indirect));
         for group in leaked.chain(&mut other.live) {
@@ -53,13 +60,23 @@ impl Report {
         self.leaks.extend(other.leaks);
         self.live.extend(other.live);
         self.suppressions.extend(other.suppressions);
-        self.settle();
     }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::report::{Amount, Report};
+
+    #[test]
+    fn joined_reports_keep_their_own_frames_and_come_largest_first() {
+        let child: Report = serde_json::from_str(include_str!("../../tests/data/shop.json")).unwrap();
+        let mut top = Report { program: "top".into(), ..child.clone() };
+        top.code.frames.iter_mut().for_each(|frame| frame.function = Some("elsewhere".into()));
+        top.leaks.drain(..1);
+        let whole = Report::join(vec![child.clone(), top]);
+        assert_eq!((&*whole.program, whole.leaks.len()), ("top", 2 * child.leaks.len() - 1));
+        assert_eq!(whole.code.site(&whole.leaks[0].direct.origin), child.leaks[0].direct.site);
+    }
 
     #[test]
     fn subtracting_leaves_what_is_new_wherever_the_program_was_loaded() {

@@ -2,8 +2,9 @@
 //!
 //! Equal stacks get equal lists of frames, also across findings, so origins can be compared as they are.
 
-use super::{Code, Frame, Module, Origin, base_name, hex, lossy};
+use super::{Code, Frame, Module, Origin, base_name, lossy};
 use crate::symbols::Symbols;
+use crate::terminal::hex;
 use hunkgc_findings::{self as raw, Findings, StackId};
 use std::collections::HashMap;
 

@@ -19,6 +19,11 @@ impl Glob {
         Self { pattern: pattern.into(), question_marks: true }
     }
 
+    /// The runs of bytes that every name which matches must hold.
+    pub fn literals(&self) -> impl Iterator<Item = &[u8]> {
+        self.pattern.split(|&byte| byte == b'*' || self.question_marks && byte == b'?').filter(|run| !run.is_empty())
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         let fits = |&wanted: &u8, &found: &u8| wanted == found || self.question_marks && wanted == b'?';
         matches(&self.pattern, name.as_bytes(), |&wanted| wanted == b'*', fits)

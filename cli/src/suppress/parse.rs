@@ -3,6 +3,7 @@
 use super::glob::Glob;
 use super::valgrind::{Entry, FramePattern};
 use super::{Rule, Test};
+use crate::files;
 
 /// Room for the longest C++ names, while it bounds the time of a match.
 const LONGEST_LINE: usize = 64 << 10;
@@ -14,7 +15,7 @@ pub type Problem = (usize, &'static str);
 type Line<'a> = (usize, &'a str);
 
 pub fn parse(bytes: &[u8]) -> (Vec<Rule>, Vec<Problem>) {
-    let text = decode(bytes).replace("\r\n", "\n");
+    let text = files::decode(bytes).replace("\r\n", "\n");
     // Files joined with `cat` have byte-order marks in the middle.
     let lines = text.split(['\n', '\r']).map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'));
     let mut lines = (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
@@ -41,18 +42,6 @@ pub fn messages(source: &str, problems: &[Problem]) -> Vec<String> {
     let shown = problems.iter().take(MOST_MESSAGES).map(|(line, problem)| format!("{source}:{line}: {problem}"));
     let more = problems.len().saturating_sub(MOST_MESSAGES);
     shown.chain((more > 0).then(|| format!("{source}: {more} more lines cannot be read"))).collect()
-}
-
-/// UTF-8, or UTF-16 with a byte-order mark, which is what Windows PowerShell's `>` writes.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    }
 }
 
 /// Splits `key: value`.

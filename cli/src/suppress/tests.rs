@@ -1,7 +1,7 @@
 use super::glob::Glob;
 use super::parse::parse;
 use super::*;
-use crate::report::Module;
+use crate::report::{Code, Frame, Module};
 
 const CLEAN: &str =
     "# known\nleak:^a b$\n{\nname\nMemcheck:Leak\nmatch-leak-kinds: definite\nfun:malloc\n...\nsrc:a.c:3\n}\n";

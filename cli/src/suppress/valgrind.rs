@@ -22,51 +22,71 @@ pub enum FramePattern {
     Any,
 }
 
+/// All that valgrind might call a frame's function, module and source file.
+pub struct Aliases {
+    functions: Vec<String>,
+    modules: Vec<String>,
+    files: Vec<String>,
+    line: Option<u32>,
+    is_new: bool,
+}
+
+impl Aliases {
+    pub fn of(code: &Code, frame: &Frame) -> Self {
+        let symbol = frame.symbol.as_deref().unwrap_or("???");
+        let mut functions = vec![symbol.to_owned()];
+        functions.extend(symbol.split_once('.').map(|(original, _copy)| original.into()));
+        // `new[]` jumps to `new`, and leaves no frame of its own.
+        functions.extend(symbol.strip_prefix("_Znw").map(|rest| format!("_Zna{rest}")));
+        functions.extend(inlined_names(frame).filter(|_| frame.inlined).map(String::from));
+        functions.extend(frame.startup.then(|| "(below main)".into()));
+        let path = code.module_path(frame);
+        let mut modules = vec![path.unwrap_or("???").to_owned()];
+        // valgrind names the file itself, where the loader may have been given a link to it.
+        modules.extend(path.and_then(|path| std::fs::canonicalize(path).ok()).map(|it| it.to_string_lossy().into()));
+        let files = frame.file.iter().flat_map(|file| [base_name(file).into(), file.clone()]).collect();
+        let is_new = symbol.starts_with("_Znw") || symbol.starts_with("_Zna");
+        Self { functions, modules, files, line: frame.line, is_new }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        let names = self.functions.iter().chain(&self.modules).chain(&self.files);
+        names.map(String::as_str).chain([ALLOCATOR_MODULE])
+    }
+}
+
 impl Entry {
-    pub fn matches(&self, code: &Code, stack: &[usize], indirect: bool) -> bool {
+    pub fn matches(&self, stack: &[&Aliases], indirect: bool) -> bool {
         if !(if indirect { self.indirect } else { self.direct }) {
             return false;
         }
         // valgrind replaces `operator new` too, so its stacks start there and not at the `malloc` within.
-        let news = stack.iter().skip(1).take_while(|&&id| is_new(&code.frames[id])).count();
+        let news = stack.iter().skip(1).take_while(|frame| frame.is_new).count();
         (0..=news).any(|start| {
-            let fits = |pattern: &FramePattern, &id: &usize| pattern.fits(code, &code.frames[id], id == stack[start]);
+            let fits =
+                |pattern: &FramePattern, &frame: &&Aliases| pattern.fits(frame, std::ptr::eq(frame, stack[start]));
             glob::matches(&self.frames, &stack[start..], |pattern| *pattern == FramePattern::Any, fits)
         })
     }
 }
 
 impl FramePattern {
-    fn fits(&self, code: &Code, frame: &Frame, is_allocator: bool) -> bool {
+    pub fn glob(&self) -> Option<&Glob> {
         match self {
-            Self::Function(glob) => {
-                let symbol = frame.symbol.as_deref().unwrap_or("???");
-                glob.matches(symbol)
-                    || symbol.split_once('.').is_some_and(|(original, _copy)| glob.matches(original))
-                    // `new[]` jumps to `new`, and leaves no frame of its own.
-                    || symbol.strip_prefix("_Znw").is_some_and(|rest| glob.matches(&format!("_Zna{rest}")))
-                    || frame.inlined && inlined_names(frame).any(|name| glob.matches(name))
-                    || frame.startup && glob.matches("(below main)")
-            }
-            Self::Module(glob) => {
-                let path = code.module_path(frame);
-                // valgrind names the file itself, where the loader may have been given a link to it.
-                let resolved = || path.and_then(|path| std::fs::canonicalize(path).ok());
-                glob.matches(path.unwrap_or("???"))
-                    || is_allocator && glob.matches(ALLOCATOR_MODULE)
-                    || resolved().is_some_and(|path| glob.matches(&path.to_string_lossy()))
-            }
-            Self::Source(glob, line) => {
-                frame.file.as_ref().is_some_and(|file| glob.matches(base_name(file)) || glob.matches(file))
-                    && line.is_none_or(|line| frame.line == Some(line))
-            }
+            Self::Function(glob) | Self::Module(glob) | Self::Source(glob, _) => Some(glob),
+            Self::Any => None,
+        }
+    }
+
+    fn fits(&self, frame: &Aliases, is_allocator: bool) -> bool {
+        let any = |glob: &Glob, names: &[String]| names.iter().any(|name| glob.matches(name));
+        match self {
+            Self::Function(glob) => any(glob, &frame.functions),
+            Self::Module(glob) => any(glob, &frame.modules) || is_allocator && glob.matches(ALLOCATOR_MODULE),
+            Self::Source(glob, line) => any(glob, &frame.files) && line.is_none_or(|line| frame.line == Some(line)),
             Self::Any => true,
         }
     }
-}
-
-fn is_new(frame: &Frame) -> bool {
-    frame.symbol.as_ref().is_some_and(|symbol| symbol.starts_with("_Znw") || symbol.starts_with("_Zna"))
 }
 
 /// valgrind knows an inlined function only by its bare name, `add` for `Cart<long>::add(int)`, or not at all.

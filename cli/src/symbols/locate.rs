@@ -1,7 +1,7 @@
 //! Finds a module's file and its detached debug data, in the places where gdb looks.
 
 use crate::files::path_of;
-use crate::report::hex;
+use crate::terminal::hex;
 use memmap2::Mmap;
 use object::Object;
 use std::fs::File;

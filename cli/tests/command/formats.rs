@@ -144,9 +144,20 @@ fn bad_reports_and_paths_get_one_message() {
         ("echo '{\"name\": 1}' > bad", "it is not a hunkgc report"),
         ("sed 's/\"version\":1/\"version\":2/' $DATA/shop.json > bad", "it has format version 2"),
         ("sed 's/\"stack\":.0,/\"stack\":[9999,/' $DATA/shop.json > bad", "it is damaged"),
+        ("cp $DATA/shop.json bad; truncate -s 1073741825 bad", "it is larger than the limit of 1024 MiB"),
         ("cp $DATA/shop.json bad", "cannot write no/page"),
     ] {
         assert_refused(scene.try_shell(&format!("{make}; $HUNKGC report bad --html no/page")), message);
+    }
+}
+
+#[test]
+fn a_saved_report_reads_the_same_however_it_was_passed_on() {
+    let scene = Scene::new();
+    let expected = scene.shell("$HUNKGC report $DATA/shop.json");
+    assert_has(&expected, "SUMMARY");
+    for convert in ["cat", "iconv -t UTF-16", "sed '1s/^/\\xef\\xbb\\xbf/; s/,\"/,\\r\\n \"/g'"] {
+        assert_eq!(scene.shell(&format!("{convert} < $DATA/shop.json | $HUNKGC report -")), expected, "{convert}");
     }
 }
 

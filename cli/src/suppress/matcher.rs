@@ -1,0 +1,133 @@
+//! Finds the first rule that matches a stack, without trying each rule on each stack.
+//!
+//! A rule is filed under its *key*: of the literal texts that a stack must hold to match it, the one that the fewest
+//! other rules have. Each frame is searched once for all keys, and only the rules under those found are tried.
+
+use super::glob::Glob;
+use super::valgrind::{Aliases, FramePattern};
+use super::{Rule, Test};
+use crate::report::{Code, Frame};
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+/// Longer keys tell more C++ names apart, and let more keys end at one place in a name.
+const LONGEST_KEY: usize = 256;
+
+/// Matches the stacks of one report.
+pub struct Matcher<'a> {
+    rules: &'a [Rule],
+    keys: AhoCorasick,
+    /// The rules under each key, in order. Those with no literal text are under the empty key, which every name holds.
+    filed: Vec<Vec<usize>>,
+    frames: HashMap<usize, Searched>,
+}
+
+/// What is known of one frame.
+struct Searched {
+    aliases: Aliases,
+    keys: Vec<usize>,
+}
+
+impl Rule {
+    fn literals(&self) -> impl Iterator<Item = &[u8]> {
+        let (own, frames) = match &self.test {
+            Test::AnyFrame(glob) => (Some(glob), &[][..]),
+            Test::Valgrind(entry) => (None, &entry.frames[..]),
+        };
+        let literals = own.into_iter().chain(frames.iter().filter_map(FramePattern::glob)).flat_map(Glob::literals);
+        literals.map(|literal| &literal[..literal.len().min(LONGEST_KEY)])
+    }
+}
+
+/// What LeakSanitizer's patterns are matched against.
+fn names<'a>(code: &'a Code, frame: &'a Frame) -> impl Iterator<Item = &'a str> {
+    [frame.function.as_deref(), frame.file.as_deref(), code.module_path(frame)].into_iter().flatten()
+}
+
+impl<'a> Matcher<'a> {
+    pub(super) fn new(rules: &'a [Rule]) -> Self {
+        let mut uses = HashMap::<&[u8], usize>::new();
+        rules.iter().flat_map(Rule::literals).for_each(|literal| *uses.entry(literal).or_default() += 1);
+        let mut filed = HashMap::<&[u8], Vec<usize>>::new();
+        for (position, rule) in rules.iter().enumerate() {
+            let key = rule.literals().min_by_key(|literal| (uses[literal], Reverse(literal.len())));
+            filed.entry(key.unwrap_or_default()).or_default().push(position);
+        }
+        let (keys, filed): (Vec<_>, _) = filed.into_iter().unzip();
+        // The other kinds take longer to build than a report's names take to search.
+        let keys = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(keys);
+        Self { rules, keys: keys.expect("the rules are under 2 GiB"), filed, frames: HashMap::new() }
+    }
+
+    /// The first rule that hides a leak from this stack.
+    pub fn first_match(&mut self, code: &Code, stack: &[usize], indirect: bool) -> Option<usize> {
+        for &id in stack {
+            self.frames.entry(id).or_insert_with(|| Searched::of(&self.keys, code, &code.frames[id]));
+        }
+        let aliases: Vec<_> = stack.iter().map(|id| &self.frames[id].aliases).collect();
+        let matches = |&rule: &usize| match &self.rules[rule].test {
+            Test::AnyFrame(glob) => {
+                code.own_frames(stack).flat_map(|it| names(code, it)).any(|name| glob.matches(name))
+            }
+            Test::Valgrind(entry) => entry.matches(&aliases, indirect),
+        };
+        let keys = distinct(stack.iter().flat_map(|id| &self.frames[id].keys).copied());
+        keys.into_iter().filter_map(|key| self.filed[key].iter().copied().find(matches)).min()
+    }
+}
+
+impl Searched {
+    fn of(keys: &AhoCorasick, code: &Code, frame: &Frame) -> Self {
+        let aliases = Aliases::of(code, frame);
+        let found = names(code, frame).chain(aliases.all()).flat_map(|name| keys.find_overlapping_iter(name));
+        Self { keys: distinct(found.map(|found| found.pattern().as_usize())), aliases }
+    }
+}
+
+fn distinct(keys: impl Iterator<Item = usize>) -> Vec<usize> {
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_unstable();
+    keys.dedup();
+    keys
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::report::{Code, Frame};
+    use crate::suppress::Suppressions;
+
+    fn code() -> Code {
+        let frame = |name: &str| Frame { function: Some(name.into()), symbol: Some(name.into()), ..Frame::default() };
+        Code { frames: ["malloc", "site_700", "main"].map(frame).into(), modules: Vec::new() }
+    }
+
+    fn rules(text: &str) -> Suppressions {
+        let mut rules = Suppressions::default();
+        assert!(rules.add_text("test", text.as_bytes()).is_empty());
+        rules
+    }
+
+    #[test]
+    fn of_many_rules_that_share_frames_only_those_that_could_match_are_tried() {
+        let entry = |number| format!("{{\nx\nMemcheck:Leak\nfun:malloc\nfun:site_{number}\n...\nfun:main\n}}\n");
+        let rules = rules(&String::from_iter((0..1000).map(entry)));
+        let mut matcher = rules.matcher();
+        assert_eq!(matcher.first_match(&code(), &[0, 1, 2], false), Some(700));
+        let keys = matcher.frames.values().flat_map(|frame| &frame.keys);
+        assert_eq!(super::distinct(keys.flat_map(|&key| matcher.filed[key].clone())), [7, 70, 700]);
+    }
+
+    #[test]
+    fn the_first_rule_wins_even_with_no_literal_text() {
+        for (text, first) in [
+            ("leak:absent\nleak:main\nleak:malloc\nleak:*", Some(1)),
+            ("leak:^ain\nleak:*\nleak:ain", Some(1)),
+            ("leak:^ain\nleak:ain", Some(1)),
+            ("leak:^$\n{\nx\nMemcheck:Leak\nfun:??????\n}", Some(1)),
+            ("leak:^$\nleak:main*malloc", None),
+        ] {
+            assert_eq!(rules(text).matcher().first_match(&code(), &[0, 1, 2], false), first, "{text}");
+        }
+    }
+}
