@@ -61,6 +61,29 @@ static void with_regions(void) {
   __lsan_unregister_root_region(shared + 1, 8);
 }
 
+NOINLINE static void point_to(void *target) {
+  void *volatile *block = malloc(16);
+  *block = target;
+}
+
+NOINLINE static void known_to_leak(void *target) {
+  void *volatile *block = malloc(16);
+  *block = target;
+  opaque(0);
+}
+
+// Whichever leak a report lists a shared block under, the known one reaches it too.
+static void sharing(void) {
+  void *first = holder_of_one(), *second = holder_of_one();
+  point_to(first), known_to_leak(first);
+  known_to_leak(second), point_to(second);
+}
+
+static void keeping(void) {
+  static void *volatile kept[3];
+  for (size_t i = 0; i < opaque(COUNT(kept)); i++) kept[i] = malloc(160);
+}
+
 static void counting(void) {
   CHECK(gc_check_leaks() == 0);
   holder_of_one();
@@ -221,6 +244,7 @@ SCENARIO(lsan_options_apply) {
   with_lsan("detect_leaks=0", leaky, 0, "");
   with_lsan("leak_check_at_exit=false", leaky, 0, "");
   with_lsan("abort_on_error=1", leaky, 128 + SIGABRT, "buffered output");
+  with_lsan("report_objects=1", leaky, 23, " (11 bytes)\n");
   with_lsan("use_unaligned=0", unaligned, 23, LEAKED(9, 1));
   with_lsan("use_unaligned=1", unaligned, 0, "");
   CHECK(!strstr(with_lsan("malloc_context_size=2", leaky, 23, "#1 lose"), "#2"));
@@ -239,6 +263,22 @@ SCENARIO(the_programs_defaults_apply) {
   expect((void (*)(void))holder_of_one, "leaks=1", 0, "holder_of_one");
   setenv("TURNED_OFF", "1", 1);
   expect(leaky, "leaks=1", 0, "");
+}
+
+SCENARIO(a_suppression_hides_what_its_blocks_share_with_other_leaks) {
+  expect(sharing, "leaks=1", 23, LEAKED(106, 8));
+  setenv("DEFAULT_SUPPRESSIONS", "leak:known_to_leak", 1);
+  expect(sharing, "leaks=1", 23, LEAKED(32, 2));
+}
+
+SCENARIO(a_suppression_can_be_for_one_kind_of_leak) {
+  setenv("DEFAULT_SUPPRESSIONS", "{\nx\nMemcheck:Leak\nmatch-leak-kinds: indirect\nfun:malloc\n}", 1);
+  expect(sharing, "leaks=1", 23, LEAKED(64, 4));
+}
+
+SCENARIO(json_counts_the_reachable_heap) {
+  expect(keeping, "leaks=1:format=json", 0, "\"bytes\":480,\"blocks\":3");
+  expect(keeping, "leaks=1:format=json:stacks=off", 0, "\"160-byte blocks\",\"bytes\":480,\"blocks\":3");
 }
 
 SCENARIO(the_report_survives_closing_every_other_descriptor) { expect(closing_all, "leaks=1", 23, LEAKED(12, 1)); }

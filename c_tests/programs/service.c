@@ -7,8 +7,8 @@
 #include <sys/epoll.h>
 
 struct session {
-  struct session *next;
   char name[200];
+  struct session *next;
 };
 
 struct session *g_sessions;

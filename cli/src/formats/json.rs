@@ -48,7 +48,7 @@ fn read_from(file: File) -> Result<Vec<Report>> {
     #[derive(Deserialize)]
     struct Header {
         format: String,
-        version: u32,
+        version: serde_json::Value,
     }
     for header in serde_json::Deserializer::from_str(&text).into_iter::<Header>() {
         match header {

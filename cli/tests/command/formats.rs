@@ -143,6 +143,7 @@ fn bad_reports_and_paths_get_one_message() {
         ("cp /bin/sh bad", "it is not a hunkgc report"),
         ("echo '{\"name\": 1}' > bad", "it is not a hunkgc report"),
         ("sed 's/\"version\":1/\"version\":2/' $DATA/shop.json > bad", "it has format version 2"),
+        ("sed 's/\"version\":1/\"version\":1.0/' $DATA/shop.json > bad", "it has format version 1.0"),
         ("sed 's/\"stack\":.0,/\"stack\":[9999,/' $DATA/shop.json > bad", "it is damaged"),
         ("cp $DATA/shop.json bad; truncate -s 1073741825 bad", "it is larger than the limit of 1024 MiB"),
         ("cp $DATA/shop.json bad", "cannot write no/page"),

@@ -37,6 +37,15 @@ fn written_suppressions_hide_the_leaks_next_time() {
 }
 
 #[test]
+fn an_exit_code_of_zero_keeps_the_programs_own() {
+    let scene = installed();
+    let mut findings = scene.ring("-O2");
+    findings.options.exit_code = 0;
+    scene.write("leaky", findings.encode().unwrap());
+    assert_eq!(scene.try_shell("bin/hunkgc run sh -c 'exec ./sender leaky 5'").0, 5);
+}
+
+#[test]
 fn children_report_but_keep_their_status() {
     let scene = installed();
     scene.write("leaky", scene.ring("-O2").encode().unwrap());

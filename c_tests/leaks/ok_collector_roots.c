@@ -1,0 +1,29 @@
+// What the collector's interface keeps alive may hold the only pointer to a block.
+//
+// expect: direct=0/0 indirect=0/0
+#include "leaks.h"
+
+#include <hunkgc.h>
+
+static uintptr_t disguised;
+
+static void visit_disguised(gc_visitor *visitor, void *unused UNUSED) { gc_visit(visitor, (void *)~disguised); }
+static void free_contents(void *block, void *unused UNUSED) { free(*(void **)block); }
+
+static void **holding(void **holder, size_t size) {
+  CHECK(holder && (*holder = malloc(size)));
+  return holder;
+}
+
+NOINLINE static void hand_over(void) {
+  holding(gc_heap_alloc(gc_heap_new(0, NULL, NULL), GC_LEAF, 8), 1);
+  CHECK(gc_pin(holding(gc_alloc(8), 2)) == 0);
+  CHECK(gc_set_finalizer(holding(gc_alloc(8), 4), free_contents, NULL) == 0);
+  disguised = ~(uintptr_t)malloc(8);
+  CHECK(gc_add_root_callback(visit_disguised, NULL) == 0);
+}
+
+int main(void) {
+  hand_over();
+  scrub();
+}
