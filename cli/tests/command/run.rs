@@ -42,7 +42,7 @@ fn an_exit_code_of_zero_keeps_the_programs_own() {
     let mut findings = scene.ring("-O2");
     findings.options.exit_code = 0;
     scene.write("leaky", findings.encode().unwrap());
-    assert_eq!(scene.try_shell("bin/hunkgc run sh -c 'exec ./sender leaky 5'").0, 5);
+    assert_eq!(scene.try_shell("bin/hunkgc run --children sh -c './sender leaky 0; exec ./sender clean 5'").0, 5);
 }
 
 #[test]

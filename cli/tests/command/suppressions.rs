@@ -1,4 +1,5 @@
 use crate::scene::{Scene, assert_has};
+use hunkgc_findings::SiteSet;
 use hunkgc_findings::delivery::{Ending, Verdict};
 
 #[test]
@@ -17,6 +18,21 @@ fn a_suppression_hides_what_its_blocks_reach_and_no_more() {
         let ending = if remaining == 0 { Ending::Unchanged } else { Ending::Leaked };
         assert_eq!(verdict, Verdict { leaked_blocks: remaining, ending }, "{text}");
         assert_has(&report, used);
+    }
+}
+
+#[test]
+fn any_site_that_reaches_a_block_can_hide_it() {
+    let scene = Scene::new();
+    let mut findings = scene.ring("-O2");
+    findings.options.default_suppressions = b"leak:make_tail".into();
+    for _ in 0..2 {
+        assert_eq!(scene.deliver(&findings).0.leaked_blocks, 3);
+        for set in &mut findings.site_sets {
+            if let SiteSet::Union { low, high } = set {
+                std::mem::swap(low, high);
+            }
+        }
     }
 }
 
