@@ -41,8 +41,8 @@ pub fn borrow(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) -> Resu
     outcome
 }
 
-/// Like [`borrow`], for long work that never calls `exec`. The calling thread can be stopped, and the child then goes on,
-/// so it must stay out of the heap and take no lock.
+/// Like [`borrow`], for long work that never calls `exec`. The calling thread can be stopped, and the child then goes
+/// on, so it must stay out of the heap and take no lock.
 fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
     let (errno, shares) = (Errno::current(), AtomicU32::new(1));
     // SAFETY: this waits until the word is cleared, even if a filter refuses to let it reap.
@@ -166,6 +166,7 @@ pub struct Helper<'a> {
 
 impl Helper<'_> {
     /// Runs the program to its end, as [`Socket::ask`]. Its parent is a hidden child, since `exec` makes a child visible.
+    ///
     /// Gives nothing if memory is short.
     pub fn ask(&self, question: &[u8], answer: &mut [u8]) -> Option<usize> {
         const STACK_SIZE: usize = 64 << 10;
