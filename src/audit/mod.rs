@@ -4,7 +4,7 @@
 //! and [`report`] hands them to the `hunkgc` command. [`snapshot`] does the last two for that command, from outside.
 //!
 //! [`findings`] is `gc_heap_audit`, which takes any heap and names single blocks. It gets its reference counts from
-//! [`counts`] and its kinds of leak from [`directness`]. Both kinds of search mark through a [`survey`] of the [`roots`].
+//! [`counts`] and its kinds of leak from [`directness`]. Both searches mark through a [`survey`] of the [`roots`].
 
 mod area;
 pub mod check;

@@ -5,9 +5,9 @@
 //!
 //! **Under `hunkgc run`**, [`RUN_VARIABLE`] is set. Read it at start-up, since programs change their environment, and
 //! connect to [`Run::socket`]. Send findings even when they hold no leak: that is how the command knows that a check
-//! ran. If the final check fails, connect and send nothing, which fails the run. Do not connect if this library does not
-//! serve `malloc`. If connecting fails (the process outlived the command, or
-//! left its network namespace), go the other way and keep the process's own status unless it is the top one.
+//! ran. If the final check fails, connect and send nothing, which fails the run. Do not connect if this library does
+//! not serve `malloc`. If connecting fails (the process outlived the command, or left its network namespace), go the
+//! other way and keep the process's own status unless it is the top one.
 //!
 //! **Otherwise**, and only if there are leaks or the format is JSON, make a socket pair and run
 //! `hunkgc` [`SUBCOMMAND`], found at [`COMMAND_PATH`] from the library's directory, with the other end as its standard
