@@ -8,7 +8,7 @@
 use crate::StackId;
 use crate::wire::wire;
 use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::hash::{BuildHasherDefault, DefaultHasher, Hasher};
 
 /// A position in [`Findings::site_sets`](crate::Findings::site_sets).
 pub type SiteSetId = u32;
@@ -37,15 +37,15 @@ struct Span {
     bits: u32,
 }
 
-/// Builds the sets. Each operation gives nothing if memory is short.
+/// Builds the sets. Each operation gives nothing if memory is short. A check hashes a set for every leaked block.
 #[derive(Default)]
-pub struct SiteSets {
+pub struct SiteSets<H = DefaultHasher> {
     sets: Vec<SiteSet>,
     spans: Vec<Span>,
-    ids: HashMap<SiteSet, SiteSetId, BuildHasherDefault<DefaultHasher>>,
+    ids: HashMap<SiteSet, SiteSetId, BuildHasherDefault<H>>,
 }
 
-impl SiteSets {
+impl<H: Hasher + Default> SiteSets<H> {
     /// The set of one site.
     pub fn one(&mut self, site: Site) -> Option<SiteSetId> {
         let first = u64::from(site.stack) << 1 | u64::from(site.indirect);

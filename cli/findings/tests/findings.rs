@@ -72,7 +72,7 @@ fn damaged_streams_never_panic() {
 
 #[test]
 fn site_sets_hold_their_members_and_equal_sets_have_one_id() {
-    let (mut seed, mut sets) = (2, SiteSets::default());
+    let (mut seed, mut sets) = (2, <SiteSets>::default());
     let mut made: Vec<(SiteSetId, BTreeSet<Site>)> = Vec::new();
     for stack in (0..12).chain([1000, u32::MAX]) {
         let site = Site { stack, indirect: stack % 3 == 0 };
@@ -98,7 +98,7 @@ fn site_sets_hold_their_members_and_equal_sets_have_one_id() {
 
 #[test]
 fn a_chain_through_many_sites_takes_few_nodes() {
-    let (mut sets, mut chain) = (SiteSets::default(), None);
+    let (mut sets, mut chain) = (<SiteSets>::default(), None);
     for stack in 0..4096 {
         let site = sets.one(Site { stack, indirect: true }).unwrap();
         sets.include(&mut chain, Some(site)).unwrap();

@@ -91,7 +91,7 @@ impl Scene {
     pub fn ring(&self, flags: &str) -> Findings {
         self.shell(&format!("cp $DATA/ring.c . && cc -g {flags} ring.c -o server"));
         let (mut findings, stacks) = self.record();
-        let mut sets = SiteSets::default();
+        let mut sets = <SiteSets>::default();
         let [head, rest, tail] = [(48, false), (48, true), (8, true)]
             .map(|(size, indirect)| sets.one(Site { stack: stacks[&size], indirect }).unwrap());
         let ring = sets.union(head, rest).unwrap();

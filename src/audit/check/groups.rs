@@ -10,7 +10,7 @@ use super::graph::{Graph, Node};
 use super::references::offset_of_link;
 use crate::audit::counts::can_leak;
 use crate::heap::block::Block;
-use crate::os::table::{Table, try_entry};
+use crate::os::table::{AddressHasher, Table, try_entry};
 use crate::os::{images, own};
 
 /// What a component gets from those that refer to it.
@@ -23,7 +23,7 @@ struct Lineage {
 struct Groups<'a> {
     plan: Plan,
     catalog: &'a mut Catalog,
-    sets: SiteSets,
+    sets: SiteSets<AddressHasher>,
     positions: Table<(Source, Lineage), u32>,
     groups: Vec<LeakGroup>,
 }
