@@ -43,6 +43,7 @@ static void lose_blocks(int depth) {
 }
 
 static void fail_each_call(size_t kinds, void (*body)(void)) {
+  need_seccomp();
   // Each run has a limit of its own.
   alarm(0);
   for (const struct fault *fault = faults; fault < faults + kinds; fault++) {
@@ -92,6 +93,7 @@ static void check_with_no_new_mapping(void *unused UNUSED) {
 }
 
 SCENARIO_WITH(with_any_amount_of_room_left, "stacks=all:format=json") {
+  need_seccomp();
   char path[400];
   int outcomes[2] = {0};
   memset(path, '/', sizeof path);

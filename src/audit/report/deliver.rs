@@ -8,8 +8,8 @@ use hunkgc_findings::{Findings, Format, Occasion};
 use super::{plain, session, settings};
 use crate::options;
 use crate::os::child::{Helper, Socket};
-use crate::os::own;
 use crate::os::sys::call;
+use crate::os::{glibc, own};
 
 /// What the command needs to find debug data and to choose colours. It must not get the library itself.
 const PASSED_ON: [&CStr; 3] = [c"TERM", c"NO_COLOR", c"PATH"];
@@ -78,7 +78,6 @@ fn places(findings: &Findings) -> impl Iterator<Item = [&[u8]; 4]> {
         [&b"/"[..], b"/../"].map(|step| [folder, step, COMMAND_PATH.as_bytes(), b"\0"])
     });
     let folders = settings::variable(c"PATH").split(|&byte| byte == b':').filter(|folder| folder.starts_with(b"/"));
-    // SAFETY: reads the auxiliary vector.
-    let is_trusted = unsafe { libc::getauxval(libc::AT_SECURE) } == 0;
+    let is_trusted = glibc::auxiliary(libc::AT_SECURE) == 0;
     beside.chain(folders.map(|folder| [folder, b"/", b"hunkgc", b"\0"])).filter(move |_| is_trusted)
 }
