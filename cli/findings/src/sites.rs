@@ -86,11 +86,14 @@ impl<H: Hasher + Default> SiteSets<H> {
     }
 
     fn intern(&mut self, set: SiteSet, span: Span) -> Option<SiteSetId> {
+        if let Some(&id) = self.ids.get(&set) {
+            return Some(id);
+        }
         self.ids.try_reserve(1).and(self.sets.try_reserve(1)).and(self.spans.try_reserve(1)).ok()?;
-        Some(*self.ids.entry(set).or_insert_with(|| {
-            self.sets.push(set);
-            self.spans.push(span);
-            (self.sets.len() - 1) as SiteSetId
-        }))
+        let id = self.sets.len() as SiteSetId;
+        self.ids.insert(set, id);
+        self.sets.push(set);
+        self.spans.push(span);
+        Some(id)
     }
 }

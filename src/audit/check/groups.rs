@@ -1,7 +1,5 @@
 //! Leaks in groups: by origin, by the direct leak that holds them, and by the sites that reach them.
 
-use std::collections::hash_map::Entry;
-
 use hunkgc_findings::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
 
 use super::Plan;
@@ -67,21 +65,25 @@ impl Groups<'_> {
 
     fn add_block(&mut self, block: Block, lineage: Lineage) -> Option<u32> {
         let (source, amount) = Source::of(block);
-        let (next, entry) = (self.groups.len() as u32, try_entry(&mut self.positions, (source, lineage))?);
-        if let Entry::Vacant(_) = entry {
-            let shown = if self.plan.shows_contents { CONTENTS_SIZE.min(amount.bytes as usize) } else { 0 };
-            let contents = own::try_collect(images::bytes_in(block.address()..block.address() + shown))?;
-            let (origin, Lineage { held_by, reached_from }) = (self.catalog.origin(source)?, lineage);
-            let group = LeakGroup { origin, held_by, reached_from, contents, ..LeakGroup::default() };
-            own::try_push(&mut self.groups, group)?;
-        }
-        let position = *entry.or_insert(next);
+        let known = self.positions.get(&(source, lineage)).copied();
+        let position = known.or_else(|| self.add_group(block, lineage))?;
         let group = &mut self.groups[position as usize];
         add(&mut group.amount, amount);
         if self.plan.lists_objects {
             own::try_push(&mut group.objects, Object { address: block.address() as u64, size: amount.bytes })?;
         }
         Some(position)
+    }
+
+    /// Starts the group that `block` is the first of, and returns its position.
+    #[cold]
+    fn add_group(&mut self, block: Block, lineage: Lineage) -> Option<u32> {
+        let ((source, amount), position) = (Source::of(block), self.groups.len() as u32);
+        let shown = if self.plan.shows_contents { CONTENTS_SIZE.min(amount.bytes as usize) } else { 0 };
+        let contents = own::try_collect(images::bytes_in(block.address()..block.address() + shown))?;
+        let (origin, Lineage { held_by, reached_from }) = (self.catalog.origin(source)?, lineage);
+        own::try_push(&mut self.groups, LeakGroup { origin, held_by, reached_from, contents, ..LeakGroup::default() })?;
+        Some(*try_entry(&mut self.positions, (source, lineage))?.or_insert(position))
     }
 }
 
