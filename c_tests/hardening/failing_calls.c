@@ -27,7 +27,6 @@ static void use_and_recover(void) {
 }
 
 int main(int argc, char **argv) {
-  need_seccomp();
   long stride = argc > 1 ? atol(argv[1]) : 4;
   for (const struct fault *fault = faults; fault < faults + COUNT(faults); fault++) {
     long runs = 0, failed = 0;

@@ -100,8 +100,10 @@ static inline long supervise(int listener, int alive, int error, long first, lon
 // Runs `body` in a child whose calls `first` to `last` fail. It must succeed, and print nothing but the library's own
 // lines. Returns how many calls failed.
 static inline long survive(const struct fault *fault, long first, long last, void (*body)(void)) {
-  if (!faults_are_over)
+  if (!faults_are_over) {
+    need_seccomp();
     faults_are_over = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  }
   int pair[2], log = memfd_create("output", 0);
   CHECK(faults_are_over != MAP_FAILED && log >= 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
   *faults_are_over = 0;

@@ -30,7 +30,7 @@ int main(void) {
     char what[96];
     snprintf(what, sizeof what, "MiB gained by 1000 threads allocating in rounds %d to %d", (int)plans[plan].from,
              (int)plans[plan].to);
-    at_most(what, rss_mib() - before, 16);
+    at_most(what, rss_mib() - before, by_system_page(16));
   }
   return 0;
 }
