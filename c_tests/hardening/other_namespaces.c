@@ -23,7 +23,7 @@ static void *open_plugin(void) {
 }
 
 static void check_variables(void *plugin) {
-  void *volatile *global = dlsym(plugin, "global"), *volatile *(*locals)(void) = dlsym(plugin, "locals");
+  void *volatile *global = dlsym(plugin, "global"), *volatile * (*locals)(void) = dlsym(plugin, "locals");
   stamp_into(global, NULL, N, 0);
   stamp_into(locals(), NULL, N, N);
   collect_checked();
@@ -37,7 +37,7 @@ SCENARIO(variables_are_roots) {
   check_variables(second);
 }
 
-// glibc 2.34 leaves the version at 1, and does not link the records of its namespaces. Until 2.41 they lie where they did.
+// glibc 2.34 leaves the version at 1, and does not link the records of namespaces. Later ones may keep them elsewhere.
 SCENARIO(with_no_list_of_namespaces) {
   errno = ENOTSUP;
   if (strverscmp(gnu_get_libc_version(), "2.41") >= 0) skip("this glibc cannot pass for 2.34");
