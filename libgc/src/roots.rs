@@ -6,8 +6,9 @@ use core::sync::atomic::Ordering;
 use hunkgc::heap::process::HEAP;
 use hunkgc::os::lock::{Fork, Lock};
 use hunkgc::os::table::{AddressMap, address_map};
-use hunkgc::os::{Span, WORD, memory, objects, own};
+use hunkgc::os::{Span, WORD, memory, own};
 use hunkgc::trace::Marker;
+use hunkgc::trace::roots::visit_static_data;
 
 use crate::descriptors::read;
 use crate::messages::fail;
@@ -61,7 +62,7 @@ impl Roots {
 pub fn visit(marker: &mut Marker) -> usize {
     let (roots, mut bytes) = (ROOTS.lock(), 0);
     if GC_no_dls.get() == 0 {
-        objects::for_each_data_segment(|span| bytes += roots.push_static(marker, span));
+        visit_static_data(marker, |marker, span| bytes += roots.push_static(marker, span));
     }
     roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, start..end));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));

@@ -29,11 +29,12 @@ impl Roots {
             |root, span: Span| has_room &= span.is_empty() || own::try_push(&mut roots, (root, span)).is_some();
         // The heap's own record has addresses that lie in large blocks.
         let heap = &raw const HEAP as usize..&raw const HEAP as usize + size_of_val(&HEAP);
-        objects::for_each_data_segment(|span| {
+        let is_complete = objects::for_each_data_segment(|span| {
             for part in [span.start..span.end.min(heap.start), span.start.max(heap.end)..span.end] {
                 add(Root::Static { address: part.start as u64 }, part);
             }
         });
+        is_complete.then_some(()).ok_or(Failure::Roots(StopError::HiddenObject))?;
         roots::for_each_range(|span| add(Root::Registered { address: span.start as u64 }, span));
         for thread in world.threads() {
             add(Root::ThreadLocal { tid: thread.id.0 }, layout.descriptor(thread.thread_pointer).with_locals());

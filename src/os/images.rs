@@ -37,7 +37,8 @@ impl Listing {
 
     /// The object, and the span of its segments.
     fn object(self) -> Option<(Object, Span)> {
-        let object = if self.record == 0 { Object::program() } else { Object::of(&try_read(self.record)?) }?;
+        let object =
+            if self.record == 0 { Object::program() } else { Object::of(self.record, &try_read(self.record)?) }?;
         let span = object.segments(libc::PT_LOAD).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
         Some((object, span))
     }

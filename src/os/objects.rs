@@ -10,6 +10,9 @@ use super::arch::weak_symbol;
 use super::memory::{self, read_word, try_read};
 use super::{Span, WORD, glibc};
 
+/// Linux runs no program with more program headers than fit in 64 KiB.
+const MOST_HEADERS: usize = (64 << 10) / size_of::<Elf64_Phdr>();
+
 /// The public start of `struct link_map`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -39,10 +42,12 @@ pub(super) struct Object {
 
 impl Object {
     fn new(bias: usize, headers: usize, count: usize) -> Option<Object> {
-        let readable = memory::is_readable(headers..headers + count * size_of::<Elf64_Phdr>());
+        let is_plausible = headers != 0 && headers.is_multiple_of(WORD) && (1..=MOST_HEADERS).contains(&count);
+        let readable =
+            is_plausible && memory::is_readable(headers..headers.checked_add(count * size_of::<Elf64_Phdr>())?);
         // SAFETY: the headers are aligned and readable, and nothing unloads while the world is stopped.
         let read = || Object { bias, headers: unsafe { core::slice::from_raw_parts(headers as *const _, count) } };
-        (readable && headers != 0 && headers.is_multiple_of(WORD)).then(read)
+        readable.then(read)
     }
 
     /// The program itself, which a static link leaves out of the loader's list.
@@ -55,21 +60,24 @@ impl Object {
         Some(Object { bias: headers.wrapping_sub(linked_at), ..unbiased })
     }
 
-    /// The object of `map`, if its ELF header is at `start`.
-    fn at(start: usize, map: &LinkMap) -> Option<Object> {
-        let header = try_read::<Elf64_Ehdr>(start).filter(|header| header.e_ident.starts_with(b"\x7fELF"))?;
-        Object::new(map.bias, start.checked_add(header.e_phoff as usize)?, header.e_phnum.into())
-            .filter(|object| object.is(map))
+    /// The object of `map`, if its ELF header is where that of nearly every library is: at its address 0.
+    fn by_header(map: &LinkMap) -> Option<Object> {
+        let header = try_read::<Elf64_Ehdr>(map.bias).filter(|header| header.e_ident.starts_with(b"\x7fELF"))?;
+        Object::new(map.bias, map.bias.checked_add(header.e_phoff as usize)?, header.e_phnum.into())
     }
 
-    /// Nearly every library is linked at address 0. For any other, the header is the nearest below its data.
-    pub fn of(map: &LinkMap) -> Option<Object> {
-        let search = || {
-            let page = memory::system_page();
-            let below = (0..=map.dynamic / page).rev().map(|index| index * page).take((1 << 30) / page);
-            memory::page_is_readable(map.dynamic).then(|| below.filter_map(|start| Object::at(start, map)).next())?
+    /// The object of `map`, which is a copy of the start of the loader's `record`.
+    ///
+    /// The private rest of that has the headers' address and, two words on, their number. Where varies between
+    /// versions, so each place is tried until the headers are this object's.
+    pub fn of(record: usize, map: &LinkMap) -> Option<Object> {
+        const SEARCHED: usize = 2048;
+        let by_record = |at| {
+            let [headers, _entry, count] = try_read::<[usize; 3]>(at)?;
+            Object::new(map.bias, headers, usize::from(count as u16))
         };
-        Object::at(map.bias, map).or_else(search)
+        let rest = (record + size_of::<LinkMap>()..record + SEARCHED).step_by(WORD).filter_map(by_record);
+        Object::by_header(map).into_iter().chain(rest).find(|object| object.is(map))
     }
 
     pub fn is(&self, map: &LinkMap) -> bool {
@@ -78,7 +86,7 @@ impl Object {
 
     fn span(&self, header: &Elf64_Phdr) -> Span {
         let start = self.bias.wrapping_add(header.p_vaddr as usize);
-        start..start + header.p_memsz as usize
+        start..start.saturating_add(header.p_memsz as usize)
     }
 
     pub fn segments(&self, kind: u32) -> impl Iterator<Item = Span> {
@@ -132,11 +140,19 @@ pub fn has_other_namespace() -> bool {
     namespaces(Object::program().as_ref()).nth(1).is_some()
 }
 
-/// Calls `each` with the writable data of every loaded object. The world must be stopped.
-pub fn for_each_data_segment(mut each: impl FnMut(Span)) {
+/// Calls `each` with the writable data of every loaded object. Returns whether it found them all. The world must be
+/// stopped.
+#[must_use]
+pub fn for_each_data_segment(mut each: impl FnMut(Span)) -> bool {
     let program = Object::program();
     program.iter().flat_map(Object::data).for_each(&mut each);
-    for_each_library(program.as_ref(), |_, map| Object::of(map).iter().flat_map(Object::data).for_each(&mut each));
+    let (mut is_complete, is_changing) = (program.is_some(), || namespaces(program.as_ref()).any(|it| it.state != 0));
+    for_each_library(program.as_ref(), |record, map| match Object::of(record, map) {
+        Some(object) => object.data().for_each(&mut each),
+        // One that is coming or going may not be mapped, and then holds nothing.
+        None => is_complete &= !memory::page_is_readable(map.dynamic) || is_changing(),
+    });
+    is_complete
 }
 
 /// Calls `each` with the index and the size of the thread-local storage of every object that has it allocated on first use.
@@ -146,7 +162,7 @@ pub(super) fn for_each_with_dynamic_locals(mut each: impl FnMut(usize, usize)) {
         // Only static storage has a positive offset.
         if let Some(index @ 1..) = field(weak_symbol!("_thread_db_link_map_l_tls_modid"))
             && field(weak_symbol!("_thread_db_link_map_l_tls_offset")).is_none_or(|offset| offset <= 0)
-            && let Some(image) = Object::of(map).and_then(|object| object.segments(libc::PT_TLS).next())
+            && let Some(image) = Object::of(record, map).and_then(|object| object.segments(libc::PT_TLS).next())
         {
             each(index as usize, image.len());
         }
@@ -176,7 +192,7 @@ mod tests {
         // SAFETY: returns the address of a static buffer of libc's.
         let in_libc = unsafe { libc::localeconv() } as usize;
         let mut spans = Vec::new();
-        super::for_each_data_segment(|span| spans.push(span));
+        assert!(super::for_each_data_segment(|span| spans.push(span)));
         for address in [VARIABLE.as_ptr() as usize, in_libc] {
             assert_eq!(spans.iter().filter(|span| span.contains(&address)).count(), 1);
         }

@@ -90,6 +90,7 @@ pub enum StopError {
     NoSignal(Errno),
     Silent(ThreadId),
     UnknownLibc,
+    HiddenObject,
 }
 
 impl fmt::Display for StopError {
@@ -102,6 +103,7 @@ impl fmt::Display for StopError {
             StopError::NoProc(error) => write!(out, "this process's /proc cannot be read (errno {})", error.0),
             StopError::NoSignal(error) => write!(out, "the signal that stops threads is refused (errno {})", error.0),
             StopError::Silent(thread) => write!(out, "thread {} did not stop in {} s", thread.0, PATIENCE.as_secs()),
+            StopError::HiddenObject => write!(out, "the headers of a loaded object cannot be read"),
             StopError::UnknownLibc => write!(out, "this C library does not say where thread-local storage is"),
         }
     }

@@ -109,10 +109,17 @@ pub fn visit_threads<'a>(threads: impl Iterator<Item = &'a Context> + Clone, mar
     marker.add_range(glibc::first_stack_arguments());
 }
 
+/// Has `visit` add the writable data of every loaded object.
+pub fn visit_static_data<'a>(marker: &mut Marker<'a>, mut visit: impl FnMut(&mut Marker<'a>, Span)) {
+    if !objects::for_each_data_segment(|span| visit(marker, span)) {
+        marker.tracer().fail(StopError::HiddenObject);
+    }
+}
+
 /// Visits every conservative root outside the heap.
 pub fn visit_program(world: &World, marker: &mut Marker) {
     visit_threads(world.threads(), marker);
-    objects::for_each_data_segment(|span| marker.add_range(span));
+    visit_static_data(marker, Marker::add_range);
     for_each_range(|span| marker.add_range(span));
 }
 
