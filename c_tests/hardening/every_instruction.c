@@ -1,11 +1,14 @@
-// A thread is halted after each instruction of the fast paths. There a collection loses none of its blocks, the heap is
-// sound, and in a forked child a thread that takes over its cache is given no block twice.
+// A thread is halted after each instruction of the fast paths. There a collection loses none of its blocks, a leak
+// check finds none, the heap is sound, and in a forked child a thread that takes over its cache is given no block
+// twice.
 // options: markers=1
 #include "collector.h"
 #include "manual.h"
 
 enum { SIZE = 48, BLOCKS = 200 };
 static int halts, halts_seen, is_finished;
+// Each holds the only pointer to a block, until that is handed to the library.
+static void *own[3], *foreign[4];
 
 // A slow path may hold a lock that the other thread needs, so the wait has an end.
 static void on_step(int signal_number UNUSED) {
@@ -23,17 +26,27 @@ static NOINLINE void toggle_stepping(void) {
 #endif
 }
 
-// Between them, the calls take from the just-freed hunks and from a bitmap, and free to both.
+static NOINLINE void fill(void **slots, size_t count, size_t size) {
+  for (size_t i = 0; i < count; i++) slots[i] = need(size);
+}
+
+// Between them, the calls take from the just-freed hunks and from a bitmap, and free to both and to another thread.
 static void use_fast_paths(int is_stepped) {
-  char *many[BLOCKS];
-  for (int i = 0; i < BLOCKS; i++) many[i] = need(2 * SIZE);
-  for (int i = 1; i < BLOCKS; i++) free(many[i]);
+  static void *many[BLOCKS];
+  fill(many, BLOCKS, 2 * SIZE);
+  fill(own, COUNT(own), 2 * SIZE);
+  for (int i = 0; i < BLOCKS; i++) free(EXCHANGE(many[i], NULL));
+  scrub();
   if (is_stepped) toggle_stepping();
-  void **first = malloc(SIZE), **second = malloc(SIZE), **third = is_stepped ? malloc(SIZE) : NULL;
+  void **first = malloc(SIZE), **second = calloc(1, SIZE), **third = is_stepped ? malloc(SIZE) : NULL;
   *first = stamped(1);
   free(second);
   free(third);
-  free(many[0]);
+  free(EXCHANGE(own[0], NULL));
+  free(realloc(EXCHANGE(own[1], NULL), 2 * SIZE - 1));
+  free(realloc(EXCHANGE(own[2], NULL), SIZE / 2));
+  free(EXCHANGE(foreign[is_stepped], NULL));
+  free(realloc(EXCHANGE(foreign[2 + is_stepped], NULL), 4 * SIZE - 1));
   first = realloc(first, 2 * SIZE);
   void *kept = stamped(2);
   if (is_stepped) toggle_stepping();
@@ -60,7 +73,8 @@ static void *take_over(void *unused) {
 
 int main(void) {
   CHECK(signal(SIGTRAP, on_step) != SIG_ERR);
-  free(need(1));
+  fill(foreign, COUNT(foreign), 4 * SIZE);
+  scrub();
   pthread_t thread = start_thread(be_stepped, 0);
   while (!LOAD(is_finished)) {
     int halt = LOAD(halts);
@@ -69,7 +83,7 @@ int main(void) {
       continue;
     }
     gc_collect();
-    CHECK(gc_heap_verify(NULL) == 0);
+    CHECKF(gc_heap_verify(NULL) == 0 && gc_check_leaks() == 0, "after instruction %d", halt);
     pid_t child = fork();
     if (child == 0) {
       join_thread(start_thread(take_over, 0));

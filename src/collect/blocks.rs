@@ -49,7 +49,9 @@ pub fn free(address: usize) {
     let Some(entry) = HEAP.directory.entry_at(address) else { return free_private(address) };
     match Directory::hunk_starting_at(entry, address) {
         Some(block) if entry.kind() == Kind::Manual && !entry.is_watched() && !process::owns(entry) => {
-            HEAP.free_remotely(block)
+            HEAP.free_remotely(block);
+            // If the thread is stopped on the way, this keeps the block from looking leaked.
+            crate::os::arch::materialize(address);
         }
         _ => free_any(address),
     }
