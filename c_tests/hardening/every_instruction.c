@@ -1,17 +1,23 @@
-// A thread is halted after each instruction of the fast paths. There a collection loses none of its blocks, a leak
-// check finds none, the heap is sound, and in a forked child a thread that takes over its cache is given no block
-// twice.
+// A thread is halted after each instruction of its calls. There a collection loses none of its blocks, a leak check
+// finds none, the heap is sound, and in a forked child a thread that takes over its cache is given no block twice.
 // options: markers=1
+// timeout: 300
 #include "collector.h"
 #include "manual.h"
+#include "scenario.h"
+#include <sys/auxv.h>
 
 enum { SIZE = 48, BLOCKS = 200 };
-static int halts, halts_seen, is_finished;
+static int steps, halts, halts_seen, is_finished;
 // Each holds the only pointer to a block, until that is handed to the library.
 static void *own[3], *foreign[4];
 
-// A slow path may hold a lock that the other thread needs, so the wait has an end.
-static void on_step(int signal_number UNUSED) {
+// In a slow path the other thread may be waiting for a lock. This one then goes on until that has caught up.
+static void on_step(int signal_number UNUSED, siginfo_t *info, void *context UNUSED) {
+  steps++;
+  // The kernel's code for reading the clock starts over if the clock has ticked meanwhile.
+  int is_in_clock = (uintptr_t)info->si_addr - getauxval(AT_SYSINFO_EHDR) < 16 * KIB;
+  if (is_in_clock || LOAD(halts_seen) < halts) return;
   int halt = INCREMENT(halts);
   for (long start = clock_ms(CLOCK_MONOTONIC); LOAD(halts_seen) < halt && clock_ms(CLOCK_MONOTONIC) < start + 50;)
     usleep(20);
@@ -54,11 +60,23 @@ static void use_fast_paths(int is_stepped) {
   free(first);
 }
 
-static void *be_stepped(void *unused) {
-  use_fast_paths(0);
-  use_fast_paths(1);
+static void use_slow_paths(int is_stepped) {
+  if (is_stepped) toggle_stepping();
+  CHECK(posix_memalign(own, 256, SIZE) == 0);
+  own[1] = realloc(EXCHANGE(own[0], NULL), 300 * KIB);
+  own[2] = realloc(EXCHANGE(own[1], NULL), SIZE);
+  free(EXCHANGE(own[2], NULL));
+  void *kept = gc_realloc(stamped(1), 4 * SIZE);
+  gc_free(stamped(2));
+  if (is_stepped) toggle_stepping();
+  CHECK(intact(kept, 1));
+}
+
+static void *be_stepped(void *calls) {
+  ((void (*)(int))calls)(0);
+  ((void (*)(int))calls)(1);
   STORE(is_finished, 1);
-  return unused;
+  return NULL;
 }
 
 static void *take_over(void *unused) {
@@ -71,11 +89,12 @@ static void *take_over(void *unused) {
   return unused;
 }
 
-int main(void) {
-  CHECK(signal(SIGTRAP, on_step) != SIG_ERR);
+static void step_through(void (*calls)(int)) {
+  deadline(120);
+  CHECK(sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL) == 0);
   fill(foreign, COUNT(foreign), 4 * SIZE);
   scrub();
-  pthread_t thread = start_thread(be_stepped, 0);
+  pthread_t thread = start_thread(be_stepped, (uintptr_t)calls);
   while (!LOAD(is_finished)) {
     int halt = LOAD(halts);
     if (halt == halts_seen) {
@@ -93,6 +112,11 @@ int main(void) {
     STORE(halts_seen, halt);
   }
   join_thread(thread);
-  CHECKF(halts > 300, "only %d instructions", halts);
-  return 0;
+  CHECKF(steps > 300 && halts > 0, "only %d instructions", steps);
 }
+
+SCENARIO(fast_paths) { step_through(use_fast_paths); }
+SCENARIO(slow_paths) { step_through(use_slow_paths); }
+SCENARIO_WITH(fast_paths_with_stacks, "stacks=all") { step_through(use_fast_paths); }
+SCENARIO_WITH(slow_paths_with_stacks, "stacks=all") { step_through(use_slow_paths); }
+SCENARIO_WITH(fast_paths_with_samples, "stacks=sample") { step_through(use_fast_paths); }
