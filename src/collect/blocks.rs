@@ -162,9 +162,10 @@ fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<usize, Errno> {
     // A trace must not find the contents in neither block, or half a block that its type says is whole.
     let _busy = (old.page.kind() != Kind::Manual || old.page.is_large() || is_watched).then(Busy::enter);
     if is_watched {
-        move_attachments(owner, old, new)?;
+        move_with_attachments(owner, old, new, size)?;
+    } else {
+        owner.heap().move_contents(old, new, size);
     }
-    owner.heap().move_contents(old, new, size);
     release(owner, old);
     Ok(new)
 }
@@ -180,11 +181,15 @@ fn allocate_like(owner: AnyHeap, old: Block, order: Order) -> Option<usize> {
     nearby.or_else(|| policy::allocate_in(owner, cache, order))
 }
 
+/// The lock covers both moves, or the child of a `fork` could run the finalizer on a block that has no contents.
 #[cold]
-fn move_attachments(owner: AnyHeap, old: Block, new: usize) -> Result<(), Errno> {
+fn move_with_attachments(owner: AnyHeap, old: Block, new: usize, size: usize) -> Result<(), Errno> {
     let new = owner.heap().directory.hunk_at(new).expect("a new block");
     let mut attachments = owner.attachments();
-    let prepared = attachments.prepare_to_follow().map(|()| attachments.follow(old.address(), new));
+    let prepared = attachments.prepare_to_follow().map(|()| {
+        owner.heap().move_contents(old, new.address(), size);
+        attachments.follow(old.address(), new);
+    });
     drop(attachments);
     prepared.inspect_err(|_| release(owner, new))
 }
