@@ -5,7 +5,9 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU32, Ordering};
 use core::time::Duration;
 
+use super::local::local;
 use super::own;
+use super::relaxed::Relaxed;
 use super::sys::{self, Errno, ThreadId, call};
 
 /// Starts a child that shares this process's memory and runs `work` on `stack`. The kernel clears `shares` once it no
@@ -176,6 +178,7 @@ impl Helper<'_> {
         stacks.try_reserve_exact(2 * STACK_SIZE).ok()?;
         let (outer, inner) = stacks.spare_capacity_mut().split_at_mut(STACK_SIZE);
         let _blocked = super::signal::Blocked::program_signals();
+        local().is_waiting_away.set(true);
         run_beside(outer, &mut || {
             // SAFETY: the descriptors are this child's copies.
             let copy_to = |from: i32, to: usize| _ = unsafe { call(libc::SYS_dup3, [from as usize, to]) };
@@ -195,6 +198,7 @@ impl Helper<'_> {
             drop(ours);
             let _ = started.map(|helper| reap(helper, true));
         });
+        local().is_waiting_away.set(false);
         Some(len)
     }
 }

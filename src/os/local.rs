@@ -22,6 +22,8 @@ pub struct Local {
     pub cache: AtomicUsize,
     /// While the library runs on a stack of its own, the address of the thread's context as it left the program's.
     pub(super) departure: AtomicUsize,
+    /// On that stack, the thread only waits, and no signal handler can run.
+    pub(super) is_waiting_away: AtomicBool,
     busy: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use core::time::Duration;
 
-use super::local::Busy;
+use super::local::{Busy, local};
 use super::lock::{Fork, RawLock};
 use super::relaxed::Relaxed;
 use super::signal::{self, Blocked};
@@ -58,8 +58,11 @@ fn park(interrupted: &libc::ucontext_t) {
     if Busy::defers_stop() {
         return;
     }
-    let mut entry =
-        Parked { context: Context::interrupted(interrupted), departure: Context::departure(), next: core::ptr::null() };
+    // The frames and registers of a thread that waits for a report have only the addresses of leaks, and would hide them.
+    let mut departure = Context::departure();
+    let context =
+        departure.take_if(|_| local().is_waiting_away.get()).unwrap_or_else(|| Context::interrupted(interrupted));
+    let mut entry = Parked { context, departure, next: core::ptr::null() };
     DOOR.acquire();
     if !STOPPING.get() {
         return DOOR.release();
