@@ -1,4 +1,5 @@
 // In a forked child, a finalizer finds its block whole, though another thread was moving the block when the fork came.
+// options: markers=1
 #include "collector.h"
 
 static void *moving;
