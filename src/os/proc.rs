@@ -80,7 +80,8 @@ pub fn for_each_mapping(mut each: impl FnMut(Mapping)) -> Result<(), Errno> {
     File::open(c"/proc/thread-self/maps")?.for_each_line(|line| parse_mapping(line).into_iter().for_each(&mut each))
 }
 
-/// Calls `each` with every thread. Returns false if threads came or went meanwhile, so that some may be missing.
+/// Calls `each` with every thread. Returns false if some may be missing. Even with true, one may be if another has
+/// ended since it was listed.
 pub fn for_each_thread(mut each: impl FnMut(ThreadId)) -> Result<bool, Errno> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;

@@ -8,6 +8,7 @@ use core::fmt;
 use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use core::time::Duration;
+use std::hash::{DefaultHasher, Hasher};
 
 use super::local::{Busy, local};
 use super::lock::{Fork, RawLock};
@@ -152,11 +153,13 @@ impl<'a> World<'a> {
 
     fn round_up(&self, exempt: &dyn Fn(ThreadId) -> bool) -> Result<(), StopError> {
         let (process, mut signalled) = (ThreadId::first(), Vec::new());
-        let (mut wait, mut waited) = (FIRST_WAIT, Duration::ZERO);
+        let (mut wait, mut waited, mut last_roll) = (FIRST_WAIT, Duration::ZERO, None);
         loop {
             let (before, known) = (PARKED_COUNT.load(SeqCst), signalled.len());
             let (mut running, mut straggler, mut saw_self) = (0, self.own.id, false);
+            let (mut roll, mut saw_inert) = (DefaultHasher::new(), false);
             let listed = proc::for_each_thread(|thread| {
+                roll.write_u32(thread.0);
                 saw_self |= thread == self.own.id;
                 if thread == self.own.id || exempt(thread) || entries(list_of(thread)).any(|at| at.id == thread) {
                     return;
@@ -164,6 +167,7 @@ impl<'a> World<'a> {
                 let is_late = signalled[..known].binary_search(&thread).is_ok();
                 let is_inert = || proc::is_inert(thread) || emulator::owns(thread);
                 if emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
+                    saw_inert = true;
                     return;
                 }
                 // A signal can be lost to a full queue, or to a thread whose number another now has.
@@ -173,11 +177,15 @@ impl<'a> World<'a> {
                 }
                 (running, straggler) = (running + 1, thread);
             });
-            match listed.map_err(StopError::NoProc)? {
+            // A thread that ends as it is listed can hide a later one, and leave the count right. It is not listed again.
+            let roll = listed.map_err(StopError::NoProc)?.then(|| roll.finish());
+            let is_repeated = core::mem::replace(&mut last_roll, roll) == roll;
+            let has_all = saw_self && running == 0 && (is_repeated || !saw_inert);
+            match roll {
                 // This /proc belongs to another namespace.
-                true if !saw_self => return Err(StopError::NoProc(Errno(libc::ESRCH))),
+                Some(_) if !saw_self && is_repeated => return Err(StopError::NoProc(Errno(libc::ESRCH))),
                 // A thread that parked after it was listed as running is counted by the next listing.
-                true if running == 0 && PARKED_COUNT.load(SeqCst) == before => return Ok(()),
+                Some(_) if has_all && PARKED_COUNT.load(SeqCst) == before => return Ok(()),
                 _ if waited >= PATIENCE => return Err(StopError::Silent(straggler)),
                 _ => signalled.sort_unstable(),
             }
