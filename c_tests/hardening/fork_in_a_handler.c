@@ -49,7 +49,9 @@ static void allocate(void) { free(opaque_pointer(malloc(40 * MIB))); }
 static void fork_too(void) {
   pid_t child = fork();
   if (child == 0) _exit(0);
-  if (!is_child) CHECK(wait_for_child(child) == 0);
+  // The handler may fork at any point up to the end of the wait, and its child has no child to wait for.
+  int status;
+  CHECK((waitpid(child, &status, 0) == child && status == 0) || is_child);
 }
 
 SCENARIO(in_the_allocator) { interrupt(allocate); }
