@@ -243,20 +243,38 @@ static NOINLINE void spin_holding(uintptr_t *hidden) {
 
 static void *register_holder(void *hidden) { return spin_holding(hidden), NULL; }
 
+// Reveals four hidden pointers only in the last 256-bit register.
+static void *wide_register_holder(void *hidden) {
+  __asm__ volatile(
+      "vpcmpeqd %%ymm15, %%ymm15, %%ymm15; vpxor (%0), %%ymm15, %%ymm15; lock incl %1\n"
+      "1: pause; cmpl $0, %2; je 1b; vzeroupper\n"
+      :
+      : "r"(hidden), "m"(holders_waiting), "m"(holders_released)
+      : "xmm15", "memory", "cc");
+  return NULL;
+}
+
 static NOINLINE void stamp_four(uintptr_t *hidden) {
   for (int i = 0; i < 4; i++) hidden[i] = hide(stamped(i));
 }
 
-SCENARIO(pointers_only_in_registers) {
+static void collect_beside_four(void *(*holder)(void *)) {
   static uintptr_t hidden[4];
   gc_inhibit();
   stamp_four(hidden);
   scrub();
-  pthread_t thread = start_thread(register_holder, address(hidden));
+  pthread_t thread = start_thread(holder, address(hidden));
   await(&holders_waiting, 1);
   gc_allow();
   collect_beside_holders(1);
   CHECK(gone(hidden, 4, 0) == 0);
   join_thread(thread);
+}
+
+SCENARIO(pointers_only_in_registers) { collect_beside_four(register_holder); }
+
+SCENARIO(pointers_only_in_a_wide_register) {
+  if (!__builtin_cpu_supports("avx2")) skip("the processor has no AVX2");
+  collect_beside_four(wide_register_holder);
 }
 #endif

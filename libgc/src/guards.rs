@@ -7,8 +7,8 @@ use core::ffi::{CStr, c_int};
 
 use hunkgc::heap::block::Block;
 use hunkgc::os::lock::{Fork, Lock};
-use hunkgc::os::memory;
 use hunkgc::os::output::{Escaped, print_line};
+use hunkgc::os::probe;
 use hunkgc::os::table::{AddressMap, address_map};
 
 use crate::pointers::is_dead;
@@ -34,7 +34,7 @@ impl Site {
 
     fn file(&self) -> &CStr {
         // SAFETY: the name is a string, unless its library has been unloaded.
-        if memory::page_is_readable(self.file) { unsafe { CStr::from_ptr(self.file as Text) } } else { c"unknown" }
+        if probe::page_is_readable(self.file) { unsafe { CStr::from_ptr(self.file as Text) } } else { c"unknown" }
     }
 }
 

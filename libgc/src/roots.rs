@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering;
 use hunkgc::heap::process::HEAP;
 use hunkgc::os::lock::{Fork, Lock};
 use hunkgc::os::table::{AddressMap, address_map};
-use hunkgc::os::{Span, WORD, memory, own};
+use hunkgc::os::{Span, WORD, own, probe};
 use hunkgc::trace::Marker;
 use hunkgc::trace::roots::visit_static_data;
 
@@ -139,7 +139,7 @@ extern "C" fn GC_push_conditional(start: Word, end: Word, _all: c_int) {
 extern "C" fn GC_push_all_eager(start: Word, end: Word) {
     let start = start.next_multiple_of(WORD);
     with_lent(|marker| {
-        memory::for_each_readable(start..(end / WORD * WORD).max(start), |part| {
+        probe::for_each_readable(start..(end / WORD * WORD).max(start), |part| {
             // SAFETY: the part is readable, and its ends are aligned.
             part.step_by(WORD).for_each(|place| _ = marker.mark(unsafe { read(place) }))
         })

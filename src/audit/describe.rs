@@ -4,7 +4,7 @@ use core::fmt;
 
 use crate::collect::AnyHeap;
 use crate::os::output::{Escaped, say};
-use crate::os::{Span, WORD, memory};
+use crate::os::{Span, WORD, probe};
 use crate::trace::types;
 
 /// Shows the first words of a block.
@@ -14,7 +14,7 @@ impl fmt::Display for FirstWords {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (position, address) in self.0.clone().step_by(WORD).take(4).enumerate() {
             let space = if position == 0 { "" } else { " " };
-            match memory::try_read::<usize>(address) {
+            match probe::try_read::<usize>(address) {
                 Some(word) => write!(out, "{space}{word:#x}"),
                 None => write!(out, "{space}unreadable"),
             }?;

@@ -21,7 +21,7 @@ use crate::os::relaxed::Relaxed;
 use crate::os::stack::Context;
 use crate::os::sys::{Errno, ThreadId, call};
 use crate::os::world::World;
-use crate::os::{WORD, arch, child, memory, own};
+use crate::os::{WORD, arch, child, own, probe};
 use crate::trace::pool::{self, Roster};
 
 /// The read end of the pipe, plus one.
@@ -74,7 +74,7 @@ fn close() {
 /// The library's variables in `thread`, unless something other than glibc made it.
 fn local_of(thread: &Thread) -> Option<&'static Local> {
     let address = (thread.thread_pointer as usize).wrapping_add(arch::local_offset());
-    let [fast_cache, cache] = memory::try_read::<[usize; 2]>(address)?;
+    let [fast_cache, cache] = probe::try_read::<[usize; 2]>(address)?;
     // SAFETY: the first two words are those of a `Local`.
     (fast_cache == &raw const BLANK as usize || (fast_cache == cache && cache != 0))
         .then(|| unsafe { &*(address as *const Local) })

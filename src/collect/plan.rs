@@ -14,7 +14,7 @@ use crate::heap::directory::Directory;
 use crate::heap::page::{Note, Page, State};
 use crate::heap::sweep::Condemned;
 use crate::os::relaxed::Relaxed;
-use crate::os::{memory, own};
+use crate::os::{memory, own, probe};
 
 /// Runs may take this share of the heap in new memory while they move, or [`LEAST_ALLOWANCE`].
 const ALLOWANCE_SHARE: usize = 64;
@@ -64,8 +64,8 @@ fn moves_down(page: &Page) -> bool {
 
 /// Holds the blocks that could not be copied.
 fn hold_guarded(page: &'static Page) {
-    if page.block_size() >= memory::LEAST_SYSTEM_PAGE && !memory::is_readable(page.span()) {
-        page.blocks(|word| movers(page, word)).filter(|block| !memory::is_readable(block.span())).for_each(Block::hold);
+    if page.block_size() >= memory::LEAST_SYSTEM_PAGE && !probe::is_readable(page.span()) {
+        page.blocks(|word| movers(page, word)).filter(|block| !probe::is_readable(block.span())).for_each(Block::hold);
     }
 }
 

@@ -77,18 +77,29 @@ impl Page {
     /// The hunks of a word that are not blocks, in the bits that are valid.
     #[inline(always)]
     pub(super) fn vacant(&self, word: usize) -> u64 {
-        if self.kind() == Kind::Manual {
-            return remote::freed(self.free(word), self.remote(word));
-        }
-        let freed =
-            if self.is_traced() { self.free(word).get() } else { remote::freed(self.free(word), self.remote(word)) };
-        freed | self.claimed(word)
+        self.freed(word) | if self.kind() == Kind::Manual { 0 } else { self.claimed(word) }
+    }
+
+    #[inline(always)]
+    fn freed(&self, word: usize) -> u64 {
+        let has_held = self.kind() != Kind::Manual && self.is_traced();
+        if has_held { self.free(word).get() } else { remote::freed(self.free(word), self.remote(word)) }
     }
 
     /// The hunks of a word that are blocks.
     #[inline]
     pub fn live(&self, word: usize) -> u64 {
         !self.vacant(word) & self.valid(word)
+    }
+
+    /// Calls `each` with what [`Page::live`] says of every word, and asks the bin only about those that it may have
+    /// claimed from. The heap is at rest.
+    #[inline(always)]
+    pub(super) fn for_each_live_word(&self, mut each: impl FnMut(usize, u64)) {
+        let (words, claims) = (self.words(), if self.kind() == Kind::Manual { 0..0 } else { self.claimed_words() });
+        for word in 0..words {
+            each(word, if word + 1 < words && !claims.contains(&word) { !self.freed(word) } else { self.live(word) });
+        }
     }
 
     pub fn live_count(&self) -> usize {

@@ -4,12 +4,12 @@
 //! Until it hands one out, the bin itself says that the hunk is no block. After every store of the fast path that is
 //! still true of exactly the right hunks, so a thread may be stopped anywhere in it.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, fence};
 
 use super::bin::Bin;
 use super::bits::{low_bits, runs_in};
-use super::block::Block;
 use super::class::divide;
 use super::kind::{Kind, TypeId};
 use super::page::{Page, State};
@@ -152,9 +152,7 @@ impl BumpBin {
         let page = self.bin.page.get().filter(|_| self.cursor.get() < self.limit.get() || self.rest.get() != 0);
         self.change(|| {
             if let Some(page) = page {
-                let end = page.block_at((self.limit.get() & ADDRESS).saturating_sub(1)).map_or(0, Block::word);
-                let first = self.bin.next_word.get() as usize;
-                for word in first..end.max(first) + 1 {
+                for word in self.claimed_words(page) {
                     let claimed = self.claimed(page, word);
                     page.free(word).set(page.free(word).get() | claimed);
                     count += claimed.count_ones() as usize * page.block_size();
@@ -176,16 +174,25 @@ impl BumpBin {
         self.bin.version.store(version.wrapping_add(1), Release);
     }
 
+    /// The words of the current `page` that may have claimed hunks.
+    fn claimed_words(&self, page: &Page) -> Range<usize> {
+        let first = self.bin.next_word.get() as usize;
+        first..hunks_below(page, self.limit.get()).div_ceil(64).max(first + 1)
+    }
+
     /// The hunks of a word of the current `page` that are claimed and not handed out.
     #[inline]
     fn claimed(&self, page: &Page, word: usize) -> u64 {
         let rest = if self.bin.next_word.get() as usize == word { self.rest.load(Acquire) } else { 0 };
-        let below = |position: usize| {
-            let (index, _) = divide((position & ADDRESS).saturating_sub(page.first.get()), page.reciprocal.get());
-            low_bits(index.saturating_sub(word * 64))
-        };
+        let below = |position| low_bits(hunks_below(page, position).saturating_sub(word * 64));
         rest | (below(self.limit.load(Acquire)) & !below(self.cursor.load(Acquire)))
     }
+}
+
+/// How many hunks of `page` lie below a position.
+#[inline(always)]
+fn hunks_below(page: &Page, position: usize) -> usize {
+    divide((position & ADDRESS).saturating_sub(page.first.get()), page.reciprocal.get()).0
 }
 
 impl Page {
@@ -197,10 +204,21 @@ impl Page {
         if self.state() == State::Current { self.claimed_by_bin(word) } else { 0 }
     }
 
+    /// The words of a collectable page at rest for which [`Page::claimed`] may not be 0.
+    #[inline]
+    pub(super) fn claimed_words(&self) -> Range<usize> {
+        self.bump_bin().filter(|_| self.state() == State::Current).map_or(0..0, |owner| owner.claimed_words(self))
+    }
+
+    #[inline]
+    fn bump_bin(&self) -> Option<&BumpBin> {
+        // SAFETY: any bin is as long as a bump bin, and starts one if its page is collectable.
+        self.bin().map(|bin| unsafe { &*(bin as *const Bin).cast::<BumpBin>() })
+    }
+
     #[inline]
     fn claimed_by_bin(&self, word: usize) -> u64 {
-        // SAFETY: any bin is as long as a bump bin, and starts one if its page is collectable.
-        let Some(owner) = self.bin().map(|bin| unsafe { &*(bin as *const Bin).cast::<BumpBin>() }) else { return 0 };
+        let Some(owner) = self.bump_bin() else { return 0 };
         let version = owner.bin.version.load(Acquire);
         let is_current = self.state() == State::Current && self.bin().is_some_and(|bin| core::ptr::eq(bin, &owner.bin));
         let claimed = owner.claimed(self, word);

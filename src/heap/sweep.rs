@@ -14,7 +14,7 @@ use super::kind::Kind;
 use super::list::List;
 use super::page::{Page, State};
 use super::store::Request;
-use crate::os::memory;
+use crate::os::probe;
 use crate::os::relaxed::Relaxed;
 
 /// While it exists, the heap is not used but by a trace.
@@ -138,13 +138,13 @@ impl<'a> Condemned<'a> {
         let mut swept = Swept::default();
         for page in self.pages() {
             let (mut dead, mut live) = (0, 0);
-            for word in 0..page.words() {
-                let (blocks, marks) = (page.live(word), page.marks(word).get());
+            page.for_each_live_word(|word, blocks| {
+                let marks = page.marks(word).get();
                 page.free(word).set(page.free(word).get() | (blocks & !marks));
                 page.marks(word).set(blocks & marks);
                 dead += (blocks & !marks).count_ones() as usize;
                 live += (blocks & marks).count_ones() as usize;
-            }
+            });
             swept.dead += dead * page.block_size();
             swept.live += live * page.block_size();
             if live == 0 && page.state() != State::Current {
@@ -180,7 +180,7 @@ impl<'a> Condemned<'a> {
         let mut store = heap.store.lock();
         let start = store.lowest(pages, PAGE).filter(|&start| start < heap.directory.index_of(page).0 as usize)?;
         *allowance = allowance.checked_sub((pages - store.dirty.count(start..start + pages)) * PAGE)?;
-        memory::is_readable(page.span()).then_some(())?;
+        probe::is_readable(page.span()).then_some(())?;
         let class = (!page.is_large()).then(|| page.class());
         let request = Request { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown };
         let (target, _) = store.take(&heap.directory, request)?;

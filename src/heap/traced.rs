@@ -33,7 +33,7 @@ impl Page {
 
     /// Includes the page in a trace. Hunks that are no blocks start out marked, so a marker tests one bit only.
     pub fn begin_trace(&self) {
-        (0..self.words()).for_each(|word| self.marks(word).set(!self.live(word)));
+        self.for_each_live_word(|word, live| self.marks(word).set(!live));
         self.trace.set(match self.kind() {
             _ if self.is_large() => Trace::Closely,
             Kind::Leaf => Trace::Leaf,

@@ -6,7 +6,8 @@
 
 use super::arch::{self, weak_symbol};
 use super::glibc::{self, field_offset, number};
-use super::memory::{self, try_read};
+use super::memory;
+use super::probe::{self, try_read};
 use super::{Span, WORD, objects};
 
 const MOST_THREADS: usize = 1 << 22;
@@ -110,7 +111,7 @@ impl Descriptor {
     ///
     /// No symbol gives the two fields, but only they are a start below the descriptor and a size that ends just above it.
     pub fn stack(self) -> Option<Span> {
-        let span = Some(self.span()).filter(|span| memory::is_readable(span.clone()))?;
+        let span = Some(self.span()).filter(|span| probe::is_readable(span.clone()))?;
         let ends = span.end..span.end + self.with_locals().len() + memory::system_page();
         let pairs = (span.start..span.end - WORD).step_by(WORD).rev();
         // SAFETY: the descriptor is readable.

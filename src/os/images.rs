@@ -1,7 +1,8 @@
 //! Loaded objects as a report names them and an unwinder reads them. No lock of the loader's is taken.
 
-use super::memory::{self, try_read};
+use super::memory;
 use super::objects::{self, LinkMap, Namespace, Object};
+use super::probe::{self, try_read};
 use super::sys::{Errno, call};
 use super::{Span, glibc, own};
 
@@ -23,7 +24,7 @@ impl Listing {
     }
 
     pub fn is_current(self) -> bool {
-        let is_listed = |map| Listing::of(self.record, &map) == self && memory::page_is_readable(self.dynamic);
+        let is_listed = |map| Listing::of(self.record, &map) == self && probe::page_is_readable(self.dynamic);
         self.record == 0 || try_read::<LinkMap>(self.record).is_some_and(is_listed)
     }
 
@@ -91,7 +92,7 @@ fn build_id(mut notes: Span) -> Option<Span> {
 pub fn bytes_in(span: Span) -> impl Iterator<Item = u8> {
     let start = span.start;
     let is_readable =
-        move |&at: &usize| (at != start && at % memory::LEAST_SYSTEM_PAGE != 0) || memory::page_is_readable(at);
+        move |&at: &usize| (at != start && at % memory::LEAST_SYSTEM_PAGE != 0) || probe::page_is_readable(at);
     // SAFETY: the byte's page is readable.
     span.take_while(is_readable).map(|at| unsafe { (at as *const u8).read_volatile() })
 }

@@ -24,6 +24,8 @@ pub struct Local {
     pub(super) departure: AtomicUsize,
     /// On that stack, the thread only waits, and no signal handler can run.
     pub(super) is_waiting_away: AtomicBool,
+    /// The address of a table of pages that are known to be readable, or 0.
+    pub(super) known_pages: AtomicUsize,
     busy: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.

@@ -14,6 +14,8 @@ pub mod memory;
 pub mod objects;
 pub mod output;
 pub mod own;
+mod parking;
+pub mod probe;
 pub mod proc;
 pub mod relaxed;
 pub mod sanitizer;

@@ -7,7 +7,8 @@
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
 use super::arch::weak_symbol;
-use super::memory::{self, read_word, try_read};
+use super::memory;
+use super::probe::{self, read_word, try_read};
 use super::{Span, WORD, glibc};
 
 /// Linux runs no program with more program headers than fit in 64 KiB.
@@ -44,7 +45,7 @@ impl Object {
     fn new(bias: usize, headers: usize, count: usize) -> Option<Object> {
         let is_plausible = headers != 0 && headers.is_multiple_of(WORD) && (1..=MOST_HEADERS).contains(&count);
         let readable =
-            is_plausible && memory::is_readable(headers..headers.checked_add(count * size_of::<Elf64_Phdr>())?);
+            is_plausible && probe::is_readable(headers..headers.checked_add(count * size_of::<Elf64_Phdr>())?);
         // SAFETY: the headers are aligned and readable, and nothing unloads while the world is stopped.
         let read = || Object { bias, headers: unsafe { core::slice::from_raw_parts(headers as *const _, count) } };
         readable.then(read)
@@ -150,7 +151,7 @@ pub fn for_each_data_segment(mut each: impl FnMut(Span)) -> bool {
     for_each_library(program.as_ref(), |record, map| match Object::of(record, map) {
         Some(object) => object.data().for_each(&mut each),
         // One that is coming or going may not be mapped, and then holds nothing.
-        None => is_complete &= !memory::page_is_readable(map.dynamic) || is_changing(),
+        None => is_complete &= !probe::page_is_readable(map.dynamic) || is_changing(),
     });
     is_complete
 }

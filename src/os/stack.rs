@@ -7,10 +7,10 @@ use core::mem::offset_of;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::local::local;
-use super::memory::read_word;
+use super::probe::read_word;
 use super::relaxed::Relaxed;
 use super::sys::{Errno, ThreadId, call};
-use super::{Span, WORD, arch, glibc, memory, proc};
+use super::{Span, WORD, arch, glibc, probe, proc};
 
 /// A stack that seems deeper than this is taken to be another one. That costs time, never a root.
 const DEEPEST: usize = 256 << 20;
@@ -74,7 +74,7 @@ impl Context {
     /// Whether the thread is on its own stack, and not on one that it carved out of a frame there.
     fn is_at_home(&self, top: usize) -> bool {
         let used = self.stack_pointer.next_multiple_of(WORD)..top;
-        if self.is_on_signal_stack || used.is_empty() || used.len() > DEEPEST || !memory::is_readable(used.clone()) {
+        if self.is_on_signal_stack || used.is_empty() || used.len() > DEEPEST || !probe::is_readable(used.clone()) {
             return false;
         }
         let (hidden, inside) = (core::hint::black_box(!glibc::coroutine_return_address()), self.inside());
@@ -134,7 +134,7 @@ fn extents<const N: usize>(
 /// Where the stack pointer was before it went to a signal stack, if `frames`, which start at it, are on one.
 fn before_signal_stack(frames: Span) -> Option<usize> {
     let words = frames.start.next_multiple_of(WORD)..frames.end.min(frames.start + DEEPEST);
-    let readable = words.start..memory::readable_end(words);
+    let readable = words.start..probe::readable_end(words);
     // SAFETY: the range is readable.
     readable.clone().step_by(WORD).find_map(|at| unsafe { left_for(frames.start, at..readable.end) })
 }
@@ -161,7 +161,7 @@ unsafe fn left_for(pointer: usize, words: Span) -> Option<usize> {
 /// The stack pointer in the context at `address`, if that is a signal's, and came from outside `stack`.
 #[inline(never)]
 fn interrupted_outside(address: usize, stack: Span) -> Option<usize> {
-    let context = memory::try_view::<libc::ucontext_t>(address)?;
+    let context = probe::try_view::<libc::ucontext_t>(address)?;
     // SAFETY: the context is readable, and any bytes are valid for it.
     let context = unsafe { context.as_ref() };
     let before = arch::interrupted_stack_pointer(context);

@@ -11,7 +11,7 @@ use crate::os::stack::Context;
 use crate::os::sys::Errno;
 use crate::os::table::{AddressMap, address_map};
 use crate::os::world::{StopError, World};
-use crate::os::{Span, glibc, objects};
+use crate::os::{Span, glibc, objects, probe};
 
 /// A function of the program's that visits roots: it gets a marker, and an argument.
 pub type RootsFn = unsafe extern "C" fn(*mut c_void, *mut c_void);
@@ -93,6 +93,11 @@ pub fn visit_thread(thread: &Context, marker: &mut Marker) {
 
 /// Visits all that `threads` hold, and the results of those that have ended.
 pub fn visit_threads<'a>(threads: impl Iterator<Item = &'a Context> + Clone, marker: &mut Marker) {
+    // A thread's registers, stack and descriptor share a few pages.
+    probe::remembering(|| visit_stacks_and_descriptors(threads, marker))
+}
+
+fn visit_stacks_and_descriptors<'a>(threads: impl Iterator<Item = &'a Context> + Clone, marker: &mut Marker) {
     let Some(layout) = ThreadLayout::get() else { return marker.tracer().fail(StopError::UnknownLibc) };
     threads.clone().for_each(|thread| visit_thread(thread, marker));
     let running = threads.map(|thread| layout.descriptor(thread.thread_pointer));

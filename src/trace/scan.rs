@@ -11,7 +11,7 @@ use crate::heap::block::Block;
 use crate::heap::kind::Kind;
 use crate::heap::page::{Note, Page};
 use crate::os::relaxed::Relaxed;
-use crate::os::{Span, WORD, memory, proc};
+use crate::os::{Span, WORD, memory, probe, proc};
 
 /// For a block of this size, asking which parts were ever touched is cheap beside scanning it.
 const PERHAPS_SPARSE: usize = 4 << 20;
@@ -32,7 +32,7 @@ impl Marker<'_> {
     /// Adds conservative roots, which may be scanned later and by another marker.
     pub fn add_range(&mut self, span: Span) {
         if self.conservative != Treat::Skip {
-            memory::for_each_readable(whole_words(span), |part| self.add_pieces(Task::Words, part));
+            probe::for_each_readable(whole_words(span), |part| self.add_pieces(Task::Words, part));
         }
     }
 
@@ -79,7 +79,7 @@ impl Marker<'_> {
         if span.len() < memory::LEAST_SYSTEM_PAGE {
             self.scan_words(span);
         } else {
-            memory::for_each_readable(span, |part| self.scan_words(part));
+            probe::for_each_readable(span, |part| self.scan_words(part));
         }
     }
 
@@ -88,7 +88,7 @@ impl Marker<'_> {
         if self.conservative == Treat::Skip {
             return;
         }
-        memory::for_each_readable(whole_words(span), |part| {
+        probe::for_each_readable(whole_words(span), |part| {
             for word in part.step_by(WORD).map(read) {
                 let word = word & self.view.pointer_mask;
                 if word.wrapping_sub(self.view.base) <= self.view.size {
@@ -251,11 +251,11 @@ impl Marker<'_> {
 
     #[inline(never)]
     fn scan_long_typed(&mut self, span: Span, pointer_words: u64) {
-        if pointer_words != 0 && memory::page_is_readable(span.start) {
+        if pointer_words != 0 && probe::page_is_readable(span.start) {
             self.scan_declared(span.start, pointer_words);
         }
         if pointer_words >> 63 != 0 {
-            memory::for_each_readable(span.start + 64 * WORD..span.end, |part| self.add_pieces(Task::Pointers, part));
+            probe::for_each_readable(span.start + 64 * WORD..span.end, |part| self.add_pieces(Task::Pointers, part));
         }
     }
 

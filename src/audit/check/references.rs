@@ -11,7 +11,7 @@ use crate::heap::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::options::POINTER_MASK;
 use crate::os::relaxed::Relaxed;
-use crate::os::{Span, WORD, memory, own, proc};
+use crate::os::{Span, WORD, memory, own, probe, proc};
 use crate::trace::{Marker, Reference, Thoroughness, Treat, Visitor};
 
 /// The unmarked blocks that the marker has come upon, or nothing once there was no room for one.
@@ -61,7 +61,7 @@ pub fn for_each_word(span: Span, step: usize, mut each: impl FnMut(usize, usize)
         }
     };
     let is_small_block = span.len() < memory::LEAST_SYSTEM_PAGE && HEAP.directory.entry_at(span.start).is_some();
-    if is_small_block { scan(span) } else { memory::for_each_readable(span, scan) }
+    if is_small_block { scan(span) } else { probe::for_each_readable(span, scan) }
 }
 
 /// Where `from` first points into `to`.

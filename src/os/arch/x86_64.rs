@@ -92,14 +92,22 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     const LEGACY_SIZE: usize = 512;
     const EXTENSION_NOTE: usize = 464;
     const EXTENSION_MAGIC: u32 = 0x4650_5853;
+    const AVX_END: usize = 832;
+    /// In the header's set of states in use: x87, SSE, AVX, and the protection keys, which hold no pointer.
+    const UP_TO_AVX: u64 = 0b111 | 1 << 9;
     let general = context.uc_mcontext.gregs.as_ptr_range();
     let vectors = context.uc_mcontext.fpregs as usize;
-    let size = if vectors == 0 {
-        0
-    } else {
-        // SAFETY: the note lies inside the legacy area, which the kernel always writes.
-        let [magic, size] = unsafe { *((vectors + EXTENSION_NOTE) as *const [u32; 2]) };
-        if magic == EXTENSION_MAGIC { size as usize } else { LEGACY_SIZE }
+    // SAFETY: the kernel always writes the legacy area, and the header after it if the note says so.
+    let size = unsafe {
+        match (vectors != 0).then(|| *((vectors + EXTENSION_NOTE) as *const [u32; 2])) {
+            None => 0,
+            // With no later state in use, the rest is up to 10 KiB of whatever was on the stack.
+            Some([EXTENSION_MAGIC, size]) if *((vectors + LEGACY_SIZE) as *const u64) & !UP_TO_AVX == 0 => {
+                AVX_END.min(size as usize)
+            }
+            Some([EXTENSION_MAGIC, size]) => size as usize,
+            Some(_) => LEGACY_SIZE,
+        }
     };
     [general.start as usize..general.end as usize, vectors..vectors + size]
 }

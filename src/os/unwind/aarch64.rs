@@ -4,7 +4,7 @@ use core::arch::naked_asm;
 use core::mem::offset_of;
 
 use super::rule::{Base, Place, Rule};
-use crate::os::{WORD, memory};
+use crate::os::{WORD, probe};
 
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 31;
@@ -26,7 +26,7 @@ pub fn undescribed_rule(address: usize) -> Option<Rule> {
     const RETURN_FROM_SIGNAL: [u32; 2] = [0xd280_1168, 0xd400_0001];
     const REGISTERS_AT: usize = size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext);
     let saved = |offset: usize| Place(Base::StackPointer, (REGISTERS_AT + offset) as i32);
-    (memory::try_read(address + 1) == Some(RETURN_FROM_SIGNAL)).then(|| Rule {
+    (probe::try_read(address + 1) == Some(RETURN_FROM_SIGNAL)).then(|| Rule {
         caller: saved(offset_of!(libc::mcontext_t, sp)),
         is_indirect: true,
         return_address: saved(offset_of!(libc::mcontext_t, pc)),

@@ -5,7 +5,7 @@
 
 use super::native::unsigned;
 use super::rule::{Base, Place, Rule};
-use crate::os::{WORD, glibc, memory};
+use crate::os::{WORD, glibc, memory, probe};
 
 /// The most that one frame adds: a frame pointer, a stack pointer and a return address.
 pub const CLUES_PER_FRAME: usize = 3;
@@ -67,11 +67,11 @@ impl Walk<'_> {
         // Hand-written code may have wrong rules, or none that end the stack.
         let page = address / memory::LEAST_SYSTEM_PAGE;
         let is_new = core::mem::replace(&mut self.readable_page, page) != page;
-        if !address.is_multiple_of(WORD) || (is_new && !memory::page_is_readable(address)) {
+        if !address.is_multiple_of(WORD) || (is_new && !probe::page_is_readable(address)) {
             return None;
         }
         // SAFETY: the word is aligned and readable.
-        let word = unsafe { memory::read_word(address) };
+        let word = unsafe { probe::read_word(address) };
         let value = if is_stack_address { word.wrapping_sub(self.frame.0) } else { word };
         crate::os::own::try_push(self.clues, Clue { place, value }).map(|()| word)
     }

@@ -1,0 +1,175 @@
+//! Where stopped threads wait.
+//!
+//! A thread parks in the stop signal's handler, and leaves its context on a list. It takes that off itself, and only
+//! while no stop is on. So a thread that got no processor between two stops needs no second signal.
+
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
+use core::time::Duration;
+
+use super::local::{Busy, local};
+use super::lock::RawLock;
+use super::relaxed::Relaxed;
+use super::stack::Context;
+use super::sys::{self, ThreadId};
+
+const OPEN: u32 = 0;
+const CLOSED: u32 = 1;
+/// The end of a stop wakes only the thread that parked first, and each one that leaves wakes this many. Waking takes
+/// microseconds a thread, which this spreads over the processors.
+const RELAYS: u32 = 4;
+
+/// A stopped thread's entry, on its own stack.
+struct Parked {
+    context: Context,
+    departure: Option<Context>,
+    next: Link,
+}
+
+type Link = AtomicPtr<Parked>;
+
+/// Held to change the lists or `GATE`.
+static DOOR: RawLock = RawLock::new();
+/// Closed during a stop. Parked threads sleep on it.
+static GATE: AtomicU32 = AtomicU32::new(OPEN);
+/// Parked threads, by the low bits of their numbers.
+static LISTS: [Link; 128] = [const { Link::new(null_mut()) }; _];
+static COUNT: AtomicU32 = AtomicU32::new(0);
+/// The count at which the stopping thread wants to be woken.
+static AWAITED: AtomicU32 = AtomicU32::new(0);
+/// The process whose threads are on the lists. Not every `fork` runs the library's handlers.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+fn list_of(thread: ThreadId) -> &'static Link {
+    &LISTS[thread.0 as usize % LISTS.len()]
+}
+
+/// # Safety
+/// While the entries are in use, the gate must be closed or `DOOR` held.
+unsafe fn entries<'a>(list: &Link) -> impl Iterator<Item = &'a Parked> + Clone + use<'a> {
+    // SAFETY: an entry lives until its thread takes it off, with the gate open and `DOOR` held.
+    let follow = |link: &Link| unsafe { link.load(Acquire).as_ref() };
+    core::iter::successors(follow(list), move |entry| follow(&entry.next))
+}
+
+/// Keeps the calling thread, which the stop signal has `interrupted`, until no stop is on.
+pub fn park(interrupted: &libc::ucontext_t) {
+    if Busy::defers_stop() {
+        return;
+    }
+    // The frames and registers of a thread that waits for a report have only the addresses of leaks, and would hide them.
+    let mut departure = Context::departure();
+    let context =
+        departure.take_if(|_| local().is_waiting_away.get()).unwrap_or_else(|| Context::interrupted(interrupted));
+    let entry = Parked { context, departure, next: Link::default() };
+    if entry.arrive() {
+        while GATE.load(Acquire) == CLOSED || !entry.leave() {
+            sys::wait(&GATE, CLOSED, None);
+        }
+        sys::wake(&GATE, RELAYS);
+    }
+}
+
+impl Parked {
+    /// Joins the list, unless the stop that sent the signal is over.
+    fn arrive(&self) -> bool {
+        DOOR.acquire();
+        let count = (GATE.get() == CLOSED).then(|| {
+            let list = list_of(self.context.id);
+            self.next.store(list.load(Acquire), Release);
+            list.store(core::ptr::from_ref(self).cast_mut(), Release);
+            COUNT.fetch_add(1, SeqCst) + 1
+        });
+        DOOR.release();
+        if count.is_some_and(|count| count >= AWAITED.load(SeqCst)) {
+            sys::wake(&COUNT, 1);
+        }
+        count.is_some()
+    }
+
+    /// Leaves the list, unless another stop has begun.
+    fn leave(&self) -> bool {
+        DOOR.acquire();
+        let is_open = GATE.get() == OPEN;
+        if is_open {
+            let list = list_of(self.context.id);
+            // SAFETY: `DOOR` is held.
+            let mut links = core::iter::once(list).chain(unsafe { entries(list) }.map(|entry| &entry.next));
+            let own = links.find(|link| core::ptr::eq(link.load(Acquire), self)).expect("it has arrived");
+            own.store(self.next.load(Acquire), Release);
+            COUNT.fetch_sub(1, SeqCst);
+        }
+        DOOR.release();
+        is_open
+    }
+}
+
+/// While it exists, threads park and none leaves. There is one at a time, on a busy thread.
+pub struct Closure(());
+
+impl Closure {
+    pub fn begin(process: ThreadId) -> Closure {
+        if PROCESS.swap(process.0, SeqCst) != process.0 {
+            LISTS.iter().for_each(|list| list.store(null_mut(), Release));
+            COUNT.store(0, SeqCst);
+        }
+        set_gate(CLOSED);
+        Closure(())
+    }
+
+    pub fn count(&self) -> u32 {
+        COUNT.load(SeqCst)
+    }
+
+    pub fn holds(&self, thread: ThreadId) -> bool {
+        // SAFETY: the gate is closed.
+        unsafe { entries(list_of(thread)) }.any(|entry| entry.context.id == thread)
+    }
+
+    /// The parked threads. One that is on a stack of the library's comes twice.
+    pub fn contexts(&self) -> impl Iterator<Item = &Context> + Clone {
+        // SAFETY: the gate is closed for as long as `self` is borrowed.
+        let entries = LISTS.iter().flat_map(|list| unsafe { entries(list) });
+        entries.flat_map(|entry| core::iter::once(&entry.context).chain(&entry.departure))
+    }
+
+    /// Waits until `count` threads are parked. Returns false if none parked for `limit`.
+    pub fn await_count(&self, count: u32, limit: Duration) -> bool {
+        AWAITED.store(count, SeqCst);
+        loop {
+            let parked = self.count();
+            if parked >= count {
+                return true;
+            }
+            if !sys::wait(&COUNT, parked, Some(limit)) && self.count() == parked {
+                return false;
+            }
+        }
+    }
+}
+
+impl Drop for Closure {
+    fn drop(&mut self) {
+        if set_gate(OPEN) > 0 {
+            sys::wake(&GATE, 1);
+        }
+    }
+}
+
+/// Returns how many threads are parked at that moment.
+fn set_gate(state: u32) -> u32 {
+    DOOR.acquire();
+    GATE.store(state, Release);
+    // Until the stopping thread waits, no arrival need wake it.
+    AWAITED.store(u32::MAX, SeqCst);
+    let count = COUNT.get();
+    DOOR.release();
+    count
+}
+
+/// In the child of a `fork`, forgets the parent's threads, one of which may have had the door.
+pub fn forget() {
+    PROCESS.set(0);
+    DOOR.release();
+}
