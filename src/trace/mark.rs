@@ -1,8 +1,8 @@
 //! Setting marks: from an address to its block and its bit.
 //!
 //! Whether a block is marked already cannot be predicted, so a batch is marked without a branch on it. Markers that
-//! work together take lines of marks from each other's caches. So that those misses overlap, they fetch a whole
-//! batch's words, then read them, then fetch again and update the ones that were clear.
+//! work together take lines of marks from each other's caches. So that they never wait for one, they fetch a batch's
+//! words and let it wait. With the next batch they read them, fetch again, and update the ones that were clear.
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,6 +10,7 @@ use super::Treat;
 use super::marker::{BATCH_LEN, Buffers, FEW, Marker};
 use super::scan::read;
 use super::work::{Task, Work};
+use crate::heap::bits::ones;
 use crate::heap::block::Block;
 use crate::heap::class::{ALIGNMENT, PAGE, divide};
 use crate::heap::directory::Directory;
@@ -136,7 +137,7 @@ impl Marker<'_> {
         }
     }
 
-    /// Marks the batch, and empties it.
+    /// Empties the batch. Markers that work together may set its marks only with the next one.
     #[inline(always)]
     pub(super) fn mark_batch(&mut self) {
         match self.offsets {
@@ -171,35 +172,60 @@ impl Marker<'_> {
         unclear
     }
 
+    /// Marks the hunks that wait, and in the middle of that looks up the batch, whose hunks then wait.
     #[inline(never)]
     fn mark_together(&mut self, len: usize, counts: impl Counts) -> usize {
-        let (mut top, mut found) = (self.top(), 0);
-        let Buffers { batch, hunks, unmarked, .. } = self.buffers;
+        let (mut top, mut found, mut count) = (self.top(), 0, 0);
+        let Buffers { batch, waiting, unmarked, .. } = self.buffers;
+        for hunks in waiting[..self.waiting_len].chunks(64) {
+            // Gathered in a register: a store whose address hangs on a mark would hold up the loads after it.
+            let clear = hunks.iter().rfold(0, |clear, hunk| clear << 1 | hunk.clear_in(hunk.word().get()) as u64);
+            for hunk in ones(clear).map(|position| hunks[position]) {
+                arch::prefetch_to_write(hunk.word as usize);
+                unmarked[count % unmarked.len()] = hunk;
+                count += 1;
+            }
+        }
         let unclear = sort_batch(self.view, &mut batch[..len], counts, |hunk| {
             arch::prefetch(hunk.word as usize);
-            hunks[found % hunks.len()] = hunk;
+            waiting[found % waiting.len()] = hunk;
             found += 1;
         });
-        let mut count = 0;
-        for (position, hunk) in hunks[..found].iter().enumerate() {
-            unmarked[count % unmarked.len()] = position as u8;
-            count += hunk.clear_in(hunk.word().get());
-        }
-        let unmarked = unmarked[..count].iter().map(|&position| hunks[usize::from(position)]);
-        unmarked.clone().for_each(|hunk| arch::prefetch_to_write(hunk.word as usize));
-        for hunk in unmarked {
+        for hunk in &unmarked[..count] {
             let (work, pushes) = hunk.work();
             // With no branch on its result, the update would compile to a loop of compare-and-swap.
             if hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0 {
-                // SAFETY: the stack has room for the whole batch.
+                // SAFETY: the stack has room for a whole batch.
                 unsafe { top.push_if(work, pushes) };
             }
         }
+        self.waiting_len = found;
         self.set_top(top);
         unclear
     }
 
-    /// Does the work item by item, for as long as there are only a few. The batch is empty before and after.
+    /// Empties the batch, and leaves no hunk waiting.
+    #[inline(always)]
+    pub(super) fn mark_all(&mut self) {
+        self.mark_batch();
+        if self.waiting_len > 0 {
+            self.mark_waiting();
+        }
+    }
+
+    #[inline(never)]
+    fn mark_waiting(&mut self) {
+        for position in 0..core::mem::take(&mut self.waiting_len) {
+            let hunk = self.buffers.waiting[position];
+            if set_mark(hunk.word(), hunk.bit(), true)
+                && let (work, 1..) = hunk.work()
+            {
+                self.push_marked(work);
+            }
+        }
+    }
+
+    /// Does the work item by item, for as long as there are only a few. All is marked before and after.
     #[inline(always)]
     pub(super) fn follow_few(&mut self) {
         match self.offsets {
@@ -218,7 +244,7 @@ impl Marker<'_> {
             } else {
                 self.scan(work);
             }
-            self.mark_batch();
+            self.mark_all();
         }
     }
 

@@ -34,12 +34,10 @@ pub(super) struct Buffers {
     pub groups: [[Work; GROUP_LEN]; 2],
     /// Offsets into the heap.
     pub batch: [usize; 2 * BATCH_LEN],
-    /// For markers that work together: the batch's hunks, and the positions of those that were not marked.
-    pub hunks: [Hunk; 2 * BATCH_LEN],
-    pub unmarked: [u8; 2 * BATCH_LEN],
+    /// For markers that work together: the last batch's hunks, and those of them that were not marked.
+    pub waiting: [Hunk; 2 * BATCH_LEN],
+    pub unmarked: [Hunk; 2 * BATCH_LEN],
 }
-
-const _: () = assert!(2 * BATCH_LEN <= 1 << u8::BITS, "a position fits a byte");
 
 // SAFETY: numbers and pointers only.
 unsafe impl Zeroable for Buffers {}
@@ -52,6 +50,7 @@ pub struct Marker<'a> {
     pub(super) buffers: &'a mut Buffers,
     pub(super) stack_len: usize,
     pub(super) batch_len: usize,
+    pub(super) waiting_len: usize,
     pub(super) view: View,
     pub(super) conservative: Treat,
     pub(super) exact: Treat,
@@ -110,6 +109,7 @@ impl<'a> Marker<'a> {
             buffers,
             stack_len: 0,
             batch_len: 0,
+            waiting_len: 0,
             view: View::of(&tracer.heap.directory),
             conservative: visitor.treats(Reference::Conservative),
             exact: visitor.treats(Reference::Exact),
@@ -147,7 +147,7 @@ impl<'a> Marker<'a> {
         let (mut side, mut ready) = (0, 0);
         loop {
             if ready == 0 && self.stack_len < FEW {
-                self.mark_batch();
+                self.mark_all();
                 self.follow_few();
                 if self.stack_len == 0 {
                     return;
@@ -158,9 +158,8 @@ impl<'a> Marker<'a> {
             for (slot, &work) in
                 self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])
             {
-                // A block may end in the next line.
                 arch::prefetch(work.address());
-                arch::prefetch(work.address() + 56);
+                arch::prefetch(work.last_near_word());
                 *slot = work;
             }
             side ^= 1;

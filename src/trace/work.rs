@@ -65,6 +65,12 @@ impl Work {
         self.0 & ((1 << SIZE_SHIFT) - 1) & !TAG_MASK
     }
 
+    /// The last word of the item's first 64 bytes, which may lie in a second cache line. An item with no size has 64.
+    #[inline(always)]
+    pub fn last_near_word(self) -> usize {
+        self.address() + (self.0 >> SIZE_SHIFT).wrapping_sub(WORD).min(64 - WORD)
+    }
+
     #[inline(always)]
     pub fn span(self) -> Span {
         self.address()..self.address() + (self.0 >> SIZE_SHIFT)
