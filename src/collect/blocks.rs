@@ -8,7 +8,6 @@ use crate::heap::class::Class;
 use crate::heap::directory::Directory;
 use crate::heap::fault::{self, Call};
 use crate::heap::kind::{Kind, TypeId};
-use crate::heap::manual::Freed;
 use crate::heap::process::{self, HEAP};
 use crate::os::local::Busy;
 use crate::os::sanitizer;
@@ -98,11 +97,7 @@ pub fn move_own_hunk(address: usize, usable: usize, size: usize) -> Option<usize
     let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of(size)?)?;
     // SAFETY: the caller owns both blocks.
     unsafe { crate::os::memory::copy(address..address + size.min(usable), new) };
-    match process::bins().put(address) {
-        Freed::Done => {}
-        Freed::Uncounted(page) => HEAP.count_free(page),
-        Freed::Refused => free(address),
-    }
+    process::bins().put(address).finish(|page| HEAP.count_free(page), || free(address));
     Some(new)
 }
 

@@ -6,7 +6,6 @@ use super::{allocated, null_with, number, pointer, status};
 use crate::audit::origins;
 use crate::collect::{AnyHeap, attachments, blocks, policy};
 use crate::heap::kind::TypeId;
-use crate::heap::manual::Freed;
 use crate::heap::page::Page;
 use crate::heap::process::{self, HEAP};
 use crate::heap::resize::suits;
@@ -110,11 +109,7 @@ pub(super) fn release(block: *mut c_void) {
     extern "C" fn count(page: &Page) {
         HEAP.count_free(page);
     }
-    match process::bins().put(block as usize) {
-        Freed::Done => {}
-        Freed::Uncounted(page) => count(page),
-        Freed::Refused => slowly(block),
-    }
+    process::bins().put(block as usize).finish(|page| count(page), || slowly(block))
 }
 
 /// Frees any block at once, as `free` does. It drops the block's finalizer and pins, and clears the weak references to

@@ -109,12 +109,15 @@ impl Bins {
 
     /// Lets the fast paths find every page that the heap has now.
     pub(super) fn follow(&self, directory: &Directory) {
-        self.base.set(directory.span().start);
-        self.size.set(directory.span().len());
+        let span = directory.span();
+        self.base.set(span.start);
+        self.size.set(span.len());
         self.entries.set(directory.entries());
     }
 
     /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
+    ///
+    /// It does not ask the directory, since the copy here lies beside the bins and takes fewer instructions to reach.
     #[inline(always)]
     fn own_hunk(&self, address: usize) -> Option<(&ManualBin, Block)> {
         let offset = address.wrapping_sub(self.base.get());

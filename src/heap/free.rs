@@ -4,7 +4,7 @@ use super::bin::BinId;
 use super::block::Block;
 use super::cache::Cache;
 use super::kind::Kind;
-use super::manual::{FREES_PER_TICK, Freed};
+use super::manual::FREES_PER_TICK;
 use super::page::{Page, State};
 use super::remote::{self, Outcome};
 use super::{Heap, fault};
@@ -22,11 +22,11 @@ impl Heap {
         let Some(owner) = page.cache() else { fault::double_free(block) };
         let is_local = cache.is_some_and(|cache| core::ptr::eq(cache, owner));
         match page.kind() {
-            Kind::Manual if is_local => match owner.bins.manual(page.class()).put(block, block.address()) {
-                Freed::Done => {}
-                Freed::Uncounted(page) => self.count_free(page),
-                Freed::Refused => fault::double_free(block),
-            },
+            Kind::Manual if is_local => owner
+                .bins
+                .manual(page.class())
+                .put(block, block.address())
+                .finish(|page| self.count_free(page), || fault::double_free(block)),
             Kind::Manual => self.free_remotely(block),
             _ if self.is_private => self.free_collectable(block, owner),
             _ => self.free_shared_collectable(block, cache),

@@ -110,6 +110,18 @@ pub enum Freed {
     Refused,
 }
 
+impl Freed {
+    /// Does what is left, with one of the two.
+    #[inline(always)]
+    pub fn finish(self, count: impl FnOnce(&'static Page), refused: impl FnOnce()) {
+        match self {
+            Freed::Done => {}
+            Freed::Uncounted(page) => count(page),
+            Freed::Refused => refused(),
+        }
+    }
+}
+
 impl ManualBin {
     /// Readies the bin for its first page. `stacks` must stay where it is for as long as the bin is used.
     pub(super) fn open(&self, class: Class, stacks: &Stacks) {
