@@ -14,7 +14,7 @@ static const struct fault faults[] = {
     {"madvise", EAGAIN, {SYS_madvise, SYS_mincore}},
     {"clone", EAGAIN, {SYS_clone, SYS_clone3}},
     {"open", EMFILE, {SYS_openat}},
-    {"read", ENOMEM, {SYS_pread64, SYS_getdents64, SYS_fstat}},
+    {"read", ENOMEM, {SYS_pread64, SYS_getdents64, SYS_fstat, SYS_newfstatat}},
 };
 
 static void use_and_recover(void) {

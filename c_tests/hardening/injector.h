@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 enum { MOST_CALLS = 4 };
 
@@ -42,6 +43,30 @@ static inline void need_seccomp(void) {
   int status = wait_for_child(child);
   if (status) _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
 }
+
+// Runs `handler` in place of `call` when its fourth argument passes `test`, such as BPF_JEQ, against `operand`.
+static inline void trap(int call, int test, int operand, void (*handler)(int, siginfo_t *, void *)) {
+  struct sock_filter code[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+      BPF_JUMP(BPF_JMP | test | BPF_K, operand, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  CHECK(sigaction(SIGSYS, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO}, NULL) == 0);
+  install_filter(code, COUNT(code), 0);
+}
+
+#ifdef __x86_64__
+static inline uintptr_t call_argument(ucontext_t *context, int index) {
+  return context->uc_mcontext.gregs[(int[]){REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8}[index]];
+}
+static inline void set_call_result(ucontext_t *context, long result) { context->uc_mcontext.gregs[REG_RAX] = result; }
+#else
+static inline uintptr_t call_argument(ucontext_t *context, int index) { return context->uc_mcontext.regs[index]; }
+static inline void set_call_result(ucontext_t *context, long result) { context->uc_mcontext.regs[0] = result; }
+#endif
 
 // Returns the descriptor on which these calls wait for an answer.
 static inline int intercept(const int *calls) {

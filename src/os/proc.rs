@@ -6,6 +6,8 @@ use super::Span;
 use super::output::Text;
 use super::sys::{Errno, ThreadId, call};
 
+const THREADS: &CStr = c"/proc/self/task";
+
 /// A file that is open for reading.
 pub struct File(usize);
 
@@ -80,49 +82,55 @@ pub fn for_each_mapping(mut each: impl FnMut(Mapping)) -> Result<(), Errno> {
     File::open(c"/proc/thread-self/maps")?.for_each_line(|line| parse_mapping(line).into_iter().for_each(&mut each))
 }
 
-/// Calls `each` with every thread. Returns false if some may be missing. Even with true, one may be if another has
-/// ended since it was listed.
-pub fn for_each_thread(mut each: impl FnMut(ThreadId)) -> Result<bool, Errno> {
+/// Calls `each` with the threads. While some end, any other may be left out.
+pub fn for_each_thread(mut each: impl FnMut(ThreadId)) -> Result<(), Errno> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
-    let folder = File::open(c"/proc/self/task")?;
-    let (mut buffer, mut entries) = ([0u8; 1024], 0);
+    let folder = File::open(THREADS)?;
+    let mut buffer = [0u8; 1024];
     loop {
         // SAFETY: `buffer` is writable.
         let count = unsafe { call(libc::SYS_getdents64, [folder.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
         if count == 0 {
-            break;
+            return Ok(());
         }
         let mut rest = &buffer[..count];
         while !rest.is_empty() {
             let name = CStr::from_bytes_until_nul(&rest[NAME_AT..]).ok().and_then(|name| name.to_str().ok());
             name.and_then(|name| name.parse().ok()).map(ThreadId).into_iter().for_each(&mut each);
             rest = &rest[u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]) as usize..];
-            entries += 1;
         }
     }
+}
+
+/// How many threads there are, at one instant.
+pub fn thread_count() -> Result<u32, Errno> {
     // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.
     let links = unsafe {
         let mut status: libc::stat = core::mem::zeroed();
-        call(libc::SYS_fstat, [folder.0, &raw mut status as usize])?;
+        call(libc::SYS_newfstatat, [libc::AT_FDCWD as usize, THREADS.as_ptr() as usize, &raw mut status as usize])?;
         status.st_nlink
     };
     // The folder has a link for each thread, and two more.
-    Ok(links == entries)
+    Ok(u32::try_from(links.wrapping_sub(2) as usize).unwrap_or(0))
+}
+
+/// Opens the status line of one of this process's threads.
+pub fn find_thread(thread: ThreadId) -> Result<File, Errno> {
+    File::open(Text::<48>::of(format_args!("/proc/self/task/{}/stat", thread.0)).as_c_str())
 }
 
 /// Whether this process's threads can be listed.
 pub fn lists_own_thread() -> bool {
     let (own, mut is_listed) = (ThreadId::current(), false);
-    for_each_thread(|thread| is_listed |= thread == own).is_ok() && is_listed
+    for_each_thread(|thread| is_listed |= thread == own).is_ok() && is_listed && thread_count().is_ok()
 }
 
 /// Whether `thread` will never run the program's code: it has ended, or it is a worker of the kernel's.
 pub fn is_inert(thread: ThreadId) -> bool {
     const KERNEL_WORKER: u64 = 0x10;
     let mut line = [0; 256];
-    let path = Text::<48>::of(format_args!("/proc/self/task/{}/stat", thread.0));
-    let Ok(count) = File::open(path.as_c_str()).and_then(|file| file.read_at(0, &mut line)) else { return false };
+    let Ok(count) = find_thread(thread).and_then(|file| file.read_at(0, &mut line)) else { return false };
     let mut fields = fields(line[..count].rsplit(|&byte| byte == b')').next().unwrap_or_default());
     matches!(fields.next(), Some("Z" | "X"))
         || fields.nth(5).and_then(|flags| flags.parse::<u64>().ok()).is_some_and(|flags| flags & KERNEL_WORKER != 0)

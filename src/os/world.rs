@@ -1,12 +1,11 @@
 //! Stopping every other thread.
 //!
-//! Threads are listed from `/proc` and signalled until a whole listing shows none running. Each [parks](parking) in the
+//! Threads are listed from `/proc` and signalled until none is left running. Each [parks](parking) in the
 //! signal's handler. A [`Busy`] thread parks when it stops being busy. One thread at a time may stop the world.
 
 use core::fmt;
 use core::sync::atomic::AtomicU64;
 use core::time::Duration;
-use std::hash::{DefaultHasher, Hasher};
 
 use super::local::Busy;
 use super::lock::Fork;
@@ -103,28 +102,32 @@ impl<'a> World<'a> {
 }
 
 /// Signals threads until all but the `own` one and those that are `exempt` are parked.
+///
+/// A listing may leave out any thread while others end, so the proof is the kernel's count. Those that were parked before
+/// it was read were there, and so were those that are spared afterwards. If these are all, none runs.
 fn round_up(
     closure: &Closure,
     process: ThreadId,
     own: ThreadId,
     exempt: &dyn Fn(ThreadId) -> bool,
 ) -> Result<(), StopError> {
-    let mut signalled = Vec::new();
-    let (mut wait, mut waited, mut last_roll) = (FIRST_WAIT, Duration::ZERO, None);
+    let (mut signalled, mut wait, mut waited) = (Vec::new(), FIRST_WAIT, Duration::ZERO);
     loop {
-        let (before, known) = (closure.count(), signalled.len());
-        let (mut running, mut straggler, mut saw_self) = (0, own, false);
-        let (mut roll, mut saw_inert) = (DefaultHasher::new(), false);
-        let listed = proc::for_each_thread(|thread| {
-            roll.write_u32(thread.0);
+        let (parked, known) = (closure.count(), signalled.len());
+        let total = proc::thread_count().map_err(StopError::NoProc)?;
+        if total == 1 + parked {
+            return Ok(());
+        }
+        let (mut running, mut spared, mut straggler, mut saw_self) = (0, 0, own, false);
+        proc::for_each_thread(|thread| {
             saw_self |= thread == own;
-            if thread == own || exempt(thread) || closure.holds(thread) {
+            if thread == own || closure.holds(thread) {
                 return;
             }
             let is_late = signalled[..known].binary_search(&thread).is_ok();
             let is_inert = || proc::is_inert(thread) || emulator::owns(thread);
-            if emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
-                saw_inert = true;
+            if exempt(thread) || emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
+                spared += 1;
                 return;
             }
             // A signal can be lost to a full queue, or to a thread whose number another now has.
@@ -133,20 +136,20 @@ fn round_up(
                 own::try_push(&mut signalled, thread);
             }
             (running, straggler) = (running + 1, thread);
-        });
-        // A thread that ends as it is listed can hide a later one, and leave the count right. It is not listed again.
-        let roll = listed.map_err(StopError::NoProc)?.then(|| roll.finish());
-        let is_repeated = core::mem::replace(&mut last_roll, roll) == roll;
-        let has_all = saw_self && running == 0 && (is_repeated || !saw_inert);
-        match roll {
-            // This /proc belongs to another namespace.
-            Some(_) if !saw_self && is_repeated => return Err(StopError::NoProc(Errno(libc::ESRCH))),
-            // A thread that parked after it was listed as running is counted by the next listing.
-            Some(_) if has_all && closure.count() == before => return Ok(()),
-            _ if waited >= PATIENCE => return Err(StopError::Silent(straggler)),
-            _ => signalled.sort_unstable(),
+        })
+        .map_err(StopError::NoProc)?;
+        if !saw_self {
+            // This /proc may belong to another namespace.
+            proc::find_thread(own).map_err(StopError::NoProc)?;
         }
-        if closure.await_count(before + running, wait) {
+        if running == 0 && total == 1 + parked + spared {
+            return Ok(());
+        }
+        if waited >= PATIENCE {
+            return Err(StopError::Silent(straggler));
+        }
+        signalled.sort_unstable();
+        if closure.await_count(parked + running, wait) {
             waited += FIRST_WAIT;
         } else {
             waited += wait;
