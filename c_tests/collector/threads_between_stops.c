@@ -65,3 +65,17 @@ static void fork_at_once(void) {
 }
 
 SCENARIO(a_child_has_none_of_them) { beside_a_crowd(fork_at_once); }
+
+// It shares the heap with threads that it cannot stop.
+static void collect_in_a_vfork_child(void) {
+  int log = memfd_create("output", 0);
+  char output[200] = "";
+  gc_collect();
+  pid_t child = vfork();
+  if (child == 0) _exit(dup2(log, STDERR_FILENO) < 0 || gc_collect() != 0);
+  CHECK(wait_for_child(child) == 0 && pread(log, output, sizeof output - 1, 0) > 0);
+  CHECKF(strstr(output, "a child of vfork"), "%s", output);
+  collect_checked();
+}
+
+SCENARIO(a_vfork_child_is_refused) { beside_a_crowd(collect_in_a_vfork_child); }

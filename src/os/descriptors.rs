@@ -102,9 +102,13 @@ impl Descriptor {
         try_read(self.span().start + field_offset(symbol)?)
     }
 
-    /// The kernel clears the thread's number when it ends.
+    /// The thread's number, as glibc knows it. The kernel clears it when the thread ends.
+    pub fn id(self) -> Option<i32> {
+        self.field(weak_symbol!("_thread_db_pthread_tid"))
+    }
+
     pub fn has_ended(self) -> bool {
-        self.field::<i32>(weak_symbol!("_thread_db_pthread_tid")).is_some_and(|id| id <= 0)
+        self.id().is_some_and(|id| id <= 0)
     }
 
     /// All of the thread's stack, with its guard, its static thread-local storage and this descriptor.

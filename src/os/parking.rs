@@ -16,9 +16,6 @@ use super::sys::{self, ThreadId};
 
 const OPEN: u32 = 0;
 const CLOSED: u32 = 1;
-/// The end of a stop wakes only the thread that parked first, and each one that leaves wakes this many. Waking takes
-/// microseconds a thread, which this spreads over the processors.
-const RELAYS: u32 = 4;
 
 /// A stopped thread's entry, on its own stack.
 struct Parked {
@@ -67,7 +64,6 @@ pub fn park(interrupted: &libc::ucontext_t) {
         while GATE.load(Acquire) == CLOSED || !entry.leave() {
             sys::wait(&GATE, CLOSED, None);
         }
-        sys::wake(&GATE, RELAYS);
     }
 }
 
@@ -109,10 +105,12 @@ impl Parked {
 pub struct Closure(());
 
 impl Closure {
+    /// No other `process` may share this one's memory.
     pub fn begin(process: ThreadId) -> Closure {
         if PROCESS.swap(process.0, SeqCst) != process.0 {
             LISTS.iter().for_each(|list| list.store(null_mut(), Release));
             COUNT.store(0, SeqCst);
+            DOOR.release();
         }
         set_gate(CLOSED);
         Closure(())
@@ -151,8 +149,9 @@ impl Closure {
 
 impl Drop for Closure {
     fn drop(&mut self) {
+        // All at once: if threads woke each other, one that gets no processor would hold up the rest.
         if set_gate(OPEN) > 0 {
-            sys::wake(&GATE, 1);
+            sys::wake(&GATE, u32::MAX);
         }
     }
 }

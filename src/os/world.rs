@@ -7,6 +7,7 @@ use core::fmt;
 use core::sync::atomic::AtomicU64;
 use core::time::Duration;
 
+use super::descriptors::ThreadLayout;
 use super::local::Busy;
 use super::lock::Fork;
 use super::parking::{self, Closure};
@@ -37,6 +38,7 @@ pub enum StopError {
     NoProc(Errno),
     NoSignal(Errno),
     Silent(ThreadId),
+    BorrowedMemory,
     UnknownLibc,
     HiddenObject,
 }
@@ -51,6 +53,7 @@ impl fmt::Display for StopError {
             StopError::NoProc(error) => write!(out, "this process's /proc cannot be read (errno {})", error.0),
             StopError::NoSignal(error) => write!(out, "the signal that stops threads is refused (errno {})", error.0),
             StopError::Silent(thread) => write!(out, "thread {} did not stop in {} s", thread.0, PATIENCE.as_secs()),
+            StopError::BorrowedMemory => write!(out, "a child of vfork or clone may share memory with running threads"),
             StopError::HiddenObject => write!(out, "the headers of a loaded object cannot be read"),
             StopError::UnknownLibc => write!(out, "this C library does not say where thread-local storage is"),
         }
@@ -85,6 +88,11 @@ impl<'a> World<'a> {
     pub fn stop(own: &'a Context, exempt: &dyn Fn(ThreadId) -> bool) -> Result<World<'a>, StopError> {
         let mut world = World::of_snapshot(own, &[]);
         if !is_alone() {
+            // The child of a `vfork` has its parent's descriptor and memory, and cannot stop the parent's threads.
+            let known_id = ThreadLayout::get().and_then(|layout| layout.descriptor(own.thread_pointer).id());
+            if known_id.is_some_and(|id| id as u32 != own.id.0) {
+                return Err(StopError::BorrowedMemory);
+            }
             signal::install(parking::park).map_err(StopError::NoSignal)?;
             let process = ThreadId::first();
             let (closure, _) = world.closure.insert((Closure::begin(process), sys::now_ns()));
