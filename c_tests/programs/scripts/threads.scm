@@ -44,9 +44,14 @@
     (rest)))
 (show "stacks" (map (lambda (k) (join-thread (begin-thread (list (deep k) (count resumed (iota 200)))))) '(4000 12000)))
 
-;; A collection must not cut a sleep short.
+;; Another thread's collection must not cut a sleep short. usleep itself allocates, and if that collects, Guile wakes
+;; the sleeper to run its after-gc hook, unless asyncs are blocked.
 (define asleep (make-atomic-box #t))
-(define sleeper (begin-thread (let ((left (usleep 200000))) (atomic-box-set! asleep #f) left)))
+(define sleeper
+  (begin-thread
+    (let ((left (call-with-blocked-asyncs (lambda () (usleep 200000)))))
+      (atomic-box-set! asleep #f)
+      left)))
 (while (atomic-box-ref asleep) (gc) (usleep 20000))
 (show "sleep left" (join-thread sleeper))
 
