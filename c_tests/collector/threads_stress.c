@@ -81,9 +81,13 @@ static void allocate_while_ending(void *value) {
 static pthread_key_t ending_key;
 static void *end_with_key_set(void *unused) { return pthread_setspecific(ending_key, stamped(77)), unused; }
 
+// glibc's pthread_detach can read a thread's descriptor after the thread has ended and its stack is unmapped.
 static void start_detached(uint64_t *state UNUSED) {
   int ended = LOAD(detached_ended);
-  for (int i = 0; i < 4; i++) CHECK(pthread_detach(start_thread(end_with_key_set, 0)) == 0);
+  pthread_attr_t attributes;
+  CHECK(pthread_attr_init(&attributes) == 0 && pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0);
+  for (int i = 0; i < 4; i++) CHECK(pthread_create(&(pthread_t){0}, &attributes, end_with_key_set, NULL) == 0);
+  CHECK(pthread_attr_destroy(&attributes) == 0);
   await(&detached_ended, ended + 4);
 }
 
