@@ -36,7 +36,8 @@ static inline void stress(size_t count, const stress_fn *work) {
     stressors[i].thread = start_thread(repeat_work, address(&stressors[i]));
   }
   uint64_t before = collection_count(NULL), stops = 0;
-  for (; stops < 20 || clock_ms(CLOCK_MONOTONIC) < end; stops++) {
+  // A thread that inhibits collections may be kept waiting for a processor all that time.
+  for (; stops < 20 || clock_ms(CLOCK_MONOTONIC) < end || collection_count(NULL) == before; stops++) {
     if (stops % 8 == 7)
       gc_pack();
     else
@@ -46,7 +47,6 @@ static inline void stress(size_t count, const stress_fn *work) {
   for (size_t i = 0; i < count; i++) await(&stressors[i].rounds, 1);
   STORE(stress_over, 1);
   for (size_t i = 0; i < count; i++) join_thread(stressors[i].thread);
-  CHECK(collection_count(NULL) > before);
   collect_checked();
   CHECK(gc_heap_verify(NULL) == 0);
 }
