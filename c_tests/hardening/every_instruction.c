@@ -5,32 +5,11 @@
 #include "collector.h"
 #include "manual.h"
 #include "scenario.h"
-#include <sys/auxv.h>
+#include "stepping.h"
 
 enum { SIZE = 48, BLOCKS = 200 };
-static int steps, halts, halts_seen, is_finished;
 // Each holds the only pointer to a block, until that is handed to the library.
-static void *own[3], *foreign[4];
-
-// In a slow path the other thread may be waiting for a lock. This one then goes on until that has caught up.
-static void on_step(int signal_number UNUSED, siginfo_t *info, void *context UNUSED) {
-  steps++;
-  // The kernel's code for reading the clock starts over if the clock has ticked meanwhile.
-  int is_in_clock = (uintptr_t)info->si_addr - getauxval(AT_SYSINFO_EHDR) < 16 * KIB;
-  if (is_in_clock || LOAD(halts_seen) < halts) return;
-  int halt = INCREMENT(halts);
-  for (long start = clock_ms(CLOCK_MONOTONIC); LOAD(halts_seen) < halt && clock_ms(CLOCK_MONOTONIC) < start + 50;)
-    usleep(20);
-}
-
-static NOINLINE void toggle_stepping(void) {
-#ifdef __x86_64__
-  __asm__ volatile("pushfq; xorq $0x100, (%%rsp); popfq" ::: "cc", "memory");
-#else
-  errno = ENOTSUP;
-  skip("only x86-64 lets a thread step itself");
-#endif
-}
+static void *own[3], *foreign[4], *arguments[6];
 
 static NOINLINE void fill(void **slots, size_t count, size_t size) {
   for (size_t i = 0; i < count; i++) slots[i] = need(size);
@@ -72,13 +51,6 @@ static void use_slow_paths(int is_stepped) {
   CHECK(intact(kept, 1));
 }
 
-static void *be_stepped(void *calls) {
-  ((void (*)(int))calls)(0);
-  ((void (*)(int))calls)(1);
-  STORE(is_finished, 1);
-  return NULL;
-}
-
 static void *take_over(void *unused) {
   static int *blocks[BLOCKS];
   for (size_t size = SIZE; size <= 2 * SIZE; size += SIZE) {
@@ -89,34 +61,58 @@ static void *take_over(void *unused) {
   return unused;
 }
 
-static void step_through(void (*calls)(int)) {
-  deadline(120);
-  CHECK(sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL) == 0);
-  fill(foreign, COUNT(foreign), 4 * SIZE);
-  scrub();
-  pthread_t thread = start_thread(be_stepped, (uintptr_t)calls);
-  while (!LOAD(is_finished)) {
-    int halt = LOAD(halts);
-    if (halt == halts_seen) {
-      usleep(20);
-      continue;
-    }
-    gc_collect();
-    CHECKF(gc_heap_verify(NULL) == 0 && gc_check_leaks() == 0, "after instruction %d", halt);
-    pid_t child = fork();
-    if (child == 0) {
-      join_thread(start_thread(take_over, 0));
-      _exit(gc_heap_verify(NULL));
-    }
-    CHECKF(wait_for_child(child) == 0, "in a child forked after instruction %d", halt);
-    STORE(halts_seen, halt);
+static void examine(int halt) {
+  gc_collect();
+  CHECKF(gc_heap_verify(NULL) == 0 && gc_check_leaks() == 0, "after instruction %d", halt);
+  pid_t child = fork();
+  if (child == 0) {
+    join_thread(start_thread(take_over, 0));
+    _exit(gc_heap_verify(NULL));
   }
-  join_thread(thread);
-  CHECKF(steps > 300 && halts > 0, "only %d instructions", steps);
+  CHECKF(wait_for_child(child) == 0, "in a child forked after instruction %d", halt);
 }
 
-SCENARIO(fast_paths) { step_through(use_fast_paths); }
-SCENARIO(slow_paths) { step_through(use_slow_paths); }
-SCENARIO_WITH(fast_paths_with_stacks, "stacks=all") { step_through(use_fast_paths); }
-SCENARIO_WITH(slow_paths_with_stacks, "stacks=all") { step_through(use_slow_paths); }
-SCENARIO_WITH(fast_paths_with_samples, "stacks=sample") { step_through(use_fast_paths); }
+static void examine_each_step(void (*calls)(int)) {
+  fill(foreign, COUNT(foreign), 4 * SIZE);
+  scrub();
+  step_through(calls, examine);
+}
+
+static int finalized;
+static void finalize(void *block, void *context UNUSED) { finalized += intact(block, 4); }
+
+static NOINLINE void stamp_arguments(void) {
+  for (size_t i = 0; i < COUNT(arguments); i++) arguments[i] = stamped(i);
+}
+
+static void use_attachments(int is_stepped) {
+  stamp_arguments();
+  scrub();
+  if (is_stepped) toggle_stepping();
+  void *base = gc_base((char *)EXCHANGE(arguments[0], NULL) + 8);
+  size_t size = gc_size(EXCHANGE(arguments[1], NULL));
+  void *shrunk = gc_realloc(EXCHANGE(arguments[2], NULL), SIZE);
+  gc_weak *weak = gc_weak_new(base, EXCHANGE(arguments[3], NULL));
+  void *value = gc_weak_value(weak);
+  int failures = gc_set_finalizer(EXCHANGE(arguments[4], NULL), finalize, NULL);
+  uintptr_t pinned = hide(LOAD(arguments[5]));
+  failures |= gc_pin(EXCHANGE(arguments[5], NULL));
+  if (is_stepped) toggle_stepping();
+  CHECK(!failures && size == SIZE && intact(base, 0) && intact(shrunk, 2) && intact(value, 3));
+  CHECK(intact(show(pinned), 5));
+}
+
+static void pack(int halt UNUSED) { gc_pack(); }
+
+SCENARIO(blocks_that_only_an_argument_holds) {
+  step_through(use_attachments, pack);
+  scrub();
+  gc_collect();
+  CHECK(finalized == 2);
+}
+
+SCENARIO(fast_paths) { examine_each_step(use_fast_paths); }
+SCENARIO(slow_paths) { examine_each_step(use_slow_paths); }
+SCENARIO_WITH(fast_paths_with_stacks, "stacks=all") { examine_each_step(use_fast_paths); }
+SCENARIO_WITH(slow_paths_with_stacks, "stacks=all") { examine_each_step(use_slow_paths); }
+SCENARIO_WITH(fast_paths_with_samples, "stacks=sample") { examine_each_step(use_fast_paths); }

@@ -54,6 +54,20 @@ SCENARIO(on_demand_they_wait_and_the_client_is_notified_once) {
   CHECK(ran >= MOST && ran == runs[0] && !GC_should_invoke_finalizers());
 }
 
+static void notice_and_allocate(void) {
+  static int depth;
+  CHECK(++depth == 1 && GC_malloc(8));
+  depth--, notices++;
+}
+
+SCENARIO_WITH(a_notifier_whose_allocation_collects_is_not_called_again, "collect_every=1") {
+  GC_set_finalize_on_demand(1);
+  repeat(single);
+  GC_set_finalizer_notifier(notice_and_allocate);
+  collect();
+  CHECK(notices > 0);
+}
+
 SCENARIO(registering_returns_the_old_finalizer_and_null_removes_it) {
   GC_finalization_proc old = count;
   void *data = runs, *block = GC_malloc(8);

@@ -63,7 +63,7 @@ static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
 /// A block that the last collection found to be waiting for itself.
 static IN_CYCLE: AtomicUsize = AtomicUsize::new(0);
 
-/// A thread's run of finalizers. One that allocates should not start another, but one that has left by `longjmp` looks
+/// A thread's run of finalizers, or of the notifier. One that allocates should not start another, but one that has left by `longjmp` looks
 /// the same from any deeper frame. So runs do nest, after a number of chances that doubles each time.
 #[derive(Clone, Copy)]
 struct Run {
@@ -84,9 +84,10 @@ pub type Old<'a> = (Option<&'a mut Option<Function>>, Option<&'a mut Word>);
 
 /// Sets or removes the finalizer of the block that starts `offset` bytes before `pointer`.
 pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Word, order: Order, old: Old) {
-    let (block, mut replaced) = (HEAP.directory.block_at(pointer), None);
-    if let Some(block) = block {
-        let registered = &mut FINALIZERS.lock().registered;
+    // The lock comes first: it keeps a collection from freeing the block between the look-up and the entry.
+    let (mut finalizers, mut replaced) = (FINALIZERS.lock(), None);
+    if let Some(block) = HEAP.directory.block_at(pointer) {
+        let registered = &mut finalizers.registered;
         replaced = match function {
             None => registered.remove(&block.address()),
             Some(_) if registered.try_reserve(1).is_err() => return,
@@ -97,6 +98,7 @@ pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Wor
             }
         };
     }
+    drop(finalizers);
     give(old.0, replaced.map(|finalizer| finalizer.function));
     give(old.1, replaced.map_or(0, |finalizer| finalizer.data));
 }
@@ -200,10 +202,8 @@ pub fn run_or_notify() -> bool {
 
 #[inline(never)]
 fn attend() -> bool {
-    if GC_finalize_on_demand.get() != 0 {
-        if NOTIFIED.swap(GC_gc_no.get(), Ordering::Relaxed) != GC_gc_no.get() {
-            GC_finalizer_notifier.get().inspect(|notify| notify());
-        }
+    let is_on_demand = GC_finalize_on_demand.get() != 0;
+    if is_on_demand && NOTIFIED.get() == GC_gc_no.get() {
         return false;
     }
     let here = 0u8;
@@ -214,9 +214,12 @@ fn attend() -> bool {
         return false;
     }
     RUN.set(Run { frame, patience: outer.patience.saturating_mul(2), chances_missed: 0 });
-    let count = GC_invoke_finalizers();
+    if is_on_demand && NOTIFIED.swap(GC_gc_no.get(), Ordering::Relaxed) != GC_gc_no.get() {
+        GC_finalizer_notifier.get().inspect(|notify| notify());
+    }
+    let any_ran = !is_on_demand && GC_invoke_finalizers() > 0;
     RUN.set(outer);
-    count > 0
+    any_ran
 }
 
 pub fn at_fork(step: Fork) {

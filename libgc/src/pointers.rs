@@ -5,6 +5,7 @@ use core::ffi::c_int;
 use hunkgc::heap::block::Block;
 use hunkgc::heap::process::HEAP;
 use hunkgc::os::WORD;
+use hunkgc::os::arch::holding;
 use hunkgc::trace::Offsets;
 
 use crate::messages::fail;
@@ -49,7 +50,7 @@ fn is_in_no_block(pointer: Word) -> bool {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_base(pointer: Word) -> Word {
-    HEAP.directory.block_at(pointer).map_or(0, Block::address)
+    holding(pointer, || HEAP.directory.block_at(pointer).map_or(0, Block::address))
 }
 
 #[unsafe(no_mangle)]
@@ -58,14 +59,14 @@ extern "C" fn GC_is_heap_ptr(pointer: Word) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_size(block: Word) -> usize {
-    HEAP.directory.hunk_at(block).map_or(0, Block::size)
+pub extern "C" fn GC_size(block: Word) -> usize {
+    holding(block, || HEAP.directory.hunk_at(block).map_or(0, Block::size))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_kind_and_size(block: Word, size: Option<&mut usize>) -> c_int {
     give(size, GC_size(block));
-    HEAP.directory.hunk_at(block).map_or(-1, |block| kinds::number_of(block.type_id()))
+    holding(block, || HEAP.directory.hunk_at(block).map_or(-1, |block| kinds::number_of(block.type_id())))
 }
 
 #[unsafe(no_mangle)]

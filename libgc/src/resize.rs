@@ -4,8 +4,9 @@ use hunkgc::heap::block::Block;
 use hunkgc::heap::fault::{self, Call};
 use hunkgc::heap::kind::{Kind, TypeId};
 use hunkgc::heap::process::{self, HEAP};
+use hunkgc::os::arch::holding;
 use hunkgc::os::local::Busy;
-use hunkgc::os::{arch, memory};
+use hunkgc::os::memory;
 
 use crate::allocate::{self, GC_malloc, out_of_memory, padded};
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
@@ -33,8 +34,6 @@ fn release(block: Block) {
     }
     stats::count_free(block.size(), type_id == TypeId::MANUAL);
     HEAP.free(block, process::cache_to_free(|| block.page.cache()));
-    // If the thread is stopped on the way, this keeps the block from being freed twice.
-    arch::materialize(address);
 }
 
 /// Makes `block` hold `size` bytes where it is, if that suits it. All past them is zero, unless it is atomic.
@@ -58,17 +57,18 @@ fn relocate(old: Block, size: usize) -> Option<Word> {
     let (type_id, trailer) = (old.type_id(), kinds::trailer_size(old.type_id()));
     let needed = size.checked_add(trailer)?;
     let roomy = Some(old.successor(needed).size).filter(|&roomy| roomy < HEAP.limit() / 4).unwrap_or(needed);
-    let new = HEAP.directory.hunk_at(allocate::any(type_id, roomy)?)?;
+    let address = allocate::any(type_id, roomy)?;
     // A collection must not find the contents in neither block.
     let _busy = Busy::enter();
+    let new = HEAP.directory.hunk_at(address)?;
     if old.page.is_watched() {
         guards::forget(old.address());
     }
     // SAFETY: the client owns the one block, and does not have the other yet.
     unsafe { memory::copy(old.span().end - trailer..old.span().end, new.span().end - trailer) };
-    HEAP.move_contents(old, new.address(), if trailer == 0 { size } else { size.min(old.size() - trailer) });
+    HEAP.move_contents(old, address, if trailer == 0 { size } else { size.min(old.size() - trailer) });
     release(old);
-    Some(new.address())
+    Some(address)
 }
 
 /// Moves a block to the one that the client's out-of-memory function gives, if it does.
@@ -86,7 +86,7 @@ fn relocate_to_reserve(address: Word, size: usize) -> Word {
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_free(address: Word) {
     if address != 0 {
-        in_heap(|| release(checked(address, Call::Free)));
+        holding(address, || in_heap(|| release(checked(address, Call::Free))));
     }
 }
 
@@ -95,7 +95,7 @@ pub extern "C" fn GC_realloc(address: Word, size: usize) -> Word {
     if address == 0 {
         return GC_malloc(size);
     }
-    let resized = in_heap(|| {
+    let resize = || {
         let block = checked(address, Call::Realloc);
         if size == 0 {
             release(block);
@@ -105,8 +105,6 @@ pub extern "C" fn GC_realloc(address: Word, size: usize) -> Word {
         } else {
             relocate(block, size)
         }
-    });
-    // The old block has to outlive any collection that makes room for the new one.
-    arch::materialize(address);
-    resized.unwrap_or_else(|| relocate_to_reserve(address, size))
+    };
+    holding(address, || in_heap(resize)).unwrap_or_else(|| relocate_to_reserve(address, size))
 }

@@ -2,20 +2,19 @@
 
 use hunkgc::heap::alloc::Order;
 use hunkgc::heap::kind::TypeId;
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::arch;
 
 use crate::Word;
 use crate::allocate::{collectable, out_of_memory};
 use crate::descriptors::Descriptor;
 use crate::kinds::{DESCRIBED, DESCRIBED_ARRAY};
+use crate::pointers::GC_size;
 
 fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]) -> Word {
-    let block = collectable(Order::new(type_id, size.saturating_add(size_of_val(&trailer))));
-    let Some(block) = block.and_then(|block| HEAP.directory.hunk_at(block)) else { return out_of_memory(size) };
-    let start = arch::materialize(block.address());
+    let Some(start) = collectable(Order::new(type_id, size.saturating_add(size_of_val(&trailer)))) else {
+        return out_of_memory(size);
+    };
     // SAFETY: the block is new, and has this room beyond its size.
-    unsafe { ((start + block.size()) as *mut [Word; N]).sub(1).write(trailer) };
+    unsafe { ((start + GC_size(start)) as *mut [Word; N]).sub(1).write(trailer) };
     start
 }
 

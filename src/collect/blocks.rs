@@ -9,6 +9,7 @@ use crate::heap::directory::Directory;
 use crate::heap::fault::{self, Call};
 use crate::heap::kind::{Kind, TypeId};
 use crate::heap::process::{self, HEAP};
+use crate::os::arch::holding;
 use crate::os::local::Busy;
 use crate::os::sanitizer;
 use crate::os::sys::Errno;
@@ -47,11 +48,11 @@ fn private_hunk_at(address: usize) -> Option<(&'static PrivateHeap, Block)> {
 pub fn free(address: usize) {
     let Some(entry) = HEAP.directory.entry_at(address) else { return free_private(address) };
     match Directory::hunk_starting_at(entry, address) {
-        Some(block) if entry.kind() == Kind::Manual && !entry.is_watched() && !process::owns(entry) => {
-            HEAP.free_remotely(block);
-            // If the thread is stopped on the way, this keeps the block from looking leaked.
-            crate::os::arch::materialize(address);
-        }
+        Some(block) if entry.kind() == Kind::Manual && !entry.is_watched() && !process::owns(entry) => holding(
+            address,
+            #[inline(always)]
+            || HEAP.free_remotely(block),
+        ),
         _ => free_any(address),
     }
 }
@@ -67,9 +68,7 @@ fn free_private(address: usize) {
 #[inline(never)]
 fn free_any(address: usize) {
     let (owner, block) = checked(address, Call::Free);
-    release(owner, block);
-    // If the thread is stopped on the way, this keeps a collectable block alive and in place.
-    crate::os::arch::materialize(address);
+    holding(address, || release(owner, block))
 }
 
 #[inline(always)]
@@ -113,13 +112,10 @@ pub fn resize(address: usize, size: usize) -> Result<usize, Errno> {
 #[inline(never)]
 fn resize_any(address: usize, size: usize) -> Result<usize, Errno> {
     let (owner, block) = checked(address, Call::Realloc);
-    let resized = if block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size) {
-        Ok(address)
-    } else {
-        grow_or_move(owner, block, size)
-    };
-    crate::os::arch::materialize(address);
-    resized
+    holding(address, || {
+        let stays = block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size);
+        if stays { Ok(address) } else { grow_or_move(owner, block, size) }
+    })
 }
 
 /// Checks and frees the block at `address`, for a `realloc` to size 0.

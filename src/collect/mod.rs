@@ -25,7 +25,7 @@ use private::PrivateHeap;
 use crate::heap::Heap;
 use crate::heap::block::Block;
 use crate::heap::process::{self, HEAP};
-use crate::os::arch::materialize;
+use crate::os::arch::holding;
 use crate::os::lock::{Fork, Lock};
 use crate::os::{Span, fork, glibc, own, world};
 use crate::trace::{pool, roots, types};
@@ -88,17 +88,13 @@ impl AnyHeap {
     /// The addresses of the live block that holds `address`, which may be the only thing that keeps it in place.
     #[inline(always)]
     pub fn span_at(address: usize) -> Option<Span> {
-        let span = AnyHeap::find(address).map(|(_, block)| materialize(block.address())..block.span().end);
-        materialize(address);
-        span
+        holding(address, || AnyHeap::find(address).map(|(_, block)| block.span()))
     }
 
     /// What `measure` says of the live block that starts at `address`, which stays in place meanwhile.
     #[inline(always)]
     pub fn size_at(address: usize, measure: impl FnOnce(Block) -> usize) -> Option<usize> {
-        let size = AnyHeap::find_start(address).map(|(_, block)| materialize(measure(block)));
-        materialize(address);
-        size
+        holding(address, || AnyHeap::find_start(address).map(|(_, block)| measure(block)))
     }
 
     /// The live block that starts at `address`, and its heap.

@@ -15,3 +15,14 @@ pub fn materialize(mut value: usize) -> usize {
     unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nostack, preserves_flags)) };
     value
 }
+
+/// Runs `work` while the thread holds `address`, which may be all that keeps its block alive and in place.
+///
+/// What a look-up makes of an address, a page and an index, keeps nothing. Any address that `work` derives has to be in
+/// its result.
+#[inline(always)]
+pub fn holding<T>(address: usize, work: impl FnOnce() -> T) -> T {
+    let result = core::hint::black_box(work());
+    materialize(address);
+    result
+}
