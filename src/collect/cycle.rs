@@ -25,19 +25,21 @@ pub struct Outcome {
     pub swept: Swept,
     /// In the manual blocks that were scanned.
     pub manual: usize,
+    /// What the other roots cost, as if they were blocks.
+    pub roots: usize,
     /// Given back to the system, if there was a pack.
     pub given_back: Option<usize>,
 }
 
 /// Collects a whole heap.
 pub fn collect(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopError> {
-    let (heap, mut manual) = (halt.owner.heap(), 0);
+    let (heap, mut manual, mut roots) = (halt.owner.heap(), 0, 0);
     let committed = heap.footprint().committed();
     let mut condemned = halt.begin_tracing().condemn_all();
     let callbacks = |marker: &mut Marker| halt.visit_callbacks(marker);
     let swept = sweep(halt, &mut condemned, pack_if.is_some(), &callbacks, |marker| {
         if let Some((world, _)) = halt.world {
-            roots::visit_program(world, marker);
+            roots = roots::visit_program(world, marker);
             manual = roots::visit_manual_blocks(world, marker);
         }
     });
@@ -51,7 +53,7 @@ pub fn collect(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopErro
         heap.give_back_free_pages();
         inside_pages + committed.saturating_sub(heap.footprint().committed())
     });
-    Ok(Outcome { swept: swept?, manual, given_back })
+    Ok(Outcome { swept: swept?, manual, roots, given_back })
 }
 
 /// Collects the innermost road, and moves what survives into `heir`.

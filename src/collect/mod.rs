@@ -35,6 +35,8 @@ pub struct Ledger {
     attachments: Lock<Attachments>,
     /// The bytes that the last collection had to scan or keep.
     live: AtomicUsize,
+    /// What its other roots cost, in the same measure.
+    roots: AtomicUsize,
     /// How many collections must have run before a safepoint packs.
     next_pack: AtomicU64,
     pub collections: AtomicU64,
@@ -49,6 +51,7 @@ impl Ledger {
         Ledger {
             attachments: Lock::new(Attachments::new()),
             live: AtomicUsize::new(0),
+            roots: AtomicUsize::new(0),
             next_pack: AtomicU64::new(0),
             collections: AtomicU64::new(0),
             packs: AtomicU64::new(0),

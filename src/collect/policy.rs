@@ -19,6 +19,8 @@ use crate::os::world::StopError;
 
 /// The least that is allocated between collections. It spreads the fixed cost of finding roots.
 const LEAST_BUDGET: usize = 4 << 20;
+/// The most that costly roots add to that. They may be addresses that the program has only reserved.
+const MOST_FOR_ROOTS: usize = 64 << 20;
 const LEAST_SAFEPOINT_BUDGET: usize = 2 << 20;
 /// A safepoint packs when this share of the pages in use is idle.
 const IDLE_SHARE: usize = 3;
@@ -66,9 +68,9 @@ impl AnyHeap {
         matches!(self, AnyHeap::Process) && INHIBITS.load(Ordering::SeqCst) + SHIELDS.load(Ordering::SeqCst) > 0
     }
 
-    /// How much may be allocated after a collection: as much as lives, so that the cost for each byte is constant.
+    /// How much may be allocated after a collection: as much as it traced, so that the cost for each byte is constant.
     fn budget(self, least: usize) -> usize {
-        self.ledger().live.get().max(least)
+        self.ledger().live.get().saturating_add(self.ledger().roots.get()).max(least)
     }
 
     fn cache(self) -> Option<&'static Cache> {
@@ -87,6 +89,7 @@ fn run(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopError> {
     }
     let (ledger, outcome) = (halt.owner.ledger(), cycle::collect(halt, pack_if)?);
     ledger.live.set(outcome.swept.live + outcome.manual);
+    ledger.roots.set(outcome.roots.min(MOST_FOR_ROOTS));
     let collections = halt.count_collection();
     if let Some(given_back) = outcome.given_back {
         ledger.packs.fetch_add(1, Ordering::Relaxed);

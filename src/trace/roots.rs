@@ -121,11 +121,21 @@ pub fn visit_static_data<'a>(marker: &mut Marker<'a>, mut visit: impl FnMut(&mut
     }
 }
 
-/// Visits every conservative root outside the heap.
-pub fn visit_program(world: &World, marker: &mut Marker) {
+/// Visits every conservative root outside the heap. Returns how many bytes of blocks take as long to mark.
+pub fn visit_program(world: &World, marker: &mut Marker) -> usize {
+    /// Stopping, scanning and resuming a thread takes about as long as marking this much.
+    const THREAD: usize = 32 << 10;
+    /// Ranges are read in order, and few of their words are pointers.
+    const RANGE_SPEEDUP: usize = 8;
+    let mut bytes = 0usize;
+    let mut add = |marker: &mut Marker, span: Span| {
+        bytes = bytes.saturating_add(span.len());
+        marker.add_range(span);
+    };
     visit_threads(world.threads(), marker);
-    visit_static_data(marker, Marker::add_range);
-    for_each_range(|span| marker.add_range(span));
+    visit_static_data(marker, &mut add);
+    for_each_range(|span| add(marker, span));
+    bytes / RANGE_SPEEDUP + world.threads().count() * THREAD
 }
 
 /// Calls `each` with every registered range.
