@@ -96,7 +96,7 @@ pub fn move_own_hunk(address: usize, usable: usize, size: usize) -> Option<usize
     let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of(size)?)?;
     // SAFETY: the caller owns both blocks.
     unsafe { crate::os::memory::copy(address..address + size.min(usable), new) };
-    process::bins().put(address).finish(|page| HEAP.count_free(page), || free(address));
+    process::bins().put(address).finish(|page, chore| HEAP.attend(page, chore), || free(address));
     Some(new)
 }
 

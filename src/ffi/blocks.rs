@@ -6,6 +6,7 @@ use super::{allocated, null_with, number, pointer, status};
 use crate::audit::origins;
 use crate::collect::{AnyHeap, attachments, blocks, policy};
 use crate::heap::kind::TypeId;
+use crate::heap::manual::Chore;
 use crate::heap::page::Page;
 use crate::heap::process::{self, HEAP};
 use crate::heap::resize::suits;
@@ -106,10 +107,16 @@ pub(super) fn release(block: *mut c_void) {
         }
     }
     #[inline(never)]
-    extern "C" fn count(page: &Page) {
-        HEAP.count_free(page);
+    extern "C" fn tick(page: &Page) {
+        HEAP.attend(page, Chore::Tick);
     }
-    process::bins().put(block as usize).finish(|page| count(page), || slowly(block))
+    #[inline(never)]
+    extern "C" fn count(page: &Page) {
+        HEAP.attend(page, Chore::Count);
+    }
+    // As an argument, the chore would take a register in the fast path.
+    let attend = |page, chore| if chore == Chore::Tick { tick(page) } else { count(page) };
+    process::bins().put(block as usize).finish(attend, || slowly(block))
 }
 
 /// Frees any block at once, as `free` does. It drops the block's finalizer and pins, and clears the weak references to

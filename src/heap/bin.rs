@@ -55,7 +55,7 @@ pub struct Bin {
 /// All the bins of a cache.
 #[repr(C)]
 pub struct Bins {
-    /// The directory as it was when a bin last got a page: its addresses, and its entries.
+    /// The directory as it was when a bin last got a page: its addresses, and where the entry for address 0 would be.
     base: Cell<usize>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
@@ -112,12 +112,12 @@ impl Bins {
         let span = directory.span();
         self.base.set(span.start);
         self.size.set(span.len());
-        self.entries.set(directory.entries());
+        self.entries.set(directory.entries().wrapping_sub(span.start / PAGE));
     }
 
     /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
     ///
-    /// It does not ask the directory, since the copy here lies beside the bins and takes fewer instructions to reach.
+    /// It does not ask the directory, since the copy here lies beside the bins and is quicker to reach.
     #[inline(always)]
     fn own_hunk(&self, address: usize) -> Option<(&ManualBin, Block)> {
         let offset = address.wrapping_sub(self.base.get());
@@ -126,7 +126,7 @@ impl Bins {
         }
         // SAFETY: the page has had an entry, and entries stay mapped.
         let entry: &'static Page =
-            unsafe { &*(materialize(self.entries.get().add(offset / PAGE) as usize) as *const Page) };
+            unsafe { &*(materialize(self.entries.get().wrapping_add(address / PAGE) as usize) as *const Page) };
         let owner = entry.owner.get();
         // No bin lies at the very start, so this is one subtraction in place and one comparison.
         if (self as *const Bins as usize).wrapping_sub(owner) <= offset_of!(Bins, collectable).wrapping_neg() {

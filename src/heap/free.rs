@@ -4,7 +4,7 @@ use super::bin::BinId;
 use super::block::Block;
 use super::cache::Cache;
 use super::kind::Kind;
-use super::manual::FREES_PER_TICK;
+use super::manual::{Chore, FREES_PER_TICK};
 use super::page::{Page, State};
 use super::remote::{self, Outcome};
 use super::{Heap, fault};
@@ -26,7 +26,7 @@ impl Heap {
                 .bins
                 .manual(page.class())
                 .put(block, block.address())
-                .finish(|page| self.count_free(page), || fault::double_free(block)),
+                .finish(|page, chore| self.attend(page, chore), || fault::double_free(block)),
             Kind::Manual => self.free_remotely(block),
             _ if self.is_private => self.free_collectable(block, owner),
             _ => self.free_shared_collectable(block, cache),
@@ -61,23 +61,26 @@ impl Heap {
         free.set(free.get() | block.bit());
         owner.allocated.set(owner.allocated.get() - block.page.size.get() as isize);
         if !block.page.count_free() {
-            self.count_free(block.page);
+            self.attend(block.page, Chore::Count);
         }
     }
 
-    /// Counts a free by the owner of `page`, for which that means filing it anew or looking at the clock.
+    /// Does the chore that a free by the owner of `page` has left. Counting it may mean filing the page anew.
     #[inline(never)]
-    pub fn count_free(&self, page: &Page) {
+    pub fn attend(&self, page: &Page, chore: Chore) {
         let cache = page.cache().expect("a page with a hunk in use has an owner");
         if page.kind() == Kind::Manual {
             cache.bins.manual(page.class()).restart_ticks();
         }
         let (id, is_pending) = (BinId::of(page), page.is_pending());
-        if page.state() == State::Current {
-            page.countdown.set(FREES_PER_TICK);
-        } else if !page.count_free() {
-            self.forbid_callbacks();
-            cache.shelves.lock().count_frees(self, page, 1);
+        match chore {
+            Chore::Tick => {}
+            Chore::Count if page.state() == State::Current => page.countdown.set(FREES_PER_TICK),
+            Chore::Count if page.count_free() => {}
+            Chore::Count => {
+                self.forbid_callbacks();
+                cache.shelves.lock().count_frees(self, page, 1);
+            }
         }
         if is_pending && id.kind == Kind::Manual && !self.tracing.get() {
             // The flag keeps the owner's frees off the fast path.

@@ -104,19 +104,28 @@ pub struct ManualBin {
 #[derive(Clone, Copy)]
 pub enum Freed {
     Done,
-    /// The hunk is free, but its page has not counted it.
-    Uncounted(&'static Page),
+    /// The hunk is free, and there is a chore for its page's owner.
+    With(&'static Page, Chore),
     /// Nothing was done: the pointer is no live block of this thread's, or its page is flagged.
     Refused,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Chore {
+    /// Look at the clock.
+    Tick,
+    /// First have the page count the hunk, which is on no stack.
+    Count,
 }
 
 impl Freed {
     /// Does what is left, with one of the two.
     #[inline(always)]
-    pub fn finish(self, count: impl FnOnce(&'static Page), refused: impl FnOnce()) {
+    pub fn finish(self, attend: impl FnOnce(&'static Page, Chore), refused: impl FnOnce()) {
         match self {
             Freed::Done => {}
-            Freed::Uncounted(page) => count(page),
+            Freed::With(page, chore) => attend(page, chore),
             Freed::Refused => refused(),
         }
     }
@@ -196,17 +205,21 @@ impl ManualBin {
         let slot = self.slot.get();
         if self.is_full() {
             let countdown = page.countdown.get();
-            return bit.free(|| if page.count_down_from(countdown) { Freed::Done } else { Freed::Uncounted(page) });
+            return bit
+                .free(|| if page.count_down_from(countdown) { Freed::Done } else { Freed::With(page, Chore::Count) });
         }
+        let push = |outcome| {
+            bit.free(|| {
+                self.push(slot, Spare { address, bit });
+                outcome
+            })
+        };
         self.pushes_to_tick.set(self.pushes_to_tick.get().wrapping_sub(1));
         if self.pushes_to_tick.get() == 0 {
             core::hint::cold_path();
-            return bit.free(|| Freed::Uncounted(page));
+            return push(Freed::With(page, Chore::Tick));
         }
-        bit.free(|| {
-            self.push(slot, Spare { address, bit });
-            Freed::Done
-        })
+        push(Freed::Done)
     }
 
     /// Fills the slot after `slot`, which is the last in use but not the last of all.

@@ -21,6 +21,8 @@ const _: () = assert!(size_of::<Bins>() <= size_of::<Blank>() && align_of::<Bins
 /// The bins for the fast paths. Those of a thread with no cache are blank, so every fast path fails before it writes.
 #[inline(always)]
 pub fn bins() -> &'static Bins {
+    // Every fast path starts here.
+    arch::align_function();
     // SAFETY: the word is the address of this thread's cache, which starts with its bins, or of enough zero bytes.
     unsafe { &*(arch::first_local() as *const Bins) }
 }

@@ -26,3 +26,12 @@ pub fn holding<T>(address: usize, work: impl FnOnce() -> T) -> T {
     materialize(address);
     result
 }
+
+/// Makes the calling function start a cache line, so that its speed does not hang on the code before it.
+#[inline(always)]
+pub fn align_function() {
+    // SAFETY: this only pads the end of the function's section, which raises the section's alignment.
+    unsafe {
+        core::arch::asm!(".subsection 1", ".p2align 6", ".subsection 0", options(nomem, nostack, preserves_flags))
+    };
+}
