@@ -63,8 +63,8 @@ static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
 /// A block that the last collection found to be waiting for itself.
 static IN_CYCLE: AtomicUsize = AtomicUsize::new(0);
 
-/// A thread's run of finalizers, or of the notifier. One that allocates should not start another, but one that has left by `longjmp` looks
-/// the same from any deeper frame. So runs do nest, after a number of chances that doubles each time.
+/// A thread's run of finalizers, or of the notifier. One that allocates should not start another, but one that has left
+/// by `longjmp` looks the same from any deeper frame. So runs do nest, after a number of chances that doubles each time.
 #[derive(Clone, Copy)]
 struct Run {
     /// The address of its frame, or 0.
