@@ -111,8 +111,8 @@ impl<'a> World<'a> {
 
 /// Signals threads until all but the `own` one and those that are `exempt` are parked.
 ///
-/// A listing may leave out any thread while others end, so the proof is the kernel's count. Those that were parked before
-/// it was read were there, and so were those that are spared afterwards. If these are all, none runs.
+/// A listing may leave out any thread while others end, so the proof is the kernel's count. Those that were parked
+/// before it was read were there, and so were those that are spared afterwards. If these are all, none runs.
 fn round_up(
     closure: &Closure,
     process: ThreadId,
