@@ -205,14 +205,15 @@ fn manual_block(address: usize) -> Option<Block> {
 #[inline(never)]
 pub fn free(address: usize) {
     let Some(block) = manual_block(address) else { return blocks::free(address) };
-    records::end(block);
-    if block.page.is_watched() {
-        blocks::free(address)
-    } else {
-        HEAP.free(block, process::cache_to_free(|| block.page.cache()))
-    }
-    // If the thread is stopped on the way, this keeps the block from looking leaked.
-    arch::materialize(address);
+    // If the thread is stopped on the way, the block must not look leaked.
+    arch::holding(address, || {
+        records::end(block);
+        if block.page.is_watched() {
+            blocks::free(address)
+        } else {
+            HEAP.free(block, process::cache_to_free(|| block.page.cache()))
+        }
+    })
 }
 
 /// Resizes any block, to a `size` that is not 0. A manual one then counts as allocated by the owner of `frame`.
