@@ -5,7 +5,7 @@ SONAME := libhunkgc.so.$(firstword $(subst ., ,$(VERSION)))
 CARGO ?= cargo
 OBJCOPY ?= objcopy
 CARGO_TARGET_DIR ?= target
-SOURCES := $(shell find src cli/findings/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
+SOURCES := $(shell find src report-format/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
 
 # The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
 SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
@@ -18,7 +18,7 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 all: build/lib/libhunkgc.so build/lib/libhunkgc.a
 
 build/link/libhunkgc.a: $(SOURCES)
-	$(CARGO) rustc --release --locked --lib --features malloc --crate-type staticlib
+	HUNKGC_HEADER=include/hunkgc.h $(CARGO) rustc --release --locked --lib --features malloc --crate-type staticlib
 	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc.a $@
 
 # One object that defines only the promised names, since Rust's own would clash with those of any other Rust library.
@@ -46,7 +46,7 @@ demo: all build/examples/collect
 	build/examples/collect
 
 # Formatting and lints, for every crate and every C file.
-lint: lint-cli lint-fuzz
+lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --lib --features malloc -- -D warnings

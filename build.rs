@@ -1,22 +1,30 @@
-//! Generates `include/hunkgc.h` from the exported functions.
+//! Generates `hunkgc.h` from the exported functions.
+//!
+//! It goes to Cargo's output folder. `make` also asks for a copy in `include/`, through `HUNKGC_HEADER`.
 
-use std::path::Path;
+use std::env::var_os;
+use std::path::{Path, PathBuf};
 
 /// In the header's order.
 const SOURCES: [&str; 7] = ["blocks", "roots", "finalizers", "heaps", "leaks", "audit", "stats"];
 
 fn main() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let root = PathBuf::from(var_os("CARGO_MANIFEST_DIR").expect("Cargo sets it"));
     let config = root.join("cbindgen.toml");
     println!("cargo::rerun-if-changed={}", config.display());
+    println!("cargo::rerun-if-env-changed=HUNKGC_HEADER");
     let mut builder = cbindgen::Builder::new().with_config(cbindgen::Config::from_file(config).expect("cbindgen.toml"));
     for source in SOURCES.map(|name| root.join(format!("src/ffi/{name}.rs"))) {
         println!("cargo::rerun-if-changed={}", source.display());
         builder = builder.with_src(source);
     }
-    // A file that does not parse gets a better message from the compiler.
-    match builder.generate() {
-        Ok(bindings) => _ = bindings.write_to_file(root.join("include/hunkgc.h")),
-        Err(error) => println!("cargo::warning=the header was not generated: {error}"),
+    let bindings = match builder.generate() {
+        Ok(bindings) => bindings,
+        // A file that does not parse gets a better message from the compiler.
+        Err(error) => return println!("cargo::warning=the header was not generated: {error}"),
+    };
+    bindings.write_to_file(Path::new(&var_os("OUT_DIR").expect("Cargo sets it")).join("hunkgc.h"));
+    if let Some(copy) = var_os("HUNKGC_HEADER") {
+        bindings.write_to_file(root.join(copy));
     }
 }

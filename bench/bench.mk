@@ -6,8 +6,7 @@
 BENCH_OUT := build/bench
 BENCH_SOURCES := bench/workloads
 BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h $(BENCH_SOURCES)/*/*.h)
-BENCH_CARGO := --quiet --locked --manifest-path bench/Cargo.toml --target-dir $(BENCH_OUT)/cargo
-BENCH_HARNESS := $(BENCH_OUT)/cargo/release/hunkgc-bench
+BENCH_HARNESS := $(CARGO_TARGET_DIR)/tool/hunkgc-bench
 
 # Without the -fno-builtin flags the compiler removes the very calls that are measured.
 BENCH_CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread \
@@ -33,7 +32,7 @@ BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/sc
   $(BENCH_OUT)/boehm/scaling/mark
 BENCH_CHOSEN := $(or $(filter $(BENCH_SUITES),$(BENCH)),$(BENCH_SUITES))
 
-.PHONY: bench bench-harness bench-peers instruction-counts test-bench
+.PHONY: bench bench-harness bench-peers instruction-counts
 
 bench: all bench-harness bench-peers $(BENCH_OUT)/plain/serves_malloc \
     $(foreach suite,$(BENCH_CHOSEN),$(BENCH_NEEDS_$(suite)))
@@ -42,13 +41,8 @@ bench: all bench-harness bench-peers $(BENCH_OUT)/plain/serves_malloc \
 instruction-counts: all bench-harness $(call bench_programs,hunkgc,fast_paths/*)
 	@$(BENCH_HARNESS) instruction-counts $(if $(filter-out 0,$(UPDATE)),--update)
 
-test-bench:
-	cargo fmt --manifest-path bench/Cargo.toml --check
-	cargo clippy $(BENCH_CARGO) --all-targets -- -D warnings
-	cargo test $(BENCH_CARGO)
-
 bench-harness:
-	@cargo build --release $(BENCH_CARGO)
+	@$(CARGO) build --quiet --locked --profile tool --package hunkgc-bench
 
 # Workloads come in three flavours: plain ones take their allocator from LD_PRELOAD, the others link a collector.
 

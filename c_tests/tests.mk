@@ -1,6 +1,6 @@
 # The test targets, and the rules that build test programs. c_tests/README.md describes the suite.
 
-CARGO_TEST ?= cargo test --locked --workspace
+CARGO_TEST ?= cargo test --locked --workspace --exclude hunkgc-fuzz
 TEST_PREFIX ?= build
 TEST_INCLUDE ?= include
 export TEST_PREFIX TEST_INCLUDE
@@ -8,7 +8,7 @@ export TEST_PREFIX TEST_INCLUDE
 .PHONY: test test-c test-programs
 
 test: all
-	@c_tests/run --rust '$(CARGO_TEST)' --rust '$(MAKE) --no-print-directory test-cli'
+	@c_tests/run --rust '$(CARGO_TEST)'
 
 test-c: all
 	@c_tests/run '$(ONLY)'

@@ -1,28 +1,18 @@
 # The hunkgc command. Included by the top Makefile; paths are from the project's root.
 
-CARGO ?= cargo
-CLI_TARGET ?= build/cli
-CLI_FLAGS := --manifest-path cli/Cargo.toml --target-dir $(CLI_TARGET) --locked
-CLI_SOURCES := cli/Cargo.toml cli/Cargo.lock cli/findings/Cargo.toml $(shell find cli/src cli/findings/src -type f)
+CLI_SOURCES := cli/Cargo.toml Cargo.toml Cargo.lock $(shell find cli/src report-format -type f)
 
 all: build/bin/hunkgc
 
 build/bin/hunkgc: $(CLI_SOURCES)
-	$(CARGO) build $(CLI_FLAGS) --release
-	install -D $(CLI_TARGET)/release/hunkgc $@
+	$(CARGO) build --locked --profile tool --package hunkgc-cli
+	install -D $(CARGO_TARGET_DIR)/tool/hunkgc $@
 
-.PHONY: test-cli test-cli-programs lint-cli
-
-test-cli:
-	$(CARGO) test $(CLI_FLAGS)
+.PHONY: test-cli-programs
 
 # These need Chromium and Go.
 test-cli-programs: build/bin/hunkgc
 	set -e; for test in cli/tests/programs/*; do HUNKGC=build/bin/hunkgc $$test; done
-
-lint-cli:
-	$(CARGO) fmt --manifest-path cli/Cargo.toml --all --check
-	$(CARGO) clippy $(CLI_FLAGS) --all-targets -- -D warnings
 
 .PHONY: demo-leaks
 

@@ -6,16 +6,12 @@ FUZZ_SEEDS_options := fuzz/seeds/options
 FUZZ_SEEDS_reports := cli/tests/data
 FUZZ_SEEDS_suppressions := fuzz/seeds/suppressions
 
-.PHONY: fuzz lint-fuzz
+.PHONY: fuzz
 fuzz: $(FUZZ_TARGETS:%=fuzz-%)
 
 # A failing input is saved in fuzz/artifacts. `cargo fuzz run --sanitizer none TARGET FILE` shows its message.
 fuzz-%:
 	mkdir -p fuzz/corpus/$*
-	$(CARGO) fuzz run --sanitizer none --codegen-units 16 $* fuzz/corpus/$* $(FUZZ_SEEDS_$*) -- \
+	CARGO_PROFILE_RELEASE_LTO=false $(CARGO) fuzz run --sanitizer none --codegen-units 16 $* fuzz/corpus/$* $(FUZZ_SEEDS_$*) -- \
 	  -max_total_time=$(FUZZ_SECONDS) -len_control=0 -timeout=20 -close_fd_mask=2 \
 	  -verbosity=0 -print_funcs=0 -print_final_stats=1
-
-lint-fuzz:
-	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
-	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings

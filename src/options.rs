@@ -4,7 +4,7 @@ use core::ffi::CStr;
 use core::fmt;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering};
 
-pub use hunkgc_findings::{Format, StackMode};
+pub use hunkgc_report_format::{Format, StackMode};
 
 use crate::os::output::{Escaped, say};
 use crate::os::own;

@@ -1,20 +1,7 @@
-//! The parts of the `hunkgc` command that read files. It is no library, so they are compiled again here.
+//! What several fuzz targets share.
 
-#[path = "../../cli/src/files.rs"]
-pub mod files;
-#[path = "../../cli/src/formats/mod.rs"]
-pub mod formats;
-#[path = "../../cli/src/report/mod.rs"]
-pub mod report;
-#[path = "../../cli/src/suppress/mod.rs"]
-pub mod suppress;
-#[path = "../../cli/src/symbols/mod.rs"]
-pub mod symbols;
-#[path = "../../cli/src/terminal.rs"]
-pub mod terminal;
-
-use report::Report;
-use suppress::Suppressions;
+use hunkgc_cli::report::Report;
+use hunkgc_cli::suppress::Suppressions;
 
 /// The rule that hides each group of leaks.
 pub fn matches(suppressions: &Suppressions, report: &Report) -> Vec<Option<usize>> {

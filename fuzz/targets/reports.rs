@@ -4,9 +4,9 @@
 use std::io::{Seek, Write};
 use std::os::fd::AsRawFd;
 
-use hunkgc_fuzz::formats::{Format, Style, html, json, pprof};
-use hunkgc_fuzz::report::Report;
-use hunkgc_fuzz::suppress::{Suppressions, write};
+use hunkgc_cli::formats::{Format, Style, html, json, pprof};
+use hunkgc_cli::report::Report;
+use hunkgc_cli::suppress::{Suppressions, write};
 
 fn read(bytes: &[u8]) -> anyhow::Result<Vec<Report>> {
     thread_local!(static FILE: std::fs::File = tempfile::tempfile().unwrap());

@@ -3,9 +3,9 @@
 
 use std::sync::LazyLock;
 
+use hunkgc_cli::report::Report;
+use hunkgc_cli::suppress::Suppressions;
 use hunkgc_fuzz::matches;
-use hunkgc_fuzz::report::Report;
-use hunkgc_fuzz::suppress::Suppressions;
 
 static REPORT: LazyLock<Report> =
     LazyLock::new(|| serde_json::from_str(include_str!("../../cli/tests/data/shop.json")).unwrap());

@@ -7,7 +7,7 @@ cross=aarch64-linux-gnu
 export MAKEFLAGS='' MARKERS=${MARKERS:-2} TEST_SLOWNESS=${TEST_SLOWNESS:-5} CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$cross-gcc
 
 need() { command -v "$1" >/dev/null || { echo "$1 is missing: install $2" >&2; exit 2; }; }
-cross_cargo() { cargo rustc --release --locked --target $target --target-dir $tree/target "$@"; }
+cross_cargo() { cargo rustc "${ignored[@]}" --release --locked --target $target --target-dir $tree/target "$@"; }
 built=$tree/target/$target/release
 
 use_qemu_user() {
@@ -20,7 +20,7 @@ use_kernel() {
   need cpio cpio
   export TEST_LAUNCHER=$here/kernel/boot TEST_KERNEL=$PWD/$tree/linux-${PAGE_KIB}k TEST_ROOT=$PWD/$tree/root
   [[ $TEST_KERNEL -nt $here/kernel/options ]] || "$here/kernel/build" "$PAGE_KIB" "$TEST_KERNEL"
-  cross_cargo --manifest-path cli/Cargo.toml --bin hunkgc
+  cross_cargo --package hunkgc-cli --bin hunkgc
   install -D -s --strip-program=$cross-strip $built/hunkgc $tree/build/bin/hunkgc
   install -d "$TEST_ROOT"/{dev,lib,proc}
   install -d -m 1777 "$TEST_ROOT/tmp"
@@ -35,17 +35,17 @@ if [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
 fi
 
 # conda-forge has this target up to Rust 1.94, where one hint that the library uses is not yet stable.
-unstable=()
+unstable=() ignored=()
 if [[ $(rustc -V) == 'rustc 1.94.'* ]]; then
   export RUSTC_BOOTSTRAP=hunkgc
-  unstable=('-Zcrate-attr=feature(cold_path)')
+  unstable=('-Zcrate-attr=feature(cold_path)') ignored=(--ignore-rust-version)
 fi
 cross_cargo --lib --features malloc --crate-type staticlib -- "${unstable[@]}"
 install -C -D -m 644 $built/libhunkgc.a $tree/build/link/libhunkgc.a
 if [[ -n ${PAGE_KIB:-} ]]; then use_kernel; else use_qemu_user; fi
 
 # The project's own rules link the library and run the tests, in a tree of links with a build folder of its own.
-ln -sft $tree ../../{Makefile,Cargo.toml,c_tests,cli,include,link,src}
+ln -sft $tree ../../{Makefile,Cargo.toml,c_tests,cli,include,link,report-format,src}
 cd $tree
 export CC=$cross-gcc CXX=$cross-g++ AR=$cross-ar OBJCOPY=$cross-objcopy
 [[ build/lib/libhunkgc.a -nt build/link/libhunkgc.a ]] || rm -rf build/lib

@@ -4,7 +4,7 @@
 
 use core::sync::atomic::AtomicUsize;
 
-use hunkgc_findings::live::STACK_SIZE;
+use hunkgc_report_format::live::STACK_SIZE;
 
 use crate::os::relaxed::Relaxed;
 use crate::os::sys::Errno;

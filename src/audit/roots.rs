@@ -3,7 +3,7 @@
 //! An unmodified program registers nothing, so beside a collection's roots these are its own anonymous mappings, and
 //! every block of every private heap. Manual blocks are not roots: they are what is searched for.
 
-use hunkgc_findings::Root;
+use hunkgc_report_format::Root;
 
 use super::origins::records;
 use super::survey::Failure;

@@ -1,4 +1,4 @@
-//! The library's side of a live check, as `hunkgc_findings::live` describes it.
+//! The library's side of a live check, as `hunkgc_report_format::live` describes it.
 //!
 //! These calls interrupt any code while all other threads stand still. They take a lock only after seeing that no thread
 //! is busy, which means that every one is free.
@@ -6,8 +6,8 @@
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 
-use hunkgc_findings::Occasion;
-use hunkgc_findings::live::{self, Request, Thread};
+use hunkgc_report_format::Occasion;
+use hunkgc_report_format::live::{self, Request, Thread};
 
 use super::area;
 use super::check::{self, Plan, Reachable};

@@ -4,7 +4,7 @@
 
 use core::ffi::{c_int, c_void};
 
-use hunkgc_findings::live;
+use hunkgc_report_format::live;
 
 use super::lifetime::load_options;
 use super::{allocated, pointer};
@@ -69,4 +69,4 @@ unsafe extern "C" fn hunkgc_entry(request: u64, argument: u64) -> ! {
     }
 }
 
-hunkgc_findings::entry_note!(hunkgc_entry);
+hunkgc_report_format::entry_note!(hunkgc_entry);

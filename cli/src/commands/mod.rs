@@ -40,10 +40,10 @@ enum Command {
     Stacks(stacks::Arguments),
     Report(report::Arguments),
     /// Reports the findings that the library sends on standard input
-    #[command(name = hunkgc_findings::delivery::SUBCOMMAND, hide = true)]
+    #[command(name = hunkgc_report_format::delivery::SUBCOMMAND, hide = true)]
     Deliver,
     /// Names the stack that the library sends on standard input
-    #[command(name = hunkgc_findings::delivery::NAME_SUBCOMMAND, hide = true)]
+    #[command(name = hunkgc_report_format::delivery::NAME_SUBCOMMAND, hide = true)]
     NameStack,
     #[command(hide = true)]
     Manuals(manuals::Arguments),

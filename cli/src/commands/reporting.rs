@@ -9,7 +9,7 @@ use crate::suppress::{self, Suppressions};
 use crate::symbols::Symbols;
 use crate::terminal::{complain, say, with_progress};
 use anyhow::{Context, Result, bail};
-use hunkgc_findings::Findings;
+use hunkgc_report_format::Findings;
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};

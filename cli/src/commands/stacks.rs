@@ -3,7 +3,7 @@
 use crate::live::{self, Process};
 use crate::terminal::{say, with_progress};
 use anyhow::Result;
-use hunkgc_findings::StackMode;
+use hunkgc_report_format::StackMode;
 
 /// Change which allocation stacks a running process records
 ///

@@ -84,7 +84,7 @@ mod tests {
     use super::*;
     use crate::report::{Namer, growth::compare};
     use crate::symbols::Symbols;
-    use hunkgc_findings::{self as raw, Findings, Holder, LiveGroup, Root};
+    use hunkgc_report_format::{self as raw, Findings, Holder, LiveGroup, Root};
 
     fn held(size: u64, blocks: u64, root: Root) -> LiveGroup {
         let origin = raw::Origin { size, ..Default::default() };

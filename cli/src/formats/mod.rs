@@ -9,7 +9,7 @@ mod text;
 
 use crate::report::Report;
 use crate::terminal::clean;
-use hunkgc_findings::Options;
+use hunkgc_report_format::Options;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -44,12 +44,12 @@ impl Style {
     }
 }
 
-impl From<hunkgc_findings::Format> for Format {
-    fn from(format: hunkgc_findings::Format) -> Self {
+impl From<hunkgc_report_format::Format> for Format {
+    fn from(format: hunkgc_report_format::Format) -> Self {
         match format {
-            hunkgc_findings::Format::Text => Self::Text,
-            hunkgc_findings::Format::Json => Self::Json,
-            hunkgc_findings::Format::Lsan => Self::Lsan,
+            hunkgc_report_format::Format::Text => Self::Text,
+            hunkgc_report_format::Format::Json => Self::Json,
+            hunkgc_report_format::Format::Lsan => Self::Lsan,
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use super::Process;
 use anyhow::{Result, bail};
-use hunkgc_findings::{DecodeError, VERSION, live};
+use hunkgc_report_format::{DecodeError, VERSION, live};
 use object::elf::{FileHeader64, PT_LOAD, PT_NOTE};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{NativeEndian, pod};

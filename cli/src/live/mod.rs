@@ -1,4 +1,4 @@
-//! Asks a running process, by the protocol in `hunkgc_findings::live`.
+//! Asks a running process, by the protocol in `hunkgc_report_format::live`.
 //!
 //! Whatever goes wrong, every thread gets its registers and its signal mask back and is let go: each of those duties
 //! belongs to the `Drop` of a value.
@@ -17,8 +17,8 @@ use crate::signals::Blocked;
 use anyhow::{Context, Result, bail};
 use call::Caller;
 use entry::Entry;
-use hunkgc_findings::live::{self, Request, Thread};
-use hunkgc_findings::{Findings, StackMode};
+use hunkgc_report_format::live::{self, Request, Thread};
+use hunkgc_report_format::{Findings, StackMode};
 pub use process::Process;
 use std::fs::File;
 use std::io::{self, Read};
@@ -53,10 +53,10 @@ fn snapshot(process: &Process, kind: u32, argument: u32) -> Result<Findings> {
 
 /// Reads one stream of findings, without waiting for the end of the input.
 pub fn receive(mut input: impl Read) -> Result<Findings> {
-    let mut header = [0; hunkgc_findings::HEADER_SIZE];
+    let mut header = [0; hunkgc_report_format::HEADER_SIZE];
     input.read_exact(&mut header).context("the check ended before it sent its findings")?;
     let mut bytes = header.to_vec();
-    input.take(hunkgc_findings::body_size(&header)?).read_to_end(&mut bytes)?;
+    input.take(hunkgc_report_format::body_size(&header)?).read_to_end(&mut bytes)?;
     Ok(Findings::decode(&bytes)?)
 }
 

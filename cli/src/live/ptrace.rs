@@ -1,7 +1,7 @@
 //! Safe forms of the ptrace requests that live checks use.
 
 use super::process::can_run;
-use hunkgc_findings::live::{Request, Thread};
+use hunkgc_report_format::live::{Request, Thread};
 use std::io::{Error, ErrorKind, Result};
 use std::time::{Duration, Instant};
 

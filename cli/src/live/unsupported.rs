@@ -1,7 +1,7 @@
 //! A processor on which live checks are refused before any thread is stopped. No thread's state can exist.
 
 use super::ptrace::Tid;
-use hunkgc_findings::live::Thread;
+use hunkgc_report_format::live::Thread;
 use std::io::{ErrorKind, Result};
 
 pub const LARGEST_STATE: usize = 0;

@@ -1,7 +1,7 @@
 //! All that live checks know about the processor.
 
 use super::ptrace::{self, Plain, Tid};
-use hunkgc_findings::live::{DONE, Thread};
+use hunkgc_report_format::live::{DONE, Thread};
 use libc::user_regs_struct as General;
 use std::io::{ErrorKind, Result};
 

@@ -2,7 +2,7 @@
 
 use super::{Amount, Cycle, FORMAT_NAME, Group, Leak, Namer, Object, Origin, Report, Suppressed, VERSION};
 use super::{contents, lossy};
-use hunkgc_findings::{Findings, LeakGroup, Occasion, StackMode};
+use hunkgc_report_format::{Findings, LeakGroup, Occasion, StackMode};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;

@@ -1,7 +1,7 @@
 //! Makes sense of a block's first bytes.
 
 use super::{Contents, Namer};
-use hunkgc_findings::Findings;
+use hunkgc_report_format::Findings;
 
 const WORDS: usize = 4;
 /// Shorter runs of printable bytes are too often parts of numbers or pointers.

@@ -2,7 +2,7 @@
 
 use super::naming::module_at;
 use super::{Amount, Namer, Origin, base_name, lossy};
-use hunkgc_findings::{Findings, Holder, Root};
+use hunkgc_report_format::{Findings, Holder, Root};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 

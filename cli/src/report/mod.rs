@@ -151,8 +151,8 @@ impl Amount {
     }
 }
 
-impl From<hunkgc_findings::Amount> for Amount {
-    fn from(amount: hunkgc_findings::Amount) -> Self {
+impl From<hunkgc_report_format::Amount> for Amount {
+    fn from(amount: hunkgc_report_format::Amount) -> Self {
         Self { bytes: amount.bytes, blocks: amount.blocks }
     }
 }

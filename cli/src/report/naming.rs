@@ -5,7 +5,7 @@
 use super::{Code, Frame, Module, Origin, base_name, lossy};
 use crate::symbols::Symbols;
 use crate::terminal::hex;
-use hunkgc_findings::{self as raw, Findings, StackId};
+use hunkgc_report_format::{self as raw, Findings, StackId};
 use std::collections::HashMap;
 
 pub struct Namer<'a> {

@@ -2,7 +2,7 @@
 
 use super::Suppressions;
 use crate::report::{Amount, Namer, Suppressed};
-use hunkgc_findings::{Findings, LeakGroup, SiteSet};
+use hunkgc_report_format::{Findings, LeakGroup, SiteSet};
 use std::collections::BTreeMap;
 
 /// The groups that no suppression hides, and what each suppression hid.

@@ -8,7 +8,7 @@ mod table;
 
 use crate::files::path_of;
 use crate::terminal::say;
-use hunkgc_findings::Module;
+use hunkgc_report_format::Module;
 use locate::Elf;
 use std::collections::HashMap;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 use crate::scene::{Scene, assert_has, assert_refused, group};
-use hunkgc_findings::delivery::{Ending, Verdict};
-use hunkgc_findings::{Findings, Format, LeakGroup, LiveGroup};
+use hunkgc_report_format::delivery::{Ending, Verdict};
+use hunkgc_report_format::{Findings, Format, LeakGroup, LiveGroup};
 
 const RING: &str = "\
 ==4711==ERROR: hunkgc: detected memory leaks in ./server
@@ -74,8 +74,8 @@ fn lsan_lines_are_those_of_leak_sanitizer() {
     scene.shell("cc -g -w -fno-builtin lost.c -o server");
     let (mut findings, stacks) = scene.record();
     let leak = |size| group(Some(stacks[&size]), 1, size);
-    let site = hunkgc_findings::Site { stack: stacks[&5], indirect: false };
-    findings.site_sets = vec![hunkgc_findings::SiteSet::One { site }];
+    let site = hunkgc_report_format::Site { stack: stacks[&5], indirect: false };
+    findings.site_sets = vec![hunkgc_report_format::SiteSet::One { site }];
     findings.leaks = vec![leak(48), leak(7), LeakGroup { held_by: Some(0), ..leak(8) }];
     findings.leaks.push(LeakGroup { reached_from: Some(0), ..leak(5) });
     (findings.options.format, findings.options.suppressions) = (Format::Lsan, vec![b"known".into()]);

@@ -1,7 +1,7 @@
 //! `hunkgc run`, installed beside an empty library. `sender` hands in findings as the real one does.
 
 use crate::scene::{Scene, assert_has, assert_refused};
-use hunkgc_findings::{Findings, Occasion};
+use hunkgc_report_format::{Findings, Occasion};
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;

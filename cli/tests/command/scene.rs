@@ -1,7 +1,7 @@
 //! A scratch directory with test programs in it, and findings about them.
 
-use hunkgc_findings::delivery::{SUBCOMMAND, Verdict};
-use hunkgc_findings::*;
+use hunkgc_report_format::delivery::{SUBCOMMAND, Verdict};
+use hunkgc_report_format::*;
 use object::Object;
 use std::collections::HashMap;
 use std::io::{Read, Write};

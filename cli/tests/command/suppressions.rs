@@ -1,6 +1,6 @@
 use crate::scene::{Scene, assert_has};
-use hunkgc_findings::SiteSet;
-use hunkgc_findings::delivery::{Ending, Verdict};
+use hunkgc_report_format::SiteSet;
+use hunkgc_report_format::delivery::{Ending, Verdict};
 
 #[test]
 fn a_suppression_hides_what_its_blocks_reach_and_no_more() {

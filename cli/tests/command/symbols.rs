@@ -1,5 +1,5 @@
 use crate::scene::{Scene, assert_has, group};
-use hunkgc_findings::{LeakGroup, Module};
+use hunkgc_report_format::{LeakGroup, Module};
 use object::{Object, ObjectSymbol};
 
 #[test]

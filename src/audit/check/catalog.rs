@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use hunkgc_findings::{Amount, Findings, Origin, Stack, StackId};
+use hunkgc_report_format::{Amount, Findings, Origin, Stack, StackId};
 
 use crate::audit::origins::records;
 use crate::audit::origins::trails::{self, TrailId};

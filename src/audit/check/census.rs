@@ -1,6 +1,6 @@
 //! The reachable heap, by origin.
 
-use hunkgc_findings::{Amount, LiveGroup};
+use hunkgc_report_format::{Amount, LiveGroup};
 
 use super::catalog::{Catalog, Source, add};
 use crate::heap::kind::Kind;

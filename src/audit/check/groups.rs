@@ -1,6 +1,6 @@
 //! Leaks in groups: by origin, by the direct leak that holds them, and by the sites that reach them.
 
-use hunkgc_findings::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
+use hunkgc_report_format::{CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
 
 use super::Plan;
 use super::catalog::{Catalog, Source, add};

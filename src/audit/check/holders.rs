@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
-use hunkgc_findings::{Amount, Holder, LiveGroup, PATH_STEPS, Root, Step};
+use hunkgc_report_format::{Amount, Holder, LiveGroup, PATH_STEPS, Root, Step};
 
 use super::catalog::{Catalog, Source, add};
 use super::references::{References, claim, for_each_root_word, for_each_word, unmarked_at};

@@ -12,7 +12,7 @@ mod references;
 
 use catalog::Catalog;
 use graph::Graph;
-use hunkgc_findings::Findings;
+use hunkgc_report_format::Findings;
 use references::References;
 
 use super::roots::Roots;

@@ -126,12 +126,12 @@ impl References<'_, '_> {
 
 /// Like [`for_each_word`], but steps over what a mapping has never touched.
 pub fn for_each_root_word(
-    (root, span): &(hunkgc_findings::Root, Span),
+    (root, span): &(hunkgc_report_format::Root, Span),
     step: usize,
     mut each: impl FnMut(usize, usize),
 ) {
     match root {
-        hunkgc_findings::Root::Mapping { .. } if span.len() > 1 << 20 => {
+        hunkgc_report_format::Root::Mapping { .. } if span.len() > 1 << 20 => {
             proc::for_each_touched(span.clone(), |part| for_each_word(part, step, &mut each))
         }
         _ => for_each_word(span.clone(), step, each),

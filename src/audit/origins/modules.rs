@@ -3,7 +3,7 @@
 //! An unloaded object is remembered, so that its frames keep their names. It gives up its addresses only when another
 //! object takes them. That begins a new *epoch*, in which nothing that was learnt about an address holds any more.
 
-use hunkgc_findings::Module;
+use hunkgc_report_format::Module;
 
 use crate::os::images::{self, Image, Listing};
 use crate::os::own;

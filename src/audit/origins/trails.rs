@@ -7,7 +7,7 @@
 use core::num::NonZeroU32;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use hunkgc_findings::{Module, Stack};
+use hunkgc_report_format::{Module, Stack};
 
 use super::Allocator;
 use super::modules::Modules;

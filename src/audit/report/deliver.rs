@@ -1,9 +1,9 @@
-//! Handing findings to the `hunkgc` command, as `hunkgc_findings::delivery` describes.
+//! Handing findings to the `hunkgc` command, as `hunkgc_report_format::delivery` describes.
 
 use core::ffi::CStr;
 
-use hunkgc_findings::delivery::{COMMAND_PATH, Ending, SUBCOMMAND, Verdict};
-use hunkgc_findings::{Findings, Format, Occasion};
+use hunkgc_report_format::delivery::{COMMAND_PATH, Ending, SUBCOMMAND, Verdict};
+use hunkgc_report_format::{Findings, Format, Occasion};
 
 use super::{plain, session, settings};
 use crate::options;

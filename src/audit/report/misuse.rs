@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use hunkgc_findings::delivery::NAME_SUBCOMMAND;
+use hunkgc_report_format::delivery::NAME_SUBCOMMAND;
 
 use super::deliver;
 use super::plain::Call;

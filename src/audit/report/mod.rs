@@ -9,8 +9,8 @@ pub mod settings;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use hunkgc_findings::delivery::{Ending, Verdict};
-use hunkgc_findings::{Findings, Occasion, Options};
+use hunkgc_report_format::delivery::{Ending, Verdict};
+use hunkgc_report_format::{Findings, Occasion, Options};
 use session::{IS_OVER, Session};
 use settings::Settings;
 

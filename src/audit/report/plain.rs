@@ -2,8 +2,8 @@
 
 use core::fmt::{self, Write};
 
-use hunkgc_findings::delivery::{Ending, Verdict};
-use hunkgc_findings::{Findings, LeakGroup};
+use hunkgc_report_format::delivery::{Ending, Verdict};
+use hunkgc_report_format::{Findings, LeakGroup};
 
 use crate::os::output::{Escaped, Text, print_line_to, write_all};
 use crate::os::sys::call;

@@ -3,8 +3,8 @@
 
 use core::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use hunkgc_findings::delivery::{RUN_VARIABLE, Run};
-use hunkgc_findings::{Findings, Occasion, Options};
+use hunkgc_report_format::delivery::{RUN_VARIABLE, Run};
+use hunkgc_report_format::{Findings, Occasion, Options};
 use once_cell::race::OnceRef;
 
 use super::settings::{self, Settings};

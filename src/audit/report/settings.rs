@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int};
 
-use hunkgc_findings::{Format, Options};
+use hunkgc_report_format::{Format, Options};
 
 use crate::audit::check::{Plan, Reachable};
 use crate::options;

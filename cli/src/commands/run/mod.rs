@@ -9,7 +9,7 @@ use super::stacks::Mode;
 use crate::signals::{self, Blocked, Ended};
 use crate::terminal::say;
 use anyhow::{Context, Result};
-use hunkgc_findings::delivery::{RUN_VARIABLE, Run};
+use hunkgc_report_format::delivery::{RUN_VARIABLE, Run};
 use server::{Server, Tally};
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};

@@ -1,5 +1,5 @@
-use hunkgc_findings::delivery::{Ending, Run, Verdict};
-use hunkgc_findings::*;
+use hunkgc_report_format::delivery::{Ending, Run, Verdict};
+use hunkgc_report_format::*;
 use std::collections::{BTreeSet, HashMap};
 
 fn random(state: &mut u64, below: usize) -> usize {
