@@ -13,12 +13,10 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use dice::Dice;
-use hunkgc::collect::blocks::allocate_manual;
+use hunkgc::embed::process::existing_cache;
+use hunkgc::embed::{HEAP, Request, TypeId, allocate_manual};
 use hunkgc::ffi::blocks::*;
 use hunkgc::ffi::stats::{gc_heap_stat, gc_heap_verify, gc_stat_id};
-use hunkgc::heap::alloc::Order;
-use hunkgc::heap::kind::TypeId;
-use hunkgc::heap::process::{HEAP, existing_cache};
 
 static TABLE: [Mutex<Option<Block>>; 4096] = [const { Mutex::new(None) }; _];
 
@@ -37,19 +35,19 @@ fn all_are(bytes: &[u8], byte: u8) -> bool {
 
 impl Block {
     fn new(dice: &mut Dice, size: usize) -> Block {
-        let (kind, mut order) = (dice.below(8), Order::new(TypeId::MANUAL, size));
-        order.zeroed = kind == 2;
+        let (kind, mut request) = (dice.below(8), Request::new(TypeId::MANUAL, size));
+        request.zeroed = kind == 2;
         if kind == 3 {
-            order.alignment = dice.size(22).next_power_of_two();
+            request.alignment = dice.size(22).next_power_of_two();
         }
         let address = match kind {
             0 => gc_alloc(size) as usize,
             1 => gc_alloc_leaf(size) as usize,
-            _ => allocate_manual(order).unwrap_or(0),
+            _ => allocate_manual(request).unwrap_or_default().get(),
         };
-        assert!(address != 0 && address.is_multiple_of(order.alignment.max(16)), "{address:#x} for {size} bytes");
+        assert!(address != 0 && address.is_multiple_of(request.alignment.max(16)), "{address:#x} for {size} bytes");
         let mut block = Block { address, size, byte: 0, is_collectable: kind < 2, is_zeroed: kind == 0 };
-        assert!(!order.zeroed || all_are(&block.bytes()[..size], 0), "calloc of {size} bytes is not zero");
+        assert!(!request.zeroed || all_are(&block.bytes()[..size], 0), "calloc of {size} bytes is not zero");
         block.refill(dice, 0);
         block
     }

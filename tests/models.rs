@@ -1,16 +1,16 @@
 //! The lock-free protocols, run under loom through the interleavings and reorderings that it models.
 
-use loom::sync::atomic::Ordering::{Relaxed, SeqCst};
-use loom::sync::atomic::{self, AtomicBool, AtomicU64, AtomicUsize};
+use loom::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use loom::sync::atomic::{self, AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
-#[path = "../src/trace/crew.rs"]
-mod crew;
-#[path = "../src/heap/remote.rs"]
+#[path = "../src/heap/page/remote.rs"]
 mod remote;
+#[path = "../src/trace/parallel/termination.rs"]
+mod termination;
 
-use remote::Outcome;
+use remote::RemoteFree;
 
 /// loom treats sequentially consistent accesses as merely acquire and release, but it models the fence.
 fn order_after_update() {
@@ -37,11 +37,11 @@ impl Page {
     /// Returns whether the free was accepted.
     fn free_remotely(&self, bit: u64) -> bool {
         let outcome = remote::free(&self.owner, &self.free, &self.remote, bit);
-        if outcome == Outcome::TellOwner {
+        if outcome == RemoteFree::TellOwner {
             let mut times_listed = self.times_listed.lock().unwrap();
             *times_listed += usize::from(remote::flag(&self.owner));
         }
-        outcome != Outcome::DoubleFree
+        outcome != RemoteFree::DoubleFree
     }
 
     /// The owner's `free`: the fast path reads only the free bitmap, and only while no flag is set.
@@ -115,9 +115,57 @@ fn two_frees_at_the_same_instant_are_caught_by_the_next_merge() {
     });
 }
 
+/// A page is released by a third thread only once its owner, which is still freeing, has made its last access to it.
+#[test]
+fn a_page_is_reclaimed_only_after_its_owner_has_finished_with_it() {
+    check(|| {
+        let (page, used) = (Arc::new(Page::default()), Arc::new(AtomicUsize::new(3)));
+        assert!(page.free_remotely(1));
+        let other = spawn_on(&page, |page| page.free_remotely(2));
+        let owner = thread::spawn({
+            let (page, used) = (page.clone(), used.clone());
+            move || {
+                assert!(page.free_locally(4));
+                used.store(2, Release);
+            }
+        });
+        if remote::are_all([&page.remote].into_iter(), || used.load(Acquire)) {
+            assert_eq!(remote::freed(&page.free, &page.remote), 7);
+        }
+        assert!(other.join().unwrap());
+        owner.join().unwrap();
+        assert!(remote::are_all([&page.remote].into_iter(), || used.load(Acquire)));
+    });
+}
+
+#[test]
+fn a_reader_never_trusts_a_claim_that_is_half_changed_or_was_never_made() {
+    check(|| {
+        let bin = Arc::new((AtomicU32::new(0), AtomicUsize::new(0), AtomicUsize::new(0)));
+        let look = |bin: &(AtomicU32, AtomicUsize, AtomicUsize)| {
+            version::read(&bin.0, || (bin.1.load(Relaxed), bin.2.load(Relaxed)))
+        };
+        let owner = thread::spawn({
+            let bin = bin.clone();
+            move || {
+                for cursor in [10, 20] {
+                    version::write(&bin.0, || {
+                        [(&bin.1, cursor), (&bin.2, cursor + 5)]
+                            .iter()
+                            .for_each(|(field, value)| field.store(*value, Relaxed))
+                    });
+                }
+            }
+        });
+        assert!(matches!(look(&bin), None | Some((10, 15) | (20, 25))));
+        owner.join().unwrap();
+        assert_eq!(look(&bin), Some((20, 25)));
+    });
+}
+
 /// Work that markers share: an item of depth n leads to one of depth n - 1.
 struct Trace {
-    crew: crew::Crew,
+    termination: termination::Termination,
     shared: Mutex<Vec<u32>>,
     has_shared: AtomicBool,
     done: AtomicUsize,
@@ -128,7 +176,7 @@ struct Marker<'a> {
     held: Option<u32>,
 }
 
-impl crew::Supply for Marker<'_> {
+impl termination::WorkSource for Marker<'_> {
     fn take(&mut self) -> bool {
         let mut shared = self.trace.shared.lock().unwrap();
         self.held = shared.pop();
@@ -154,7 +202,7 @@ impl Marker<'_> {
                 self.trace.has_shared.store(true, SeqCst);
             }
             self.trace.done.fetch_add(1, Relaxed);
-            if !self.trace.crew.refill(self) {
+            if !self.trace.termination.refill(self) {
                 return;
             }
         }
@@ -166,12 +214,12 @@ fn a_trace_ends_for_every_marker_and_only_when_all_work_is_done() {
     const DEPTH: u32 = 2;
     check(|| {
         let (shared, has_shared, done) = Default::default();
-        let trace = Arc::new(Trace { crew: crew::Crew::new(), shared, has_shared, done });
+        let trace = Arc::new(Trace { termination: termination::Termination::new(), shared, has_shared, done });
         let helper = thread::spawn({
             let trace = trace.clone();
             move || {
                 let mut marker = Marker { trace: &trace, held: None };
-                if trace.crew.join(&mut marker) {
+                if trace.termination.join(&mut marker) {
                     marker.work_until_over();
                 }
             }

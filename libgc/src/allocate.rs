@@ -1,18 +1,10 @@
 //! New blocks. The fast path is the heap's own; the slow one collects, runs finalizers, and copes with exhaustion.
 
 use core::ffi::c_int;
-use core::sync::atomic::{AtomicUsize, Ordering};
-
-use hunkgc::heap::alloc::Order;
-use hunkgc::heap::cache::Cache;
-use hunkgc::heap::class::{ALIGNMENT, Class, PAGE};
-use hunkgc::heap::kind::TypeId;
-use hunkgc::heap::process::{self, HEAP};
-use hunkgc::options::COLLECT_EVERY;
-use hunkgc::os::local::Busy;
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::sys::Errno;
-use hunkgc::os::{WORD, memory};
+use hunkgc::embed::options::COLLECT_EVERY;
+use hunkgc::embed::{
+    ALIGNMENT, Address, Busy, Cache, Class, Errno, HEAP, PAGE, Relaxed, Request, Span, TypeId, WORD, memory, process,
+};
 
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::messages::warn;
@@ -25,9 +17,6 @@ const LIST_BYTES: usize = 4096;
 /// How often a thread collects again because others took the room that it had made, before it gives up.
 const MOST_RACES: usize = 100;
 
-/// Allocations, while `collect_every` is set.
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-
 /// The size of a block whose end still counts as inside it, if the client wants that.
 #[inline(always)]
 pub fn padded(size: usize) -> usize {
@@ -36,32 +25,31 @@ pub fn padded(size: usize) -> usize {
 
 /// Asks the client for the block that the heap cannot give.
 #[cold]
-pub fn out_of_memory(size: usize) -> Word {
+pub fn out_of_memory(size: usize) -> Address {
     Errno::NO_MEMORY.set();
-    GC_oom_fn.get().map_or(0, |ask| ask(size))
+    GC_oom_fn.get().map_or(Address::NULL, |ask| ask(size))
 }
 
 /// Allocates a collectable block of exactly the order's size.
-pub fn collectable(order: Order) -> Option<Word> {
-    let class = Class::of(order.size).filter(|_| order.is_plain() && COLLECT_EVERY.get() == 0);
+pub fn collectable(request: Request) -> Option<Address> {
+    let class = Class::of(request.size).filter(|_| request.is_plain() && COLLECT_EVERY.get() == 0);
     in_heap(|| {
         let cache = process::cache()?;
-        class.and_then(|class| cache.allocate_nearby(order.type_id, class)).or_else(|| with_upkeep(cache, order))
+        class.and_then(|class| cache.allocate_nearby(request.type_id, class)).or_else(|| with_upkeep(cache, request))
     })
 }
 
 #[inline(never)]
-fn with_upkeep(cache: &Cache, order: Order) -> Option<Word> {
-    let every = COLLECT_EVERY.get();
+fn with_upkeep(cache: &Cache, request: Request) -> Option<Address> {
     HEAP.report_allocated(cache);
-    if every != 0 && (ALLOCATIONS.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every) {
+    if budget::pacer().is_forced() {
         collection::collect_after(GC_gc_no.get());
     } else {
-        collection::collect_when_due(order.size);
+        collection::collect_when_due(request.size);
     }
     finalizers::run_or_notify();
-    let order = Order { singly: every != 0, ..order };
-    let block = HEAP.allocate(cache, order).or_else(|| as_last_resort(cache, order));
+    let request = Request { singly: COLLECT_EVERY.get() != 0, ..request };
+    let block = HEAP.allocate(cache, request).or_else(|| as_last_resort(cache, request));
     startup::publish_bounds();
     stats::announce_size();
     block
@@ -74,18 +62,18 @@ fn was_overtaken(number: Word, size: usize) -> bool {
 }
 
 #[cold]
-fn as_last_resort(cache: &Cache, order: Order) -> Option<Word> {
-    let could_fit = order.size <= HEAP.limit().min(isize::MAX as usize);
+fn as_last_resort(cache: &Cache, request: Request) -> Option<Address> {
+    let could_fit = request.size <= HEAP.limit().min(isize::MAX as usize);
     let (mut tries, mut races, mut has_finalized) = (GC_max_retries.get().saturating_add(1), 0, false);
     while could_fit && tries > 0 {
         let before = GC_gc_no.get();
         if !collection::collect_after(before) {
             break;
         }
-        if let Some(block) = HEAP.allocate(cache, order) {
+        if let Some(block) = HEAP.allocate(cache, request) {
             return Some(block);
         }
-        if was_overtaken(before.wrapping_add(1), order.size) && races < MOST_RACES {
+        if was_overtaken(before.wrapping_add(1), request.size) && races < MOST_RACES {
             races += 1;
         } else if !has_finalized && finalizers::run_or_notify() {
             // What they held is freed by the next collection.
@@ -98,45 +86,45 @@ fn as_last_resort(cache: &Cache, order: Order) -> Option<Word> {
     None
 }
 
-fn manual(order: Order) -> Option<Word> {
-    let nearby = process::bins().take_small(TypeId::MANUAL, order.size);
-    let block = nearby.or_else(|| in_heap(|| with_upkeep(process::cache()?, Order { zeroed: true, ..order })))?;
+fn manual(request: Request) -> Option<Address> {
+    let nearby = process::bins().take_small(TypeId::MANUAL, request.size);
+    let block = nearby.or_else(|| in_heap(|| with_upkeep(process::cache()?, Request { zeroed: true, ..request })))?;
     let span = HEAP.directory.hunk_at(block)?.span();
     // SAFETY: the block was just allocated. All of it is scanned, so all of it must be clean.
-    unsafe { memory::clear(span.start + if nearby.is_some() { 0 } else { order.size }..span.end) };
+    unsafe { memory::clear(Span::new(span.start + if nearby.is_some() { 0 } else { request.size }, span.end)) };
     stats::count_manual(span.len());
     stats::count_uncollectable(span.len() as isize);
     Some(block)
 }
 
-fn atomic_uncollectable(order: Order) -> Option<Word> {
-    let block = collectable(order)?;
+fn atomic_uncollectable(request: Request) -> Option<Address> {
+    let block = collectable(request)?;
     roots::keep(block)?;
     stats::count_uncollectable(HEAP.directory.hunk_at(block)?.size() as isize);
     Some(block)
 }
 
 /// Allocates a block of any type, with room for `size` bytes and their padding.
-pub fn any(type_id: TypeId, size: usize) -> Option<Word> {
+pub fn any(type_id: TypeId, size: usize) -> Option<Address> {
     match type_id {
-        TypeId::MANUAL => manual(Order::new(type_id, size)),
-        ATOMIC_UNCOLLECTABLE => atomic_uncollectable(Order::new(type_id, size)),
+        TypeId::MANUAL => manual(Request::new(type_id, size)),
+        ATOMIC_UNCOLLECTABLE => atomic_uncollectable(Request::new(type_id, size)),
         _ => {
             // Start-up settles the padding.
             startup::GC_init();
-            collectable(Order::new(type_id, padded(size)))
+            collectable(Request::new(type_id, padded(size)))
         }
     }
 }
 
 #[inline(never)]
-extern "C" fn slowly(size: usize, type_number: u16) -> Word {
+extern "C" fn slowly(size: usize, type_number: u16) -> Address {
     any(TypeId(type_number), size).unwrap_or_else(|| out_of_memory(size))
 }
 
 /// Allocates a collectable block.
 #[inline(always)]
-fn quickly(type_id: TypeId, size: usize) -> Word {
+fn quickly(type_id: TypeId, size: usize) -> Address {
     match process::bins().take_small(type_id, padded(size)) {
         Some(block) => block,
         None => slowly(size, type_id.0),
@@ -145,56 +133,56 @@ fn quickly(type_id: TypeId, size: usize) -> Word {
 
 /// Puts a list of new blocks, linked through their first words, in `head`.
 #[inline(always)]
-fn list(type_id: TypeId, size: usize, head: *mut Word) {
+fn list(type_id: TypeId, size: usize, head: *mut Address) {
     // SAFETY: it is given the client's word, and the first words of new blocks.
-    let link = |place: *mut Word, block: Word| unsafe { place.write_volatile(block) };
+    let link = |place: *mut Address, block: Address| unsafe { place.write_volatile(block) };
     let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
-    let first = if is_collectable { collectable(Order::new(type_id, size)) } else { any(type_id, size) };
-    let Some(mut last) = first else { return link(head, 0) };
+    let first = if is_collectable { collectable(Request::new(type_id, size)) } else { any(type_id, size) };
+    let Some(mut last) = first else { return link(head, Address::NULL) };
     // The links of atomic blocks are the client's to trace, so it has to get the whole list at once.
     let _busy = Busy::enter();
     link(head, last);
     if let Some(class) = Class::listed(size).filter(|_| is_collectable) {
         let bins = process::bins();
         for block in (1..LIST_BYTES / size).map_while(|_| bins.take(type_id, class)) {
-            link(core::mem::replace(&mut last, block) as *mut Word, block);
+            link(core::mem::replace(&mut last, block).as_ptr::<Address>(), block);
         }
     }
-    link(last as *mut Word, 0);
+    link(last.as_ptr::<Address>(), Address::NULL);
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_malloc(size: usize) -> Word {
+pub extern "C" fn GC_malloc(size: usize) -> Address {
     quickly(TypeId::CONSERVATIVE, size)
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_malloc_atomic(size: usize) -> Word {
+pub extern "C" fn GC_malloc_atomic(size: usize) -> Address {
     quickly(TypeId::LEAF, size)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_ignore_off_page(size: usize) -> Word {
+extern "C" fn GC_malloc_ignore_off_page(size: usize) -> Address {
     quickly(TypeId::CONSERVATIVE, size)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_atomic_ignore_off_page(size: usize) -> Word {
+extern "C" fn GC_malloc_atomic_ignore_off_page(size: usize) -> Address {
     quickly(TypeId::LEAF, size)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_stubborn(size: usize) -> Word {
+extern "C" fn GC_malloc_stubborn(size: usize) -> Address {
     GC_malloc(size)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_uncollectable(size: usize) -> Word {
+extern "C" fn GC_malloc_uncollectable(size: usize) -> Address {
     slowly(size, TypeId::MANUAL.0)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_atomic_uncollectable(size: usize) -> Word {
+extern "C" fn GC_malloc_atomic_uncollectable(size: usize) -> Address {
     slowly(size, ATOMIC_UNCOLLECTABLE.0)
 }
 
@@ -202,7 +190,7 @@ extern "C" fn GC_malloc_atomic_uncollectable(size: usize) -> Word {
 macro_rules! by_kind {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name(size: usize, kind: c_int) -> Word {
+        extern "C" fn $name(size: usize, kind: c_int) -> Address {
             of_kind(size, kind)
         }
     )*};
@@ -213,7 +201,7 @@ by_kind! {
     GC_malloc_kind GC_malloc_kind_global
 }
 
-fn of_kind(size: usize, kind: c_int) -> Word {
+fn of_kind(size: usize, kind: c_int) -> Address {
     startup::GC_init();
     match kinds::type_of(kind) {
         type_id @ (TypeId::MANUAL | ATOMIC_UNCOLLECTABLE) => slowly(size, type_id.0),
@@ -223,7 +211,7 @@ fn of_kind(size: usize, kind: c_int) -> Word {
 
 /// The size is final: the client has padded it. On failure the client calls its out-of-memory function itself.
 #[unsafe(no_mangle)]
-extern "C" fn GC_generic_malloc_many(size: usize, kind: c_int, head: *mut Word) {
+extern "C" fn GC_generic_malloc_many(size: usize, kind: c_int, head: *mut Address) {
     startup::GC_init();
     match kinds::type_of(kind) {
         TypeId::CONSERVATIVE => list(TypeId::CONSERVATIVE, size.max(ALIGNMENT), head),
@@ -232,28 +220,28 @@ extern "C" fn GC_generic_malloc_many(size: usize, kind: c_int, head: *mut Word) 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_many(size: usize) -> Word {
-    let mut head = 0;
+extern "C" fn GC_malloc_many(size: usize) -> Address {
+    let mut head = Address::NULL;
     startup::GC_init();
     GC_generic_malloc_many(padded(size), kinds::number_of(TypeId::CONSERVATIVE), &mut head);
     head
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_memalign(alignment: usize, size: usize) -> Word {
+extern "C" fn GC_memalign(alignment: usize, size: usize) -> Address {
     startup::GC_init();
-    let order = |alignment| Order { alignment, ..Order::new(TypeId::CONSERVATIVE, padded(size)) };
+    let request = |alignment| Request { alignment, ..Request::new(TypeId::CONSERVATIVE, padded(size)) };
     let alignment = alignment.max(ALIGNMENT).checked_next_power_of_two();
-    alignment.and_then(|alignment| collectable(order(alignment))).unwrap_or_else(|| out_of_memory(size))
+    alignment.and_then(|alignment| collectable(request(alignment))).unwrap_or_else(|| out_of_memory(size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_posix_memalign(block: &mut Word, alignment: usize, size: usize) -> c_int {
+extern "C" fn GC_posix_memalign(block: &mut Address, alignment: usize, size: usize) -> c_int {
     if !alignment.is_power_of_two() || alignment < WORD {
         return libc::EINVAL;
     }
     match GC_memalign(alignment, size) {
-        0 => libc::ENOMEM,
+        Address::NULL => libc::ENOMEM,
         new => {
             *block = new;
             0

@@ -5,13 +5,7 @@
 
 use core::sync::atomic::AtomicUsize;
 
-use hunkgc::collect::front_end::Census;
-use hunkgc::heap::class::PAGE;
-use hunkgc::heap::process::HEAP;
-use hunkgc::heap::space::CHUNK;
-use hunkgc::options::HEAP_LIMIT;
-use hunkgc::os::memory;
-use hunkgc::os::relaxed::Relaxed;
+use hunkgc::embed::{AnyHeap, CHUNK, Census, HEAP, PAGE, Pacer, Relaxed, Span, memory, options};
 
 use crate::lock::Held;
 use crate::settings::{GC_dont_expand, GC_free_space_divisor, LEAST_BUDGET};
@@ -26,11 +20,9 @@ const FIRST_SIZE: usize = 4 * PAGE;
 
 /// The size that the client has asked for.
 static EXPANDED: AtomicUsize = AtomicUsize::new(FIRST_SIZE);
-/// Taken outside the heap since the last collection, by what only a collection gives back.
-static OUTSIDE: AtomicUsize = AtomicUsize::new(0);
-/// What the last collection found.
-static LIVE: AtomicUsize = AtomicUsize::new(0);
-static WORK: AtomicUsize = AtomicUsize::new(0);
+pub fn pacer() -> &'static Pacer {
+    &AnyHeap::Process.collector().pacer
+}
 
 pub fn heap_size() -> usize {
     HEAP.footprint().committed().max(EXPANDED.get().min(HEAP.limit()))
@@ -42,7 +34,7 @@ pub fn expand(_: &Held, bytes: usize) -> Option<()> {
     let size = heap_size().checked_add(bytes).filter(|&size| size <= HEAP.limit())?;
     let probe = memory::map(bytes).ok()?;
     // SAFETY: the mapping was just made.
-    unsafe { memory::unmap(probe..probe + bytes) };
+    unsafe { memory::unmap(Span::sized(probe, bytes)) };
     EXPANDED.set(size);
     Some(())
 }
@@ -57,32 +49,13 @@ pub fn shrink(_: &Held) {
     EXPANDED.set(FIRST_SIZE);
 }
 
-/// Counts memory outside the heap as allocated. Callers share a lock.
-pub fn count_outside(bytes: usize) {
-    OUTSIDE.set(OUTSIDE.get() + bytes);
-}
-
-/// Notes what a collection found, and the bytes of its roots outside the heap.
-pub fn record(_: &Held, census: Census, roots: usize) {
-    OUTSIDE.set(0);
-    LIVE.set(census.scanned + census.leaves);
-    WORK.set(2 * census.scanned + census.leaves / 4 + roots);
-}
-
-/// Puts the next try off, after a collection that could not be made.
-pub fn postpone(_: &Held) {
-    WORK.set(budget().max(HEAP.allocated() + OUTSIDE.get()).saturating_mul(2).saturating_mul(divisor()));
-}
-
-fn divisor() -> usize {
-    GC_free_space_divisor.get().max(1)
-}
-
-fn budget() -> usize {
-    let earned = (WORK.get().saturating_add(FIXED_WORK) / divisor()).max(PAGE);
+/// Boehm's formula for the bytes that may be allocated after a collection.
+fn budget(last: Census) -> usize {
+    let work = 2 * last.scanned + last.leaves / 4 + last.ranges;
+    let earned = (work.saturating_add(FIXED_WORK) / GC_free_space_divisor.get().max(1)).max(PAGE);
     // Some growth is always allowed, or a heap that is nearly full would do nothing but collect.
     let growth = if GC_dont_expand.get() != 0 { earned / 4 } else { earned };
-    growth.max(EXPANDED.get().saturating_sub(LIVE.get())).max(LEAST_BUDGET.get())
+    growth.max(EXPANDED.get().saturating_sub(last.live())).max(LEAST_BUDGET.get())
 }
 
 /// The bytes of free pages that cost no more memory to use. Beyond its first chunk the heap grows by huge pages.
@@ -95,12 +68,13 @@ fn spare() -> usize {
 
 /// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
-    let (outside, budget) = (OUTSIDE.get(), budget());
-    let allocated = HEAP.allocated() + outside;
-    allocated >= budget && (allocated / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))
+    let (outside, budget) = (pacer().outside(), budget(pacer().last()));
+    let allocated = HEAP.allocated();
+    pacer().is_due(allocated, budget)
+        && ((allocated + outside) / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_set_max_heap_size(size: usize) {
-    HEAP_LIMIT.set(if size == 0 { usize::MAX } else { size });
+    options::HEAP_LIMIT.set(if size == 0 { usize::MAX } else { size });
 }

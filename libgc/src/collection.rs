@@ -1,15 +1,11 @@
 //! One collection by Boehm's rules, and what the client hears of it.
 
-use core::cell::Cell;
 use core::ffi::{c_int, c_uint};
 
-use hunkgc::collect::front_end::{self, FrontEnd, Keep};
-use hunkgc::heap::process::{self, HEAP};
-use hunkgc::os::local::Busy;
-use hunkgc::os::stack::Context;
-use hunkgc::os::sys::Errno;
-use hunkgc::os::world::World;
-use hunkgc::trace::{Marker, Offsets, pool};
+use hunkgc::embed::{
+    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Relaxed, Rules, StopError, Terms, World,
+    collect, process, start_markers,
+};
 
 use crate::lock::{self, Held};
 use crate::settings::*;
@@ -35,36 +31,31 @@ fn announce(events: &[Event]) {
     ON_EVENT.get().inspect(|tell| events.iter().for_each(|&event| tell(event as c_uint)));
 }
 
-struct Rules<'a> {
-    held: &'a Held,
-    root_bytes: Cell<usize>,
-}
+struct Boehm;
 
-impl FrontEnd for Rules<'_> {
-    fn absent_threads(&self) -> &[Context] {
-        threads::absent(self.held)
-    }
-
+impl Rules for Boehm {
     fn offsets(&self) -> Option<&Offsets> {
         pointers::displacements()
     }
 
-    fn visit_roots(&self, marker: &mut Marker) {
+    fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
         announce(&[Event::AfterStop, Event::MarkStart]);
         startup::publish_bounds();
-        self.root_bytes.set(roots::visit(marker));
+        let bytes = roots::visit(cycle.pause.world().expect("the process heap"), marker);
         finalizers::visit_roots(marker);
+        bytes
     }
 
-    fn settle(&self, keep: Keep) {
+    fn settle(&self, cycle: &Cycle) -> Result<(), StopError> {
         announce(&[Event::MarkEnd]);
         links::SHORT.clear_dead();
-        finalizers::revive_dying(keep);
+        finalizers::revive_dying(cycle);
         links::SHORT.forget_dangling();
         links::LONG.clear_dead();
         links::LONG.forget_dangling();
         guards::check_all();
         announce(&[Event::BeforeResume]);
+        Ok(())
     }
 }
 
@@ -74,20 +65,18 @@ fn run(held: &Held) -> bool {
     announce(&[Event::Start]);
     ON_START.get().inspect(|tell| tell());
     announce(&[Event::BeforeStop]);
-    let (rules, allocated) = (Rules { held, root_bytes: Cell::new(0) }, stats::GC_get_bytes_since_gc());
-    let census = front_end::collect(&rules);
-    stats::record(held, allocated, census.map_or(0, |census| census.dead));
-    match census {
-        Some(census) => {
-            budget::record(held, census, rules.root_bytes.get());
-            GC_gc_no.set(GC_gc_no.get().wrapping_add(1));
-        }
-        None => budget::postpone(held),
+    let allocated = stats::GC_get_bytes_since_gc();
+    // SAFETY: an absent thread needs the allocation lock to come back.
+    let others = unsafe { Others::stop_all_but(threads::absent(held)) };
+    let collected = collect(AnyHeap::Process, Terms { others, ..Terms::default() }, &Boehm);
+    if let Some(collected) = collected {
+        stats::record(held, allocated, collected.swept.dead);
+        GC_gc_no.set(GC_gc_no.get().wrapping_add(1));
     }
     // The sweep is over by now, but clients expect these with the world running.
     announce(&[Event::AfterResume, Event::ReclaimStart, Event::ReclaimEnd, Event::End]);
     finalizers::report_cycle();
-    census.is_some()
+    collected.is_some()
 }
 
 /// Collects if that is allowed, and still `is_wanted` once it is this thread's turn. Returns whether it did.
@@ -98,13 +87,14 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
         return false;
     }
     let errno = Errno::current();
+    // Both come before the lock, which a new thread may need, and for which the others may be waiting.
     if threads::may_have_helpers() {
-        pool::prepare(HEAP.footprint().in_use);
+        start_markers(AnyHeap::Process);
     }
-    World::give_respite();
+    World::let_threads_run();
     let held = lock::hold_in_turn();
     let proceeds = GC_dont_gc.get() == 0 && is_wanted() && should_stop.is_none_or(|should_stop| should_stop() == 0);
-    GC_clear_stack(0);
+    GC_clear_stack(Address::NULL);
     let has_collected = proceeds && run(&held);
     errno.set();
     has_collected
@@ -142,27 +132,27 @@ fn collect_as_asked(should_stop: ShouldStop, unmaps: bool) -> bool {
 /// Zeroes some stack below the caller, where the next frames would hold stale pointers in the words they never write.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn GC_clear_stack(result: Word) -> Word {
+extern "C" fn GC_clear_stack(result: Address) -> Address {
     core::hint::black_box(&mut [0u8; 2048]);
     result
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_gcollect() {
-    GC_clear_stack(0);
+    GC_clear_stack(Address::NULL);
     collect_as_asked(SHOULD_STOP.get(), ALWAYS_UNMAP.get() != 0);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_gcollect_and_unmap() {
-    GC_clear_stack(0);
+    GC_clear_stack(Address::NULL);
     collect_as_asked(None, true);
 }
 
 /// `should_stop` is asked once: a collection that has begun runs to its end.
 #[unsafe(no_mangle)]
 extern "C" fn GC_try_to_collect(should_stop: ShouldStop) -> c_int {
-    GC_clear_stack(0);
+    GC_clear_stack(Address::NULL);
     collect_as_asked(should_stop, false).into()
 }
 

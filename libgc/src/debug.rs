@@ -2,39 +2,37 @@
 
 use core::ffi::c_int;
 
-use hunkgc::heap::kind::TypeId;
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::memory;
+use hunkgc::embed::{Address, HEAP, Span, TypeId, memory};
 
 use crate::allocate::{self, out_of_memory};
-use crate::finalizers::{self, Function, Old, Order, registrars};
+use crate::finalizers::{self, FinalizerOrder, Function, Old, registrars};
 use crate::guards::{self, HEADER, Site, TRAILER};
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::pointers::{GC_base, GC_is_valid_displacement, GC_is_visible, GC_register_displacement};
 use crate::resize::{GC_free, GC_realloc};
 use crate::settings::Text;
-use crate::{Word, startup, strings};
+use crate::{startup, strings};
 
 #[unsafe(no_mangle)]
 static GC_debug_header_size: usize = HEADER;
 
-fn guarded(type_id: TypeId, size: usize, site: Site) -> Word {
+fn guarded(type_id: TypeId, size: usize, site: Site) -> Address {
     GC_register_displacement(HEADER);
     let block = allocate::any(type_id, size.saturating_add(HEADER + TRAILER));
-    let guard = |&block: &Word| HEAP.directory.hunk_at(block).and_then(|it| guards::add(it, size, site)).is_some();
+    let guard = |&block: &Address| HEAP.directory.hunk_at(block).and_then(|it| guards::add(it, size, site)).is_some();
     block.filter(guard).map_or_else(|| out_of_memory(size), |block| block + HEADER)
 }
 
 /// The size that was asked for, if `pointer` came from one of these functions.
-fn guarded_size(pointer: Word) -> Option<usize> {
-    guards::size_of(pointer.wrapping_sub(HEADER))
+fn guarded_size(pointer: Address) -> Option<usize> {
+    guards::size_of(pointer.saturating_sub(HEADER))
 }
 
 /// Exports a function for each type of block.
 macro_rules! allocators {
     ($($name:ident: $type_id:expr,)*) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name(size: usize, file: Text, line: c_int) -> Word {
+        extern "C" fn $name(size: usize, file: Text, line: c_int) -> Address {
             guarded($type_id, size, Site::new(file, line))
         }
     )*};
@@ -51,55 +49,55 @@ allocators! {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_generic_or_special_malloc(size: usize, kind: c_int, file: Text, line: c_int) -> Word {
+extern "C" fn GC_debug_generic_or_special_malloc(size: usize, kind: c_int, file: Text, line: c_int) -> Address {
     startup::GC_init();
     guarded(kinds::type_of(kind), size, Site::new(file, line))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_malloc_replacement(size: usize) -> Word {
+extern "C" fn GC_debug_malloc_replacement(size: usize) -> Address {
     GC_debug_malloc(size, core::ptr::null(), 0)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_debug_strndup(text: Text, most: usize, file: Text, line: c_int) -> Word {
+unsafe extern "C" fn GC_debug_strndup(text: Text, most: usize, file: Text, line: c_int) -> Address {
     // SAFETY: the conditions are the same.
     unsafe { strings::duplicate(text, most, |size| GC_debug_malloc_atomic(size, file, line)) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_debug_strdup(text: Text, file: Text, line: c_int) -> Word {
+unsafe extern "C" fn GC_debug_strdup(text: Text, file: Text, line: c_int) -> Address {
     // SAFETY: the text is null or a string.
     unsafe { GC_debug_strndup(text, isize::MAX as usize, file, line) }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_free(pointer: Word) {
+extern "C" fn GC_debug_free(pointer: Address) {
     GC_free(guarded_size(pointer).map_or(pointer, |_| pointer - HEADER))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_realloc(old: Word, size: usize, file: Text, line: c_int) -> Word {
+extern "C" fn GC_debug_realloc(old: Address, size: usize, file: Text, line: c_int) -> Address {
     let Some((block, old_size)) = HEAP.directory.block_at(old).zip(guarded_size(old)) else {
-        return if old == 0 { GC_debug_malloc(size, file, line) } else { GC_realloc(old, size) };
+        return if old.is_null() { GC_debug_malloc(size, file, line) } else { GC_realloc(old, size) };
     };
-    let new = if size == 0 { 0 } else { guarded(block.type_id(), size, Site::new(file, line)) };
-    if new != 0 {
+    let new = if size == 0 { Address::NULL } else { guarded(block.type_id(), size, Site::new(file, line)) };
+    if !new.is_null() {
         // SAFETY: the client owns the one block, and does not have the other yet.
-        unsafe { memory::copy(old..old + old_size.min(size), new) };
+        unsafe { memory::copy(Span::sized(old, old_size.min(size)), new) };
     }
-    if new != 0 || size == 0 {
+    if !new.is_null() || size == 0 {
         GC_debug_free(old);
     }
     new
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_realloc_replacement(old: Word, size: usize) -> Word {
+extern "C" fn GC_debug_realloc_replacement(old: Address, size: usize) -> Address {
     GC_debug_realloc(old, size, core::ptr::null(), 0)
 }
 
-fn register(pointer: Word, function: Option<Function>, data: Word, order: Order, old: Old) {
+fn register(pointer: Address, function: Option<Function>, data: Address, order: FinalizerOrder, old: Old) {
     let offset = if pointer == GC_base(pointer) + HEADER { HEADER } else { 0 };
     finalizers::register(pointer, offset as u8, function, data, order, old)
 }
@@ -124,14 +122,14 @@ extern "C" fn GC_get_debug_header_size() -> usize {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_debug_ptr_store_and_dirty(place: Word, pointer: Word) {
+unsafe extern "C" fn GC_debug_ptr_store_and_dirty(place: Address, pointer: Address) {
     // SAFETY: the client passes the address of a word.
-    unsafe { (GC_is_visible(place) as *mut Word).write(GC_is_valid_displacement(pointer)) }
+    unsafe { GC_is_visible(place).as_ptr::<Address>().write(GC_is_valid_displacement(pointer)) }
 }
 
 /// Only an incremental collector needs to hear of a change.
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_end_stubborn_change(_: Word) {}
+extern "C" fn GC_debug_end_stubborn_change(_: Address) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_debug_change_stubborn(_: Word) {}
+extern "C" fn GC_debug_change_stubborn(_: Address) {}

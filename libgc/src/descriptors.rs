@@ -3,10 +3,7 @@
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use hunkgc::heap::bits::ones;
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::{Span, WORD, own};
-use hunkgc::trace::{Marker, Reference};
+use hunkgc::embed::{Address, Marker, Reference, Relaxed, Span, WORD, environment, fallible, ones};
 
 use crate::Word;
 use crate::messages::fail;
@@ -30,21 +27,13 @@ const INDIRECT_BIAS: usize = 0x10;
 const STACK_ROOM: usize = 1 << 20;
 
 /// It gets a block, a mark stack's top and limit, and its environment. Here the top is the marker itself.
-type Procedure = extern "C" fn(Word, Word, Word, Word) -> Word;
+type Procedure = extern "C" fn(Address, Address, Address, Word) -> Address;
 
 static PROCEDURES: [Variable<Option<Procedure>>; 1 << PROCEDURE_BITS] = [const { Variable::new(None) }; _];
 static NEXT_PROCEDURE: AtomicUsize = AtomicUsize::new(FIRST_PROCEDURE);
 
 pub fn has_procedures() -> bool {
     NEXT_PROCEDURE.get() > FIRST_PROCEDURE
-}
-
-/// # Safety
-/// The word must be aligned and readable.
-#[inline(always)]
-pub unsafe fn read(address: Word) -> Word {
-    // SAFETY: the caller vouches for the word.
-    unsafe { (address as *const Word).read_volatile() }
 }
 
 #[derive(Clone, Copy)]
@@ -62,47 +51,60 @@ impl Descriptor {
         } else if words <= BITMAP_WORDS {
             Descriptor(pointers().fold(BITMAP, |bits, word| bits | 1 << (63 - word)))
         } else {
-            let Some(mut copy) = own::try_collect(core::iter::repeat_n(0u64, words.div_ceil(64))) else {
+            let Some(mut copy) = fallible::try_collect(core::iter::repeat_n(0u64, words.div_ceil(64))) else {
                 return everything;
             };
             pointers().for_each(|word| copy[word / 64] |= 1 << (word % 64));
-            let Some(long) = own::try_box(copy) else { return everything };
+            let Some(long) = fallible::try_box(copy) else { return everything };
             Descriptor(((Box::into_raw(long) as Word) << PROCEDURE_BITS | LONG_BITMAP) << TAG_BITS | PROCEDURE)
         }
     }
 
     /// Visits the pointers in `block`.
-    pub fn scan(self, marker: &mut Marker, block: Span) {
-        match self.0 & TAGS {
-            LENGTH => marker.visit_range(block.start..block.start + self.0.min(block.len())),
-            BITMAP => visit_words(marker, block, ones((self.0 & !TAGS).reverse_bits() as u64)),
-            PROCEDURE => self.call(marker, block),
-            _ => self.found_in(&block).into_iter().for_each(|found| found.scan(marker, block.clone())),
+    ///
+    /// # Safety
+    /// The span must lie in a live block, and the descriptor must be the one that the client gave for it.
+    pub unsafe fn scan(self, marker: &mut Marker, block: Span) {
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            match self.0 & TAGS {
+                LENGTH => marker.visit_range(Span::sized(block.start, self.0.min(block.len()))),
+                BITMAP => visit_words(marker, block, ones((self.0 & !TAGS).reverse_bits() as u64)),
+                PROCEDURE => self.call(marker, block),
+                _ => self.found_in(block).into_iter().for_each(|found| found.scan(marker, block)),
+            }
         }
     }
 
-    fn call(self, marker: &mut Marker, block: Span) {
+    /// # Safety
+    /// As for [`Descriptor::scan`].
+    unsafe fn call(self, marker: &mut Marker, block: Span) {
         let (number, environment) = ((self.0 >> TAG_BITS) % PROCEDURES.len(), self.0 >> (TAG_BITS + PROCEDURE_BITS));
         if number == LONG_BITMAP {
-            // SAFETY: `of` made this descriptor, and leaked the bitmap.
-            visit_words(marker, block, set_bits(unsafe { &*(environment as *const Vec<u64>) }));
+            // SAFETY: `of` made this descriptor, and leaked the bitmap. The caller vouches for the block.
+            unsafe { visit_words(marker, block, set_bits(&*(environment as *const Vec<u64>))) };
         } else if let Some(procedure) = PROCEDURES[number].get() {
-            let top = marker.as_c() as Word;
+            let top = Address::of(marker.as_c());
             procedure(block.start, top, top + STACK_ROOM, environment);
         }
     }
 
     /// The descriptor that a block holds itself, or that the class in its first word does.
-    fn found_in(self, block: &Span) -> Option<Descriptor> {
-        // SAFETY: it is given words of the live block, and the one that the client's descriptor says its class has.
-        let read = |address| unsafe { read(address) };
-        let place = if self.0 as isize >= 0 {
-            Some(block.start + (self.0 & !TAGS)).filter(|place| block.contains(place))
-        } else {
-            let class = Some(read(block.start)).filter(|&class| class != 0);
-            class.map(|class| class.wrapping_sub(self.0 & !TAGS).wrapping_sub(INDIRECT_BIAS))
+    ///
+    /// # Safety
+    /// As for [`Descriptor::scan`].
+    unsafe fn found_in(self, block: Span) -> Option<Descriptor> {
+        // SAFETY: these are words of the live block, and the one that the client's descriptor says its class has.
+        let found = unsafe {
+            let place = if self.0 as isize >= 0 {
+                Some(block.start + (self.0 & !TAGS)).filter(|&place| block.contains(place))?
+            } else {
+                let distance = (self.0 & !TAGS).wrapping_add(INDIRECT_BIAS).wrapping_neg();
+                block.start.read::<Address>().non_null()?.wrapping_offset(distance as isize)
+            };
+            place.read::<Word>()
         };
-        place.map(read).filter(|found| found & TAGS != TAGS).map(Descriptor)
+        (found & TAGS != TAGS).then_some(Descriptor(found))
     }
 }
 
@@ -110,10 +112,12 @@ fn set_bits(bitmap: &[u64]) -> impl Iterator<Item = usize> {
     bitmap.iter().enumerate().flat_map(|(word, &bits)| ones(bits).map(move |bit| word * 64 + bit))
 }
 
-fn visit_words(marker: &mut Marker, block: Span, words: impl Iterator<Item = usize>) {
+/// # Safety
+/// The span must lie in a live block.
+unsafe fn visit_words(marker: &mut Marker, block: Span, words: impl Iterator<Item = usize>) {
     for slot in words.map(|word| block.start + word * WORD).take_while(|&slot| slot < block.end) {
         // SAFETY: the slot is a word of the live block.
-        marker.visit(unsafe { read(slot) }, Reference::Conservative);
+        marker.visit(unsafe { slot.read() }, Reference::Conservative);
     }
 }
 
@@ -137,8 +141,13 @@ extern "C" fn GC_new_proc_inner(procedure: Procedure) -> c_uint {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_mark_and_push(pointer: Word, top: *mut Marker, _limit: Word, _source: Word) -> Word {
+unsafe extern "C" fn GC_mark_and_push(
+    pointer: Address,
+    top: *mut Marker,
+    _limit: Address,
+    _source: Address,
+) -> Address {
     // SAFETY: a procedure passes on the top that it was given.
     unsafe { &mut *top }.visit(pointer, Reference::Conservative);
-    top as Word
+    Address::of(top)
 }

@@ -1,38 +1,31 @@
 //! Finalizers, with Boehm's ordering: a block that a dying one refers to waits for a later collection.
 //!
 //! A finalizer is *registered* until its block dies, and then *ready* until it runs. The page of such a block is
-//! watched, which makes `GC_free` look here.
+//! flagged, which makes `GC_free` look here.
 
 use core::cell::Cell;
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use hunkgc::collect::front_end::Keep;
-use hunkgc::heap::block::Block;
-use hunkgc::heap::kind::Kind;
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::lock::{Fork, Lock};
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::table::{AddressMap, address_map};
-use hunkgc::os::{WORD, own};
-use hunkgc::trace::{Marker, Reference};
+use hunkgc::embed::{
+    Address, AddressMap, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, WORD, address_map, fallible,
+};
 
-use crate::descriptors::read;
 use crate::messages::warn;
 use crate::pointers::is_dead;
 use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization};
-use crate::{Word, budget, give, lock, tables};
+use crate::{budget, give, lock, tables};
 
 /// About what one finalizer takes in the table and then in the queue.
-const COST: usize = 3 * size_of::<(Word, Finalizer)>();
+const COST: usize = 3 * size_of::<(Address, Finalizer)>();
 /// A queue up to this long keeps its room once it is empty.
 const KEPT_QUEUE: usize = 1 << 15;
 
-pub type Function = extern "C" fn(Word, Word);
+pub type Function = extern "C" fn(Address, Address);
 
 /// Which other finalizers wait for this one.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Order {
+pub enum FinalizerOrder {
     /// Those of all that its block reaches, its own included.
     Topological,
     /// The same, but for its block's pointers to itself.
@@ -45,15 +38,15 @@ pub enum Order {
 #[derive(Clone, Copy)]
 struct Finalizer {
     function: Function,
-    data: Word,
-    order: Order,
+    data: Address,
+    order: FinalizerOrder,
     /// How far into its block the pointer that the function gets is.
     offset: u8,
 }
 
 struct Finalizers {
     registered: AddressMap<Finalizer>,
-    ready: Vec<(Word, Finalizer)>,
+    ready: Vec<(Address, Finalizer)>,
 }
 
 static FINALIZERS: Lock<Finalizers> = Lock::new(Finalizers { registered: address_map(), ready: Vec::new() });
@@ -68,22 +61,29 @@ static IN_CYCLE: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy)]
 struct Run {
     /// The address of its frame, or 0.
-    frame: Word,
+    frame: Address,
     patience: usize,
     chances_missed: usize,
 }
 
-const NO_RUN: Run = Run { frame: 0, patience: 32, chances_missed: 0 };
+const NO_RUN: Run = Run { frame: Address::NULL, patience: 32, chances_missed: 0 };
 
 thread_local! {
     static RUN: Cell<Run> = const { Cell::new(NO_RUN) };
 }
 
 /// Where the client wants the finalizer that it replaces.
-pub type Old<'a> = (Option<&'a mut Option<Function>>, Option<&'a mut Word>);
+pub type Old<'a> = (Option<&'a mut Option<Function>>, Option<&'a mut Address>);
 
 /// Sets or removes the finalizer of the block that starts `offset` bytes before `pointer`.
-pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Word, order: Order, old: Old) {
+pub fn register(
+    pointer: Address,
+    offset: u8,
+    function: Option<Function>,
+    data: Address,
+    order: FinalizerOrder,
+    old: Old,
+) {
     // The lock comes first: it keeps a collection from freeing the block between the look-up and the entry.
     let (mut finalizers, mut replaced) = (FINALIZERS.lock(), None);
     if let Some(block) = HEAP.directory.block_at(pointer) {
@@ -92,19 +92,19 @@ pub fn register(pointer: Word, offset: u8, function: Option<Function>, data: Wor
             None => registered.remove(&block.address()),
             Some(_) if registered.try_reserve(1).is_err() => return,
             Some(function) => {
-                block.page.watch();
-                budget::count_outside(COST);
+                block.page.note_attachment();
+                budget::pacer().count_outside(COST);
                 registered.insert(block.address(), Finalizer { function, data, order, offset })
             }
         };
     }
     drop(finalizers);
     give(old.0, replaced.map(|finalizer| finalizer.function));
-    give(old.1, replaced.map_or(0, |finalizer| finalizer.data));
+    give(old.1, replaced.map_or(Address::NULL, |finalizer| finalizer.data));
 }
 
 /// Drops the finalizer of a block that is being freed.
-pub fn forget(block: Word) {
+pub fn forget(block: Address) {
     FINALIZERS.lock().registered.remove(&block);
 }
 
@@ -117,57 +117,58 @@ pub fn visit_roots(marker: &mut Marker) {
     }
 }
 
-fn dying(address: Word) -> Option<Block> {
+fn dying(address: Address) -> Option<Block> {
     HEAP.directory.hunk_at(address).filter(|block| !block.survives())
 }
 
 /// Marks what a dying block refers to.
-fn keep_referents(marker: &mut Marker, block: Block, order: Order) {
-    if order != Order::IgnoringSelf {
+fn keep_referents(marker: &mut Marker, block: Block, order: FinalizerOrder) {
+    if order != FinalizerOrder::IgnoringSelf {
         marker.add_block(block.address());
     } else if block.page.kind() != Kind::Leaf {
         // SAFETY: these are the words of a block that has not been swept.
-        let words = block.span().step_by(WORD).map(|address| unsafe { read(address) });
-        for word in words.filter(|word| !block.span().contains(word)) {
+        let words = block.span().step_by(WORD).map(|address| unsafe { address.read::<Address>() });
+        for word in words.filter(|word| !block.span().contains(*word)) {
             marker.visit(word, Reference::Conservative);
         }
     }
 }
 
 /// Makes ready the finalizers of dying blocks that wait for no other, and keeps all that any finalizer can reach.
-pub fn revive_dying(keep: Keep) {
+pub fn revive_dying(cycle: &Cycle) {
     let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
     // It is at its fullest now, and will likely be as full again.
     tables::fit(registered);
     if registered.is_empty() {
         return;
     }
-    keep(&mut |marker| {
+    cycle.keep(|marker| {
         marker.work_alone();
-        for (&address, finalizer) in registered.iter().filter(|(_, finalizer)| finalizer.order != Order::None) {
+        for (&address, finalizer) in registered.iter().filter(|(_, finalizer)| finalizer.order != FinalizerOrder::None)
+        {
             let Some(block) = dying(address) else { continue };
             keep_referents(marker, block, finalizer.order);
             marker.drain();
             if block.survives() {
-                IN_CYCLE.set(address);
+                IN_CYCLE.set(address.get());
             }
         }
     });
     let (first_new, mut left_behind) = (ready.len(), false);
-    let has_last = GC_java_finalization.get() != 0 && registered.values().any(|it| it.order == Order::Last);
-    let mut make_ready = |is_chosen: &dyn Fn(Order) -> bool| {
+    let has_last = GC_java_finalization.get() != 0 && registered.values().any(|it| it.order == FinalizerOrder::Last);
+    let mut make_ready = |is_chosen: &dyn Fn(FinalizerOrder) -> bool| {
         registered.retain(|&address, finalizer| {
             let is_due = is_chosen(finalizer.order) && is_dead(address);
-            let is_queued = is_due && own::try_push(ready, (address, *finalizer)).is_some();
+            let is_queued = is_due && fallible::try_push(ready, (address, *finalizer)).is_some();
             left_behind |= is_due && !is_queued;
             !is_queued
         });
-        keep(&mut |marker| ready[first_new..].iter().for_each(|&(block, _)| _ = marker.mark(block)));
+        cycle.keep(|marker| ready[first_new..].iter().for_each(|&(block, _)| _ = marker.mark(block)));
         if left_behind {
-            keep(&mut |marker| registered.keys().for_each(|&block| _ = marker.mark(block)));
+            cycle.keep(|marker| registered.keys().for_each(|&block| _ = marker.mark(block)));
         }
     };
-    make_ready(&|order| !has_last || order != Order::Last);
+    make_ready(&|order| !has_last || order != FinalizerOrder::Last);
     if has_last {
         make_ready(&|_| true);
     }
@@ -182,7 +183,7 @@ pub fn report_cycle() {
     }
 }
 
-fn next_ready() -> Option<(Word, Finalizer)> {
+fn next_ready() -> Option<(Address, Finalizer)> {
     let ready = &mut FINALIZERS.lock().ready;
     let next = ready.pop();
     if ready.is_empty() {
@@ -207,9 +208,9 @@ fn attend() -> bool {
         return false;
     }
     let here = 0u8;
-    let frame = &raw const here as Word;
+    let frame = Address::of(&here);
     let outer = Some(RUN.get()).filter(|outer| frame < outer.frame).unwrap_or(NO_RUN);
-    if outer.frame != 0 && outer.chances_missed < outer.patience {
+    if !outer.frame.is_null() && outer.chances_missed < outer.patience {
         RUN.set(Run { chances_missed: outer.chances_missed + 1, ..outer });
         return false;
     }
@@ -246,7 +247,7 @@ extern "C" fn GC_should_invoke_finalizers() -> c_int {
 extern "C" fn GC_finalize_all() {
     let make_all_ready = || {
         let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
-        registered.retain(|&address, finalizer| own::try_push(ready, (address, *finalizer)).is_none());
+        registered.retain(|&address, finalizer| fallible::try_push(ready, (address, *finalizer)).is_none());
     };
     make_all_ready();
     while GC_invoke_finalizers() > 0 {
@@ -259,13 +260,13 @@ macro_rules! registrars {
     ($register:expr; $($name:ident: $order:ident,)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name(
-            pointer: Word,
+            pointer: Address,
             function: Option<$crate::finalizers::Function>,
-            data: Word,
+            data: Address,
             old_function: Option<&mut Option<$crate::finalizers::Function>>,
-            old_data: Option<&mut Word>,
+            old_data: Option<&mut Address>,
         ) {
-            $register(pointer, function, data, $crate::finalizers::Order::$order, (old_function, old_data))
+            $register(pointer, function, data, $crate::finalizers::FinalizerOrder::$order, (old_function, old_data))
         }
     )*};
 }

@@ -6,15 +6,11 @@
 use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::AtomicU64;
 
-use hunkgc::heap::block::Block;
-use hunkgc::heap::kind::TypeId;
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::{WORD, own};
-use hunkgc::trace::Marker;
-use hunkgc::trace::types::{self, TraceFn, Type};
+use hunkgc::embed::types::{TraceFn, Type};
+use hunkgc::embed::{Address, Block, HEAP, Marker, Relaxed, Span, TypeId, WORD, fallible, types};
 
 use crate::Word;
-use crate::descriptors::{Descriptor, read};
+use crate::descriptors::Descriptor;
 use crate::messages::fail;
 use crate::settings::Variable;
 
@@ -78,25 +74,25 @@ pub fn trailer_size(type_id: TypeId) -> usize {
 
 unsafe extern "C" fn trace(marker: *mut c_void, block: *mut c_void, _: *mut c_void) {
     // SAFETY: a trace callback is given a marker that does nothing else until it returns.
-    HEAP.directory.hunk_at(block as usize).inspect(|&block| scan(unsafe { &mut *marker.cast() }, block));
+    HEAP.directory.hunk_at(Address::of(block)).inspect(|&block| scan(unsafe { &mut *marker.cast() }, block));
 }
 
 fn scan(marker: &mut Marker, block: Block) {
     let (span, type_id) = (block.span(), block.type_id());
-    let body = span.start..span.end - trailer_size(type_id);
-    // SAFETY: a block of a type with a trailer has room for it.
-    let from_end = |words: usize| unsafe { read(span.end - words * WORD) };
-    match type_id {
-        DESCRIBED => Descriptor(from_end(1)).scan(marker, body),
-        DESCRIBED_ARRAY => {
-            let (size, count) = (from_end(3).max(WORD), from_end(2));
-            for start in body.clone().step_by(size).take(count) {
-                Descriptor(from_end(1)).scan(marker, start..body.end.min(start + size));
+    let body = Span::new(span.start, span.end - trailer_size(type_id));
+    // SAFETY: a block of a type with a trailer has room for it, and each descriptor is the client's for this block.
+    unsafe {
+        let from_end = |words: usize| (span.end - words * WORD).read::<Word>();
+        match type_id {
+            DESCRIBED => Descriptor(from_end(1)).scan(marker, body),
+            DESCRIBED_ARRAY => {
+                let (size, count) = (from_end(3).max(WORD), from_end(2));
+                body.pieces(size).take(count).for_each(|element| Descriptor(from_end(1)).scan(marker, element));
             }
-        }
-        _ => {
-            let (template, adds_size) = &TEMPLATES[usize::from(type_id.0)];
-            Descriptor(template.get().wrapping_add(if adds_size.get() { span.len() } else { 0 })).scan(marker, body)
+            _ => {
+                let (template, adds_size) = &TEMPLATES[usize::from(type_id.0)];
+                Descriptor(template.get().wrapping_add(if adds_size.get() { span.len() } else { 0 })).scan(marker, body)
+            }
         }
     }
 }
@@ -104,7 +100,8 @@ fn scan(marker: &mut Marker, block: Block) {
 /// The heap keeps no free lists, so the array stays empty.
 #[unsafe(no_mangle)]
 extern "C" fn GC_new_free_list() -> *mut AtomicU64 {
-    let lists = own::try_zeroed_slice(FREE_LISTS).unwrap_or_else(|| fail(format_args!("no memory for a new kind")));
+    let lists =
+        fallible::try_zeroed_slice(FREE_LISTS).unwrap_or_else(|| fail(format_args!("no memory for a new kind")));
     Box::leak(lists).as_mut_ptr()
 }
 

@@ -19,6 +19,8 @@
 //! | [`lock`], [`tables`] | The allocation lock; shrinking tables |
 //! | [`messages`], [`settings`] | Warnings, and the client's variables |
 //!
+//! All that it uses of the core comes through `hunkgc::embed`.
+//!
 //! Nothing that runs with the world stopped uses a `thread_local!`: reaching one may call `malloc`.
 #![allow(non_snake_case, non_upper_case_globals)]
 
@@ -47,7 +49,7 @@ mod typed;
 
 use core::ffi::c_int;
 
-/// A `void *` or a `GC_word` of the client's. Both travel in an integer register.
+/// A `GC_word` of the client's. Its `void *` is an `Address`, which also travels in an integer register.
 type Word = usize;
 
 const SUCCESS: c_int = 0;

@@ -4,29 +4,26 @@
 
 use core::ffi::c_int;
 
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::WORD;
-use hunkgc::os::lock::{Fork, Lock};
-use hunkgc::os::table::{AddressMap, address_map};
+use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, Relaxed, WORD, address_map};
 
 use crate::messages::fail;
 use crate::pointers::{GC_base, is_dead};
-use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, Word};
+use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS};
 
 /// The block that each link, by its address, depends on.
-pub struct Links(Lock<AddressMap<Word>>);
+pub struct Links(Lock<AddressMap<Address>>);
 
 pub static SHORT: Links = Links(Lock::new(address_map()));
 pub static LONG: Links = Links(Lock::new(address_map()));
 
-fn check(link: Word) {
-    if link == 0 || !link.is_multiple_of(WORD) {
-        fail(format_args!("{link:#x} cannot be a disappearing link: it must be the address of an aligned word"));
+fn check(link: Address) {
+    if link.is_null() || !link.is_aligned(WORD) {
+        fail(format_args!("{link} cannot be a disappearing link: it must be the address of an aligned word"));
     }
 }
 
 impl Links {
-    fn register(&self, link: Word, block: Word) -> c_int {
+    fn register(&self, link: Address, block: Address) -> c_int {
         check(link);
         let mut links = self.0.lock();
         if links.try_reserve(1).is_err() {
@@ -35,11 +32,11 @@ impl Links {
         links.insert(link, block).map_or(SUCCESS, |_| DUPLICATE)
     }
 
-    fn unregister(&self, link: Word) -> c_int {
+    fn unregister(&self, link: Address) -> c_int {
         self.0.lock().remove(&link).is_some().into()
     }
 
-    fn relocate(&self, old: Word, new: Word) -> c_int {
+    fn relocate(&self, old: Address, new: Address) -> c_int {
         check(new);
         let mut links = self.0.lock();
         let Some(&block) = links.get(&old) else { return NOT_FOUND };
@@ -61,7 +58,7 @@ impl Links {
         let is_freed = |link| HEAP.directory.block_at(link).is_none() && HEAP.ever_held(link);
         for (link, _) in self.0.lock().extract_if(|_, &mut block| is_dead(block)).filter(|&(link, _)| !is_freed(link)) {
             // SAFETY: the client keeps a link writable while it is registered.
-            unsafe { (link as *mut Word).write(0) };
+            unsafe { link.as_ptr::<Address>().write(Address::NULL) };
         }
     }
 
@@ -79,39 +76,39 @@ pub fn at_fork(step: Fork) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_general_register_disappearing_link(link: Word, block: Word) -> c_int {
+extern "C" fn GC_general_register_disappearing_link(link: Address, block: Address) -> c_int {
     SHORT.register(link, block)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_register_disappearing_link(link: Word) -> c_int {
+extern "C" fn GC_register_disappearing_link(link: Address) -> c_int {
     match GC_base(link) {
-        0 => fail(format_args!("GC_register_disappearing_link: {link:#x} is in no block")),
+        Address::NULL => fail(format_args!("GC_register_disappearing_link: {link} is in no block")),
         block => SHORT.register(link, block),
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_unregister_disappearing_link(link: Word) -> c_int {
+extern "C" fn GC_unregister_disappearing_link(link: Address) -> c_int {
     SHORT.unregister(link)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_move_disappearing_link(old: Word, new: Word) -> c_int {
+extern "C" fn GC_move_disappearing_link(old: Address, new: Address) -> c_int {
     SHORT.relocate(old, new)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_register_long_link(link: Word, block: Word) -> c_int {
+extern "C" fn GC_register_long_link(link: Address, block: Address) -> c_int {
     LONG.register(link, block)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_unregister_long_link(link: Word) -> c_int {
+extern "C" fn GC_unregister_long_link(link: Address) -> c_int {
     LONG.unregister(link)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_move_long_link(old: Word, new: Word) -> c_int {
+extern "C" fn GC_move_long_link(old: Address, new: Address) -> c_int {
     LONG.relocate(old, new)
 }

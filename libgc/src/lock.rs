@@ -5,15 +5,11 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use hunkgc::os::lock::{Fork, RawLock};
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::{arch, sys};
-
-use crate::Word;
+use hunkgc::embed::{Address, AtomicAddress, Fork, RawLock, Relaxed, back_off, thread_pointer};
 
 static LOCK: RawLock = RawLock::new();
 /// The holder's thread pointer.
-static HOLDER: AtomicUsize = AtomicUsize::new(0);
+static HOLDER: AtomicAddress = AtomicAddress::null();
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
 /// How many threads have had to wait, and how many of them have got in.
 static QUEUED: AtomicUsize = AtomicUsize::new(0);
@@ -23,7 +19,7 @@ static ADMITTED: AtomicUsize = AtomicUsize::new(0);
 pub struct Held(());
 
 pub fn is_mine() -> bool {
-    HOLDER.get() == arch::thread_pointer()
+    HOLDER.get() == thread_pointer()
 }
 
 pub fn hold() -> Held {
@@ -33,7 +29,7 @@ pub fn hold() -> Held {
             LOCK.acquire();
             ADMITTED.fetch_add(1, Ordering::Relaxed);
         }
-        HOLDER.set(arch::thread_pointer());
+        HOLDER.set(thread_pointer());
     }
     DEPTH.set(DEPTH.get() + 1);
     Held(())
@@ -42,7 +38,7 @@ pub fn hold() -> Held {
 /// Lets the waiting threads go first, so that one which collects in a loop cannot starve them.
 pub fn hold_in_turn() -> Held {
     let queued = QUEUED.get();
-    (0..).take_while(|_| ADMITTED.get() < queued && !is_mine()).for_each(sys::back_off);
+    (0..).take_while(|_| ADMITTED.get() < queued && !is_mine()).for_each(back_off);
     hold()
 }
 
@@ -50,7 +46,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         DEPTH.set(DEPTH.get() - 1);
         if DEPTH.get() == 0 {
-            HOLDER.set(0);
+            HOLDER.set(Address::NULL);
             LOCK.release();
         }
     }
@@ -76,7 +72,7 @@ extern "C" fn GC_alloc_unlock() {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_call_with_alloc_lock(work: extern "C" fn(Word) -> Word, argument: Word) -> Word {
+extern "C" fn GC_call_with_alloc_lock(work: extern "C" fn(Address) -> Address, argument: Address) -> Address {
     let _held = hold();
     work(argument)
 }

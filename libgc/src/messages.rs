@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use hunkgc::os::output;
+use hunkgc::embed::{Escaped, Relaxed, print_line};
 
 use crate::Word;
 use crate::settings::{Text, settings};
@@ -23,7 +23,7 @@ extern "C" fn print_warning(format: Text, argument: Word) {
 extern "C" fn print_error(message: Text) {
     if !message.is_null() {
         // SAFETY: the message is a string.
-        output::print_line(format_args!("{}", output::Escaped(unsafe { CStr::from_ptr(message) }.to_bytes())));
+        print_line(format_args!("{}", Escaped(unsafe { CStr::from_ptr(message) }.to_bytes())));
     }
 }
 
@@ -35,7 +35,7 @@ pub fn warn(format: &'static CStr, argument: Word) {
 /// Tells the client, and aborts.
 #[cold]
 pub fn fail(message: core::fmt::Arguments) -> ! {
-    GC_on_abort.get().inspect(|tell| tell(output::Text::<256>::of(message).as_c_str().as_ptr()));
+    GC_on_abort.get().inspect(|tell| tell(hunkgc::embed::Text::<256>::of(message).as_c_str().as_ptr()));
     std::process::abort()
 }
 
@@ -44,7 +44,7 @@ extern "C" fn GC_ignore_warn_proc(_: Text, _: Word) {}
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_abort_on_oom() {
-    output::print_line(format_args!("out of memory"));
+    print_line(format_args!("out of memory"));
     GC_on_abort.get().inspect(|tell| tell(core::ptr::null()));
     std::process::exit(1)
 }

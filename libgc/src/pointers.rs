@@ -2,40 +2,36 @@
 
 use core::ffi::c_int;
 
-use hunkgc::heap::block::Block;
-use hunkgc::heap::process::HEAP;
-use hunkgc::os::WORD;
-use hunkgc::os::arch::holding;
-use hunkgc::trace::Offsets;
+use hunkgc::embed::{Address, Block, HEAP, Offsets, Relaxed, WORD, holding};
 
 use crate::messages::fail;
 use crate::settings::{EXTRA_BYTES, Variable};
-use crate::{Word, give, kinds};
+use crate::{give, kinds};
 
 static DISPLACEMENTS: Offsets = Offsets::only_start();
 
 #[unsafe(no_mangle)]
-static GC_same_obj_print_proc: Variable<extern "C" fn(Word, Word)> = Variable::new(not_the_same);
+static GC_same_obj_print_proc: Variable<extern "C" fn(Address, Address)> = Variable::new(not_the_same);
 #[unsafe(no_mangle)]
-static GC_is_valid_displacement_print_proc: Variable<extern "C" fn(Word)> = Variable::new(not_valid);
+static GC_is_valid_displacement_print_proc: Variable<extern "C" fn(Address)> = Variable::new(not_valid);
 #[unsafe(no_mangle)]
-static GC_is_visible_print_proc: Variable<extern "C" fn(Word)> = Variable::new(not_visible);
+static GC_is_visible_print_proc: Variable<extern "C" fn(Address)> = Variable::new(not_visible);
 
-extern "C" fn not_the_same(first: Word, second: Word) {
-    fail(format_args!("GC_same_obj: {first:#x} and {second:#x} are not in the same block"))
+extern "C" fn not_the_same(first: Address, second: Address) {
+    fail(format_args!("GC_same_obj: {first} and {second} are not in the same block"))
 }
 
-extern "C" fn not_valid(pointer: Word) {
-    fail(format_args!("GC_is_valid_displacement: {pointer:#x} would not keep its block"))
+extern "C" fn not_valid(pointer: Address) {
+    fail(format_args!("GC_is_valid_displacement: {pointer} would not keep its block"))
 }
 
-extern "C" fn not_visible(pointer: Word) {
-    fail(format_args!("GC_is_visible: a pointer stored at {pointer:#x} would not be seen"))
+extern "C" fn not_visible(pointer: Address) {
+    fail(format_args!("GC_is_visible: a pointer stored at {pointer} would not be seen"))
 }
 
 /// Whether the collection under way frees what `address` points into, or that is free already.
 #[inline]
-pub fn is_dead(address: Word) -> bool {
+pub fn is_dead(address: Address) -> bool {
     HEAP.directory.block_at(address).map_or_else(|| HEAP.ever_held(address), |block| !block.survives())
 }
 
@@ -44,33 +40,33 @@ pub fn displacements() -> Option<&'static Offsets> {
     (EXTRA_BYTES.get() == 0).then_some(&DISPLACEMENTS)
 }
 
-fn is_in_no_block(pointer: Word) -> bool {
-    GC_is_heap_ptr(pointer) != 0 && GC_base(pointer) == 0
+fn is_in_no_block(pointer: Address) -> bool {
+    GC_is_heap_ptr(pointer) != 0 && GC_base(pointer).is_null()
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_base(pointer: Word) -> Word {
-    holding(pointer, || HEAP.directory.block_at(pointer).map_or(0, Block::address))
+pub extern "C" fn GC_base(pointer: Address) -> Address {
+    holding(pointer, || HEAP.directory.block_at(pointer).map_or(Address::NULL, Block::address))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_is_heap_ptr(pointer: Word) -> c_int {
+extern "C" fn GC_is_heap_ptr(pointer: Address) -> c_int {
     HEAP.directory.page_at(pointer).is_some().into()
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_size(block: Word) -> usize {
+pub extern "C" fn GC_size(block: Address) -> usize {
     holding(block, || HEAP.directory.hunk_at(block).map_or(0, Block::size))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_get_kind_and_size(block: Word, size: Option<&mut usize>) -> c_int {
+extern "C" fn GC_get_kind_and_size(block: Address, size: Option<&mut usize>) -> c_int {
     give(size, GC_size(block));
     holding(block, || HEAP.directory.hunk_at(block).map_or(-1, |block| kinds::number_of(block.type_id())))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_same_obj(first: Word, second: Word) -> Word {
+extern "C" fn GC_same_obj(first: Address, second: Address) -> Address {
     if GC_base(first) != GC_base(second) {
         GC_same_obj_print_proc.get()(first, second);
     }
@@ -78,27 +74,27 @@ extern "C" fn GC_same_obj(first: Word, second: Word) -> Word {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_pre_incr(pointer: &mut Word, step: isize) -> Word {
+extern "C" fn GC_pre_incr(pointer: &mut Address, step: isize) -> Address {
     GC_post_incr(pointer, step);
     *pointer
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_post_incr(pointer: &mut Word, step: isize) -> Word {
-    core::mem::replace(pointer, GC_same_obj(pointer.wrapping_add_signed(step), *pointer))
+extern "C" fn GC_post_incr(pointer: &mut Address, step: isize) -> Address {
+    core::mem::replace(pointer, GC_same_obj(pointer.wrapping_offset(step), *pointer))
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_is_visible(place: Word) -> Word {
-    if !place.is_multiple_of(WORD) || is_in_no_block(place) {
+pub extern "C" fn GC_is_visible(place: Address) -> Address {
+    if !place.is_aligned(WORD) || is_in_no_block(place) {
         GC_is_visible_print_proc.get()(place);
     }
     place
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_is_valid_displacement(pointer: Word) -> Word {
-    let is_displaced = |valid: &Offsets| GC_base(pointer) != 0 && !valid.has(pointer - GC_base(pointer));
+pub extern "C" fn GC_is_valid_displacement(pointer: Address) -> Address {
+    let is_displaced = |valid: &Offsets| !GC_base(pointer).is_null() && !valid.has(pointer - GC_base(pointer));
     if is_in_no_block(pointer) || displacements().is_some_and(is_displaced) {
         GC_is_valid_displacement_print_proc.get()(pointer);
     }
@@ -113,17 +109,17 @@ pub extern "C" fn GC_register_displacement(offset: usize) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_ptr_store_and_dirty(place: &mut Word, pointer: Word) {
+extern "C" fn GC_ptr_store_and_dirty(place: &mut Address, pointer: Address) {
     *place = pointer;
 }
 
 /// Only an incremental collector needs to hear of a change.
 #[unsafe(no_mangle)]
-extern "C" fn GC_end_stubborn_change(_: Word) {}
+extern "C" fn GC_end_stubborn_change(_: Address) {}
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_change_stubborn(_: Word) {}
+extern "C" fn GC_change_stubborn(_: Address) {}
 
 /// Keeps its argument alive up to the call.
 #[unsafe(no_mangle)]
-extern "C" fn GC_noop1(_: Word) {}
+extern "C" fn GC_noop1(_: Address) {}

@@ -6,28 +6,27 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use hunkgc::os::lock::Fork;
-use hunkgc::os::{fork, sys};
+use hunkgc::embed::{Address, Fork, Relaxed, add_fork_handlers, fork, futex};
 use libc::{pthread_attr_t, pthread_t, sigset_t};
 
 use crate::settings::{SUSPEND_SIGNAL, Text};
-use crate::{Word, finalizers, guards, links, lock, roots, threads};
+use crate::{finalizers, guards, links, lock, roots, threads};
 
 /// What a new thread needs. It is on its creator's stack, which keeps the argument until the thread has it.
 struct Start {
-    body: extern "C" fn(Word) -> *mut c_void,
-    argument: Word,
+    body: extern "C" fn(Address) -> *mut c_void,
+    argument: Address,
     is_taken: AtomicU32,
 }
 
 extern "C" fn begin(start: *mut c_void) -> *mut c_void {
-    threads::GC_register_my_thread(&(&raw const start as Word));
+    threads::GC_register_my_thread(&Address::of(&start));
     let start = start.cast::<Start>();
     // SAFETY: the creator waits for the store. A wake at an address that it has left by then is harmless.
     let (body, argument) = unsafe {
         let taken = ((&raw const (*start).body).read_volatile(), (&raw const (*start).argument).read_volatile());
         (*start).is_taken.store(1, Ordering::Release);
-        sys::wake(&(*start).is_taken, 1);
+        futex::wake(&(*start).is_taken, 1);
         taken
     };
     body(argument)
@@ -37,8 +36,8 @@ extern "C" fn begin(start: *mut c_void) -> *mut c_void {
 unsafe extern "C" fn GC_pthread_create(
     thread: *mut pthread_t,
     attributes: *const pthread_attr_t,
-    body: extern "C" fn(Word) -> *mut c_void,
-    argument: Word,
+    body: extern "C" fn(Address) -> *mut c_void,
+    argument: Address,
 ) -> c_int {
     threads::GC_allow_register_threads();
     threads::in_heap(|| {
@@ -46,7 +45,7 @@ unsafe extern "C" fn GC_pthread_create(
         // SAFETY: the client's arguments are those of `pthread_create`, and `start` outlives its use.
         let error = unsafe { libc::pthread_create(thread, attributes, begin, &raw const start as *mut c_void) };
         while error == 0 && start.is_taken.load(Ordering::Acquire) == 0 {
-            sys::wait(&start.is_taken, 0, None);
+            futex::wait(&start.is_taken, 0, None);
         }
         error
     })
@@ -110,8 +109,7 @@ extern "C" fn handle_forks() {
     extern "C" fn in_child() {
         at_fork(Fork::InChild)
     }
-    // SAFETY: the handlers stay loaded for good.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    add_fork_handlers(before, in_parent, in_child);
 }
 
 /// A `fork` is always handled, so there is nothing to choose, and nothing for the client to do around one.

@@ -1,28 +1,18 @@
 //! `GC_free` and `GC_realloc`. As in `libhunkgc`, anything but a live block gets a message and an abort.
 
-use hunkgc::heap::block::Block;
-use hunkgc::heap::fault::{self, Call};
-use hunkgc::heap::kind::{Kind, TypeId};
-use hunkgc::heap::process::{self, HEAP};
-use hunkgc::os::arch::holding;
-use hunkgc::os::local::Busy;
-use hunkgc::os::memory;
+use hunkgc::embed::{
+    Address, AnyHeap, Block, Busy, Call, HEAP, Kind, Span, TypeId, checked, give_to_heap, holding, memory,
+};
 
 use crate::allocate::{self, GC_malloc, out_of_memory, padded};
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::threads::in_heap;
-use crate::{Word, finalizers, guards, roots, stats};
-
-#[inline(always)]
-fn checked(address: Word, call: Call) -> Block {
-    let block = HEAP.directory.block_at(address).filter(|block| block.address() == address);
-    block.unwrap_or_else(|| fault::not_a_block(&HEAP, address, call))
-}
+use crate::{finalizers, guards, roots, stats};
 
 #[inline(always)]
 fn release(block: Block) {
     let (address, type_id) = (block.address(), block.type_id());
-    if block.page.is_watched() {
+    if block.page.has_attachments() {
         finalizers::forget(address);
         guards::forget(address);
     }
@@ -33,7 +23,7 @@ fn release(block: Block) {
         stats::count_uncollectable(-(block.size() as isize));
     }
     stats::count_free(block.size(), type_id == TypeId::MANUAL);
-    HEAP.free(block, process::cache_to_free(|| block.page.cache()));
+    give_to_heap(AnyHeap::Process, block);
 }
 
 /// Makes `block` hold `size` bytes where it is, if that suits it. All past them is zero, unless it is atomic.
@@ -48,12 +38,12 @@ fn resize_in_place(block: Block, size: usize) -> bool {
     };
     if fits && kind != Kind::Leaf {
         // SAFETY: the client owns the block, and has no use for these bytes.
-        unsafe { memory::clear(start + size..start + clean_up_to) };
+        unsafe { memory::clear(Span::new(start + size, start + clean_up_to)) };
     }
     fits
 }
 
-fn relocate(old: Block, size: usize) -> Option<Word> {
+fn relocate(old: Block, size: usize) -> Option<Address> {
     let (type_id, trailer) = (old.type_id(), kinds::trailer_size(old.type_id()));
     let needed = size.checked_add(trailer)?;
     let roomy = Some(old.successor(needed).size).filter(|&roomy| roomy < HEAP.limit() / 4).unwrap_or(needed);
@@ -61,45 +51,47 @@ fn relocate(old: Block, size: usize) -> Option<Word> {
     // A collection must not find the contents in neither block.
     let _busy = Busy::enter();
     let new = HEAP.directory.hunk_at(address)?;
-    if old.page.is_watched() {
+    if old.page.has_attachments() {
         guards::forget(old.address());
     }
     // SAFETY: the client owns the one block, and does not have the other yet.
-    unsafe { memory::copy(old.span().end - trailer..old.span().end, new.span().end - trailer) };
-    HEAP.move_contents(old, address, if trailer == 0 { size } else { size.min(old.size() - trailer) });
+    unsafe {
+        memory::copy(Span::new(old.span().end - trailer, old.span().end), new.span().end - trailer);
+        HEAP.move_contents(old, address, if trailer == 0 { size } else { size.min(old.size() - trailer) });
+    }
     release(old);
     Some(address)
 }
 
 /// Moves a block to the one that the client's out-of-memory function gives, if it does.
 #[cold]
-fn relocate_to_reserve(address: Word, size: usize) -> Word {
+fn relocate_to_reserve(address: Address, size: usize) -> Address {
     let new = out_of_memory(size);
-    if new != 0 {
+    if !new.is_null() {
         // SAFETY: the client owns both blocks, and has given one of this size.
-        unsafe { memory::copy(address..address + size.min(checked(address, Call::Realloc).size()), new) };
+        unsafe { memory::copy(Span::sized(address, size.min(checked(address, Call::Realloc).1.size())), new) };
         GC_free(address);
     }
     new
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_free(address: Word) {
-    if address != 0 {
-        holding(address, || in_heap(|| release(checked(address, Call::Free))));
+pub extern "C" fn GC_free(address: Address) {
+    if !address.is_null() {
+        holding(address, || in_heap(|| release(checked(address, Call::Free).1)));
     }
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_realloc(address: Word, size: usize) -> Word {
-    if address == 0 {
+pub extern "C" fn GC_realloc(address: Address, size: usize) -> Address {
+    if address.is_null() {
         return GC_malloc(size);
     }
     let resize = || {
-        let block = checked(address, Call::Realloc);
+        let block = checked(address, Call::Realloc).1;
         if size == 0 {
             release(block);
-            Some(0)
+            Some(Address::NULL)
         } else if kinds::trailer_size(block.type_id()) == 0 && resize_in_place(block, size) {
             Some(address)
         } else {

@@ -6,6 +6,8 @@ use core::cell::UnsafeCell;
 use core::ffi::{c_char, c_int, c_uint, c_ulong};
 use core::sync::atomic::AtomicUsize;
 
+use hunkgc::embed::{Address, Relaxed};
+
 use crate::Word;
 
 /// A value of at most one word, which the client may read and write with no lock.
@@ -61,12 +63,12 @@ pub(crate) use settings;
 
 /// A function of the client's, or none.
 pub type Hook = Option<extern "C" fn()>;
-pub type OutOfMemory = Option<extern "C" fn(usize) -> Word>;
+pub type OutOfMemory = Option<extern "C" fn(usize) -> Address>;
 pub type ShouldStop = Option<extern "C" fn() -> c_int>;
 pub type Text = *const c_char;
 
-extern "C" fn give_null(_: usize) -> Word {
-    0
+extern "C" fn give_null(_: usize) -> Address {
+    Address::NULL
 }
 
 extern "C" fn never_stop() -> c_int {
@@ -118,7 +120,7 @@ pub static GC_gc_no: Variable<Word> = Variable::new(0);
 #[unsafe(no_mangle)]
 pub static GC_parallel: Variable<c_int> = Variable::new(0);
 #[unsafe(no_mangle)]
-pub static GC_stackbottom: Variable<Word> = Variable::new(0);
+pub static GC_stackbottom: Variable<Address> = Variable::new(Address::NULL);
 #[unsafe(no_mangle)]
 pub static GC_least_plausible_heap_addr: Variable<Word> = Variable::new(Word::MAX);
 #[unsafe(no_mangle)]

@@ -3,11 +3,10 @@
 use core::ffi::{CStr, c_int, c_uint};
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use hunkgc::heap::process::HEAP;
-use hunkgc::options::{self, MARKERS, MOST_MARKERS};
-use hunkgc::os::output::{Escaped, print_line};
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::{arch, glibc};
+use hunkgc::embed::options::{MARKERS, MOST_MARKERS};
+use hunkgc::embed::{
+    Address, Escaped, HEAP, Relaxed, environment, first_stack_arguments, options, print_line, thread_pointer,
+};
 
 use crate::descriptors::Descriptor;
 use crate::lock::{self, Held};
@@ -16,10 +15,10 @@ use crate::{Word, budget, kinds, stats};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 /// The thread pointer of the thread that started the library up.
-pub static STARTER: Variable<Word> = Variable::new(0);
+pub static STARTER: Variable<Address> = Variable::new(Address::NULL);
 
 fn variable(name: &CStr) -> Option<&'static [u8]> {
-    options::variable(name).map(CStr::to_bytes)
+    environment::variable(name).map(CStr::to_bytes)
 }
 
 /// A positive number, perhaps of KiB, MiB or GiB.
@@ -57,8 +56,8 @@ fn read_environment(held: &Held) {
 #[inline]
 pub fn publish_bounds() {
     if GC_greatest_plausible_heap_addr.get() == 0 && !HEAP.directory.span().is_empty() {
-        GC_least_plausible_heap_addr.set(HEAP.directory.span().start);
-        GC_greatest_plausible_heap_addr.set(HEAP.reach().end);
+        GC_least_plausible_heap_addr.set(HEAP.directory.span().start.get());
+        GC_greatest_plausible_heap_addr.set(HEAP.reach().end.get());
     }
 }
 
@@ -73,10 +72,10 @@ pub extern "C" fn GC_init() {
     }
     read_environment(&held);
     GC_set_all_interior_pointers(GC_all_interior_pointers.get());
-    if GC_stackbottom.get() == 0 {
-        GC_stackbottom.set(glibc::first_stack_arguments().start);
+    if GC_stackbottom.get().is_null() {
+        GC_stackbottom.set(first_stack_arguments().start);
     }
-    STARTER.set(arch::thread_pointer());
+    STARTER.set(thread_pointer());
     kinds::start();
     // Boehm collects its empty heap here, and counts that.
     GC_gc_no.set((GC_dont_precollect.get() == 0 && GC_dont_gc.get() == 0).into());

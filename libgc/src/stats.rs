@@ -3,11 +3,7 @@
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use hunkgc::collect::AnyHeap;
-use hunkgc::heap::process::{self, HEAP};
-use hunkgc::os::output::{Escaped, print_line};
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::{WORD, glibc};
+use hunkgc::embed::{AnyHeap, Escaped, HEAP, Relaxed, WORD, is_single_threaded, print_line, process};
 
 use crate::budget::heap_size;
 use crate::lock::{self, Held};
@@ -30,7 +26,7 @@ static UNMEASURED_NS: AtomicU64 = AtomicU64::new(u64::MAX);
 
 #[inline(always)]
 fn add(counter: &AtomicUsize, bytes: usize) {
-    if glibc::is_single_threaded() {
+    if is_single_threaded() {
         counter.set(counter.get().wrapping_add(bytes));
     } else {
         counter.fetch_add(bytes, Ordering::Relaxed);
@@ -168,7 +164,7 @@ unsafe extern "C" fn GC_get_prof_stats(place: *mut u8, size: usize) -> usize {
 }
 
 fn paused_ns() -> u64 {
-    AnyHeap::Process.ledger().pause_total_ns.get()
+    AnyHeap::Process.collector().pause_total_ns.get()
 }
 
 #[unsafe(no_mangle)]

@@ -1,8 +1,7 @@
 //! Copies of strings, in atomic blocks.
 
-use hunkgc::os::sys::Errno;
+use hunkgc::embed::{Address, Errno, Relaxed};
 
-use crate::Word;
 use crate::allocate::GC_malloc_atomic;
 use crate::settings::Text;
 
@@ -10,32 +9,32 @@ use crate::settings::Text;
 ///
 /// # Safety
 /// `text` must be null, or a string or that many bytes.
-pub unsafe fn duplicate(text: Text, most: usize, allocate: impl FnOnce(usize) -> Word) -> Word {
+pub unsafe fn duplicate(text: Text, most: usize, allocate: impl FnOnce(usize) -> Address) -> Address {
     if text.is_null() {
-        return 0;
+        return Address::NULL;
     }
     // SAFETY: the caller vouches for the text, and the new block has room for it and its end.
     unsafe {
         let len = libc::strnlen(text, most);
-        let copy = allocate(len + 1) as *mut u8;
+        let copy = allocate(len + 1).as_ptr::<u8>();
         if copy.is_null() {
             Errno::NO_MEMORY.set();
         } else {
             copy.copy_from_nonoverlapping(text.cast(), len);
             copy.add(len).write(0);
         }
-        copy as Word
+        Address::of(copy)
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_strndup(text: Text, most: usize) -> Word {
+unsafe extern "C" fn GC_strndup(text: Text, most: usize) -> Address {
     // SAFETY: the conditions are the same.
     unsafe { duplicate(text, most, |size| GC_malloc_atomic(size)) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn GC_strdup(text: Text) -> Word {
+unsafe extern "C" fn GC_strdup(text: Text) -> Address {
     // SAFETY: the text is null or a string.
     unsafe { GC_strndup(text, isize::MAX as usize) }
 }

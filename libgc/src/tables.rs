@@ -1,6 +1,6 @@
 //! Upkeep of the tables that every collection walks.
 
-use hunkgc::os::table::{AddressMap, address_map};
+use hunkgc::embed::{AddressMap, address_map};
 
 /// A table with this much room is not worth shrinking.
 const SMALL: usize = 1024;

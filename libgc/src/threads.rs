@@ -6,20 +6,17 @@
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 
-use hunkgc::options::MARKERS;
-use hunkgc::os::lock::{Fork, Lock};
-use hunkgc::os::relaxed::Relaxed;
-use hunkgc::os::stack::{self, Context};
-use hunkgc::os::sys::{Errno, ThreadId};
-use hunkgc::os::{arch, own};
-use hunkgc::trace::pool;
+use hunkgc::embed::options::MARKERS;
+use hunkgc::embed::{
+    Address, Context, EndHook, Errno, Fork, Lock, Relaxed, ThreadId, fallible, own_stack, start_markers_for,
+    thread_pointer, wanted_markers,
+};
 
 use crate::lock::{self, Held};
 use crate::settings::{GC_parallel, GC_stackbottom, Variable};
 use crate::startup::{GC_init, STARTER};
-use crate::{DUPLICATE, SUCCESS, UNIMPLEMENTED, Word, descriptors};
+use crate::{DUPLICATE, SUCCESS, UNIMPLEMENTED, descriptors};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Presence {
@@ -34,12 +31,12 @@ struct Thread {
     /// Unless it is said, only the thread that started the library up is registered.
     is_registered: Cell<Option<bool>>,
     /// As the client gave it, or 0.
-    stack_bottom: Variable<Word>,
+    stack_bottom: Variable<Address>,
 }
 
 thread_local! {
     static THREAD: Thread = const {
-        Thread { presence: Cell::new(Presence::New), is_registered: Cell::new(None), stack_bottom: Variable::new(0) }
+        Thread { presence: Cell::new(Presence::New), is_registered: Cell::new(None), stack_bottom: Variable::new(Address::NULL) }
     };
 }
 
@@ -72,14 +69,10 @@ fn leave(context: Context) {
     extern "C" fn at_exit(_: *mut c_void) {
         come_back();
     }
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    let _held = lock::hold();
-    // SAFETY: `key` is writable, and the destructor stays loaded.
-    let create = |mut key| (unsafe { libc::pthread_key_create(&mut key, Some(at_exit)) } == 0).then_some(key);
     // A thread that is cancelled while it is absent must leave the list, since another may get its number.
-    // SAFETY: the key is valid, and its value is only a flag.
-    let watch = |key| unsafe { libc::pthread_setspecific(key, core::ptr::dangling()) } == 0;
-    if KEY.get_or_init(|| create(0)).is_some_and(watch) && own::try_push(&mut ABSENT.lock(), context).is_some() {
+    static ENDING: EndHook = EndHook::new(at_exit);
+    let _held = lock::hold();
+    if ENDING.arm() && fallible::try_push(&mut ABSENT.lock(), context).is_some() {
         set_presence(Presence::Absent);
     }
 }
@@ -89,7 +82,7 @@ fn come_back() -> Option<Context> {
     let _held = lock::hold();
     let mut absent = ABSENT.lock();
     set_presence(Presence::Present);
-    let position = absent.iter().position(|context| context.thread_pointer == arch::thread_pointer());
+    let position = absent.iter().position(|context| context.thread_pointer == thread_pointer());
     position.map(|position| absent.swap_remove(position))
 }
 
@@ -120,11 +113,11 @@ pub fn at_fork(step: Fork) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_do_blocking(work: extern "C" fn(Word) -> Word, argument: Word) -> Word {
+extern "C" fn GC_do_blocking(work: extern "C" fn(Address) -> Address, argument: Address) -> Address {
     // The argument, and then the result, stay in the part of the stack that is scanned.
     let slot = Variable::new(argument);
     in_heap(|| {
-        stack::with_own_context(|context| {
+        Context::with_own(|context| {
             leave(context.clone());
             slot.set(work(argument));
             let errno = Errno::current();
@@ -136,78 +129,71 @@ extern "C" fn GC_do_blocking(work: extern "C" fn(Word) -> Word, argument: Word) 
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_call_with_gc_active(work: extern "C" fn(Word) -> Word, argument: Word) -> Word {
+extern "C" fn GC_call_with_gc_active(work: extern "C" fn(Address) -> Address, argument: Address) -> Address {
     in_heap(|| work(argument))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_call_with_stack_base(work: extern "C" fn(&mut Word, Word) -> Word, argument: Word) -> Word {
-    let mut bottom = 0;
-    bottom = &raw const bottom as Word;
+extern "C" fn GC_call_with_stack_base(
+    work: extern "C" fn(&mut Address, Address) -> Address,
+    argument: Address,
+) -> Address {
+    let mut bottom = Address::NULL;
+    bottom = Address::of(&raw const bottom);
     work(&mut bottom, argument)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_get_stack_base(bottom: &mut Word) -> c_int {
-    // SAFETY: the attributes are read only if they were filled in.
-    unsafe {
-        let (mut attributes, mut low, mut size) = core::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
-            return UNIMPLEMENTED;
-        }
-        libc::pthread_attr_getstack(&attributes, &mut low, &mut size);
-        libc::pthread_attr_destroy(&mut attributes);
-        *bottom = low as Word + size;
-    }
-    SUCCESS
+extern "C" fn GC_get_stack_base(bottom: &mut Address) -> c_int {
+    own_stack().map(|stack| *bottom = stack.end).map_or(UNIMPLEMENTED, |()| SUCCESS)
 }
 
 /// Where the calling thread's stack bottom is kept, which is also its handle.
-fn own_bottom() -> *const Variable<Word> {
+fn own_bottom() -> *const Variable<Address> {
     if is_first() { &GC_stackbottom } else { THREAD.with(|thread| &raw const thread.stack_bottom) }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_get_my_stackbottom(bottom: &mut Word) -> *const Variable<Word> {
+extern "C" fn GC_get_my_stackbottom(bottom: &mut Address) -> *const Variable<Address> {
     GC_init();
     // SAFETY: the variable lives as long as the thread.
     *bottom = unsafe { &*own_bottom() }.get();
-    if *bottom == 0 {
+    if bottom.is_null() {
         GC_get_stack_base(bottom);
     }
     own_bottom()
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_set_stackbottom(handle: Option<&Variable<Word>>, bottom: &Word) {
+extern "C" fn GC_set_stackbottom(handle: Option<&Variable<Address>>, bottom: &Address) {
     // SAFETY: the variable lives as long as the thread.
     handle.unwrap_or_else(|| unsafe { &*own_bottom() }).set(*bottom);
 }
 
 /// A collection finds a signal stack by itself.
 #[unsafe(no_mangle)]
-extern "C" fn GC_register_altstack(_stack: Word, _size: usize, _alternate: Word, _alternate_size: usize) {}
+extern "C" fn GC_register_altstack(_stack: Address, _size: usize, _alternate: Address, _alternate_size: usize) {}
 
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_allow_register_threads() {
     GC_init();
     IS_THREADED.set(true);
-    GC_parallel.set(pool::wanted_markers() as c_int - 1);
+    GC_parallel.set(wanted_markers() as c_int - 1);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_start_mark_threads() {
     GC_allow_register_threads();
-    in_heap(|| pool::prepare(usize::MAX));
+    in_heap(|| start_markers_for(usize::MAX));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_thread_is_registered() -> c_int {
-    THREAD.with(|thread| thread.is_registered.get()).unwrap_or(STARTER.get() == arch::thread_pointer()).into()
+    THREAD.with(|thread| thread.is_registered.get()).unwrap_or(STARTER.get() == thread_pointer()).into()
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_register_my_thread(bottom: &Word) -> c_int {
+pub extern "C" fn GC_register_my_thread(bottom: &Address) -> c_int {
     if GC_thread_is_registered() != 0 {
         return DUPLICATE;
     }

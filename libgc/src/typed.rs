@@ -1,7 +1,6 @@
 //! Blocks that carry their descriptor, in their last words. Until it is written they hold nothing, and it says so.
 
-use hunkgc::heap::alloc::Order;
-use hunkgc::heap::kind::TypeId;
+use hunkgc::embed::{Address, Request, TypeId};
 
 use crate::Word;
 use crate::allocate::{collectable, out_of_memory};
@@ -9,26 +8,26 @@ use crate::descriptors::Descriptor;
 use crate::kinds::{DESCRIBED, DESCRIBED_ARRAY};
 use crate::pointers::GC_size;
 
-fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]) -> Word {
-    let Some(start) = collectable(Order::new(type_id, size.saturating_add(size_of_val(&trailer)))) else {
+fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]) -> Address {
+    let Some(start) = collectable(Request::new(type_id, size.saturating_add(size_of_val(&trailer)))) else {
         return out_of_memory(size);
     };
     // SAFETY: the block is new, and has this room beyond its size.
-    unsafe { ((start + GC_size(start)) as *mut [Word; N]).sub(1).write(trailer) };
+    unsafe { (start + GC_size(start)).as_ptr::<[Word; N]>().sub(1).write(trailer) };
     start
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_explicitly_typed(size: usize, descriptor: Descriptor) -> Word {
+extern "C" fn GC_malloc_explicitly_typed(size: usize, descriptor: Descriptor) -> Address {
     with_trailer(DESCRIBED, size, [descriptor.0])
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_malloc_explicitly_typed_ignore_off_page(size: usize, descriptor: Descriptor) -> Word {
+extern "C" fn GC_malloc_explicitly_typed_ignore_off_page(size: usize, descriptor: Descriptor) -> Address {
     GC_malloc_explicitly_typed(size, descriptor)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_calloc_explicitly_typed(count: usize, size: usize, descriptor: Descriptor) -> Word {
+extern "C" fn GC_calloc_explicitly_typed(count: usize, size: usize, descriptor: Descriptor) -> Address {
     with_trailer(DESCRIBED_ARRAY, count.saturating_mul(size), [size, count, descriptor.0])
 }

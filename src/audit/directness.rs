@@ -3,14 +3,19 @@
 //! The first pass marks from each leak that is still unmarked, and remembers those. The second starts over and takes
 //! them last to first. Nothing that came earlier can reach a later one, or it would have marked it, so each that is
 //! still unmarked is in a group that no other leak refers to. Both passes are linear.
+//!
+//! A leak report builds a graph instead (`leaks/search/graph.rs`), since it also needs each cycle's members and all the
+//! sites that reach a block. An audit cannot use that graph: a weak reference keeps its value only together with its key,
+//! which no edge can say, and here a whole private heap may be garbage, for which one bit a block is far less than a node.
 
-use super::survey::{Failure, Survey};
-use crate::collect::attachments::Attachments;
-use crate::collect::keeper::{Keeper, Observer};
-use crate::heap::block::Block;
-use crate::os::lock::Lock;
-use crate::os::own;
-use crate::os::relaxed::Relaxed;
+use crate::base::fallible;
+use crate::collect::attached::Attachments;
+use crate::collect::visitors::{MarkVisitor, Observer};
+use crate::heap::page::Page;
+use crate::heap::page::block::Block;
+use crate::heap::page::marks::SavedMarks;
+use crate::leaks::search::reachability::{Failure, Reachability};
+use crate::runtime::lock::Lock;
 use crate::trace::{Marker, Thoroughness};
 
 /// Told of each leaked block. A direct leak comes first, then the indirect ones that it is the first to reach.
@@ -38,45 +43,41 @@ impl Observer for Reporter<'_> {
 
 /// Reports the unmarked blocks for which `is_leak` holds. Afterwards the marks are as they were.
 pub fn classify<'a>(
-    survey: &Survey,
+    reachability: &Reachability,
     attachments: &Attachments,
     is_leak: &'a (dyn Fn(Block) -> bool + Sync),
     report: Report<'a>,
 ) -> Result<(), Failure> {
-    let tracer = &survey.halt.tracer;
-    let words = || survey.pages().flat_map(|page| (0..page.words()).map(|word| page.marks(word)));
-    if words().all(|marks| marks.get() == u64::MAX) {
+    let (pause, tracer) = (reachability.pause, reachability.pause.tracer());
+    let unmarked = || pause.pages().flat_map(Page::unmarked_blocks);
+    if unmarked().next().is_none() {
         return Ok(());
     }
-    let mut reachable = Vec::new();
-    reachable.try_reserve_exact(words().count()).map_err(|_| Failure::NoMemory)?;
-    reachable.extend(words().map(Relaxed::get));
-    let start_over = || words().zip(&reachable).for_each(|(marks, &saved)| marks.set(saved));
-    let flood = |keeper: &Keeper, marker: &mut Marker, block: Block| {
+    let reachable = SavedMarks::of(tracer.rest).ok_or(Failure::NoMemory)?;
+    let flood = |visitor: &MarkVisitor, marker: &mut Marker, block: Block| {
         marker.work_alone();
-        keeper.keep(marker, block.address());
+        visitor.keep(marker, block.address());
         marker.drain();
     };
 
-    let keeper = Keeper::new(tracer, false).with_ephemerons(attachments);
+    let visitor = MarkVisitor::new(tracer, false).with_ephemerons(attachments);
     let (mut starts, mut has_room) = (Vec::new(), true);
-    let first = tracer.trace(&keeper, |marker| {
-        let unmarked = survey.pages().flat_map(|page| page.blocks(|word| !page.marks(word).get()));
-        for block in unmarked.filter(|&block| !block.survives() && is_leak(block)) {
-            has_room &= own::try_push(&mut starts, block.address()).is_some();
-            flood(&keeper, marker, block);
+    let first = tracer.trace(&visitor, |marker| {
+        for block in unmarked().filter(|&block| !block.survives() && is_leak(block)) {
+            has_room &= fallible::try_push(&mut starts, block.address()).is_some();
+            flood(&visitor, marker, block);
         }
     });
-    start_over();
+    reachable.restore();
 
     let reporter = Reporter { is_leak, report: Lock::new((report, Directness::Direct)) };
-    let keeper = keeper.observed_by(Some(&reporter));
-    let second = tracer.trace(&keeper, |marker| {
+    let visitor = visitor.observed_by(Some(&reporter));
+    let second = tracer.trace(&visitor, |marker| {
         for block in starts.iter().rev().filter_map(|&start| tracer.heap.directory.hunk_at(start)) {
             reporter.report.lock().1 = Directness::Direct;
-            flood(&keeper, marker, block);
+            flood(&visitor, marker, block);
         }
     });
-    start_over();
+    reachable.restore();
     if has_room && [first, second] == [Thoroughness::Once; 2] { Ok(()) } else { Err(Failure::NoMemory) }
 }

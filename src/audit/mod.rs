@@ -1,20 +1,9 @@
-//! Audits and leak checks: finding what is wrong with a program's references, without changing anything.
+//! Looking at a heap for a programmer: [`findings`] is `gc_heap_audit`, and [`describe`] is `gc_describe`.
 //!
-//! A leak report takes three steps: [`origins`] records where blocks come from, [`check`] finds and groups the leaks,
-//! and [`report`] hands them to the `hunkgc` command. [`snapshot`] does the last two for that command, from outside.
-//!
-//! [`findings`] is `gc_heap_audit`, which takes any heap and names single blocks. It gets its reference counts from
-//! [`counts`] and its kinds of leak from [`directness`]. Both searches mark through a [`survey`] of the [`roots`].
+//! An audit takes any heap and names single blocks. It marks as a leak check does, and meanwhile [`counts`] references.
+//! [`directness`] then sorts the unmarked blocks into direct and indirect leaks.
 
-mod area;
-pub mod check;
 mod counts;
 pub mod describe;
 mod directness;
 pub mod findings;
-pub mod inherited;
-pub mod origins;
-pub mod report;
-pub mod roots;
-pub mod snapshot;
-pub mod survey;

@@ -1,152 +1,175 @@
-//! One collection, of a whole heap or of a road that is being left.
+//! The one driver of a collection: condemn, mark, settle, sweep, and perhaps pack.
+//!
+//! What differs between `hunkgc.h` and Boehm's interface is in their [`Rules`]. In the process heap, threads and manual
+//! blocks are roots under any rules. If some root cannot be found, nothing dies.
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::attachments::{Attachments, Scope};
-use super::halt::Halt;
-use super::keeper::{self, Keeper, Observer};
-use super::private::PrivateHeap;
-use super::{AnyHeap, pack};
-use crate::heap::block::Block;
+use super::heaps::AnyHeap;
+use super::heaps::private::PrivateHeap;
+use super::pacer::Census;
+use super::pack;
+use super::pause::{self, Pause, Terms};
+use super::visitors::{HoldVisitor, MarkVisitor};
+use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
+use crate::heap::page::Page;
+use crate::heap::page::kind::Kind;
 use crate::heap::sweep::{Condemned, Swept};
-use crate::os::own;
-use crate::os::relaxed::Relaxed;
-use crate::os::world::StopError;
-use crate::trace::roots::{self, Callback};
-use crate::trace::{Marker, Thoroughness, Tracer};
+use crate::os::output::say;
+use crate::roots::{self, Source};
+use crate::runtime::stop::StopError;
+use crate::trace::{Marker, Offsets};
 
-/// Decides after the sweep whether to pack.
-pub type PackIf<'a> = &'a dyn Fn(Swept) -> bool;
+/// What an interface decides about a collection. Its methods run with the heap at rest.
+pub trait Rules {
+    /// Whether to go ahead. Another thread may have forbidden it just before it was stopped.
+    fn allow(&self, _pause: &Pause) -> bool {
+        true
+    }
 
-/// What a collection did, in bytes.
+    /// The only offsets at which a pointer keeps its block, unless a thread holds it. With none, any offset does.
+    fn offsets(&self) -> Option<&Offsets> {
+        None
+    }
+
+    /// Whether a pack may follow, for which marking has to note the blocks that cannot move.
+    fn may_pack(&self) -> bool {
+        false
+    }
+
+    /// Visits the roots other than threads and manual blocks. Returns the bytes of those that are ranges.
+    fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize;
+
+    /// Deals with weak references and finalizers, once all that is reachable is marked. What is still unmarked then dies.
+    fn settle(&self, cycle: &Cycle) -> Result<(), StopError>;
+
+    /// Decides after the sweep whether to pack.
+    fn packs(&self, _swept: Swept) -> bool {
+        false
+    }
+
+    /// Visits the roots that a pack can rewrite.
+    fn visit_exact_roots(&self, _pause: &Pause, _marker: &mut Marker) {}
+}
+
+/// A collection that is marking.
+pub struct Cycle<'a> {
+    pub pause: &'a Pause<'a>,
+    pub condemned: &'a Condemned<'a>,
+    pub visitor: MarkVisitor<'a>,
+}
+
+impl Cycle<'_> {
+    /// Marks all that `roots` gives to the marker, and all that this reaches.
+    pub fn keep(&self, roots: impl FnOnce(&mut Marker)) {
+        self.pause.tracer().trace(&self.visitor, roots);
+    }
+}
+
+/// What a collection did.
 #[derive(Clone, Copy, Default)]
-pub struct Outcome {
+pub struct Collected {
     pub swept: Swept,
-    /// In the manual blocks that were scanned.
-    pub manual: usize,
-    /// What the other roots cost, as if they were blocks.
-    pub roots: usize,
-    /// Given back to the system, if there was a pack.
+    /// The bytes given back to the system, if there was a pack.
     pub given_back: Option<usize>,
 }
 
-/// Collects a whole heap.
-pub fn collect(halt: &Halt, pack_if: Option<PackIf>) -> Result<Outcome, StopError> {
-    let (heap, mut manual, mut roots) = (halt.owner.heap(), 0, 0);
-    let committed = heap.footprint().committed();
-    let mut condemned = halt.begin_tracing().condemn_all();
-    let callbacks = |marker: &mut Marker| halt.visit_callbacks(marker);
-    let swept = sweep(halt, &mut condemned, pack_if.is_some(), &callbacks, |marker| {
-        if let Some((world, _)) = halt.world {
-            roots = roots::visit_program(world, marker);
-            manual = roots::visit_manual_blocks(world, marker);
+/// Collects a whole heap, unless that is refused or no longer needed. A failure is reported once.
+pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collected> {
+    match pause::pause(owner, terms, |pause| collect_whole(pause, rules)).flatten() {
+        Ok(collected) => return Some(collected),
+        Err(StopError::NotNeeded | StopError::InsideAllocator) => {}
+        Err(error) => {
+            complain(error);
+            owner.collector().pacer.postpone(owner.heap().allocated());
         }
-    });
-    let packs = swept.is_ok_and(|swept| pack_if.is_some_and(|pays| pays(swept)));
-    if packs {
-        pack::pack(halt, &mut condemned, &callbacks);
     }
+    None
+}
+
+fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopError> {
+    rules.allow(pause).then_some(()).ok_or(StopError::NotNeeded)?;
+    let (heap, collector) = (pause.owner().heap(), pause.owner().collector());
+    let committed = heap.footprint().committed();
+    let mut condemned = pause.begin_tracing().condemn_all();
+    let outcome = run(pause, &mut condemned, rules);
+    let has_packed = outcome.is_ok_and(|(_, _, has_packed)| has_packed);
     let mut inside_pages = 0;
-    condemned.finish(|page| inside_pages += if packs { heap.give_back_inside(page) } else { 0 });
-    let given_back = packs.then(|| {
+    condemned.finish(|page| inside_pages += if has_packed { heap.give_back_inside(page) } else { 0 });
+    slow_assert!(pause.verify().inspect_err(|broken| say!("{broken}")).is_ok());
+    let (swept, census, _) = outcome?;
+    let given_back = has_packed.then(|| {
         heap.give_back_free_pages();
+        collector.packs.fetch_add(1, Ordering::Relaxed);
         inside_pages + committed.saturating_sub(heap.footprint().committed())
     });
-    Ok(Outcome { swept: swept?, manual, roots, given_back })
+    collector.pacer.record(census);
+    collector.count_collection(pause.elapsed_ns());
+    Ok(Collected { swept, given_back })
 }
 
-/// Collects the innermost road, and moves what survives into `heir`.
-pub(super) fn leave(private: &'static PrivateHeap, heir: &Cache, keep: Option<Callback>) {
-    AnyHeap::Private(private).halt_unprepared(|halt| {
-        let mut condemned = private.heap.begin_tracing([heir]).condemn_road(private.road(), heir);
-        let keep = |marker: &mut Marker| keep.map_or((), |keep| keep.call(marker));
-        match sweep(halt, &mut condemned, true, &keep, |_| {}) {
-            Ok(Swept { live: 0, .. }) => {}
-            Ok(_) => pack::pack(halt, &mut condemned, &keep),
-            Err(error) => super::halt::complain(error),
-        }
+/// Collects the innermost road of a heap, and moves what survives into `heir`.
+pub(super) fn collect_road(private: &'static PrivateHeap, heir: &Cache, rules: &dyn Rules) {
+    let outcome = pause::pause(AnyHeap::Private(private), Terms::default(), |pause| {
+        let mut condemned = pause.tracer().rest.begin_tracing([heir]).condemn_road(private.road(), heir);
+        let outcome = run(pause, &mut condemned, rules);
         condemned.finish(|_| {});
-    })
+        outcome.map(drop)
+    });
+    outcome.flatten().unwrap_or_else(complain);
 }
 
-/// Marks from the roots, settles weak references and finalizers, and frees the rest. If roots are missing, nothing dies.
-fn sweep(
-    halt: &Halt,
-    condemned: &mut Condemned,
-    holds: bool,
-    callbacks: &dyn Fn(&mut Marker),
-    conservative_roots: impl FnOnce(&mut Marker),
-) -> Result<Swept, StopError> {
-    halt.with_attachments(|attachments| {
-        let (tracer, scope) = (&halt.tracer, attachments.scope(condemned));
-        let keeper = Keeper::new(tracer, holds);
-        tracer.trace(&keeper, |marker| {
-            conservative_roots(marker);
-            callbacks(marker);
-            keeper.keep_pinned(marker, attachments, scope);
-        });
-        keeper.keep_weak_values(tracer, attachments, scope);
-        tracer.check()?;
-        attachments.clear_dead_keys(scope);
-        keeper::clear_weak_slots(tracer, condemned.pages(), callbacks, &|block| !block.survives());
-        revive_dying(tracer, keeper, condemned, attachments, scope);
-        attachments.for_each(scope, |block, _| {
-            if !block.survives() {
-                attachments.clear_weaks_of(block.address())
+/// Marks, settles, sweeps and packs the condemned pages. Also returns whether it packed.
+fn run(pause: &Pause, condemned: &mut Condemned, rules: &dyn Rules) -> Result<(Swept, Census, bool), StopError> {
+    let visitor = MarkVisitor::new(pause.tracer(), rules.may_pack()).at_offsets(rules.offsets());
+    let cycle = Cycle { pause, condemned, visitor };
+    let mut census = mark(&cycle, rules);
+    pause.tracer().check()?;
+    rules.settle(&cycle)?;
+    let swept = condemned.sweep();
+    census.scanned += swept.live - swept.leaves;
+    census.leaves = swept.leaves;
+    let packs = rules.packs(swept);
+    if packs {
+        pack::pack(pause, condemned, &|marker| rules.visit_exact_roots(pause, marker));
+    }
+    Ok((swept, census, packs))
+}
+
+/// Marks all that the roots reach, and returns what the roots amount to.
+fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
+    let (pause, mut census) = (cycle.pause, Census::default());
+    let visit_threads = |world, marker: &mut Marker| roots::visit(world, &[Source::Threads], marker, |_| {});
+    // A thread keeps a block by a pointer at any offset, and one trace has one rule. So threads get a pass of their own.
+    let threads_go_first = rules.offsets().is_some();
+    if let Some(world) = pause.world().filter(|_| threads_go_first) {
+        pause.tracer().trace(&HoldVisitor, |marker| visit_threads(world, marker));
+    }
+    cycle.keep(|marker| {
+        if let Some(world) = pause.world() {
+            if threads_go_first {
+                cycle.condemned.pages().flat_map(Page::held_blocks).for_each(|block| _ = marker.mark(block.address()));
+            } else {
+                visit_threads(world, marker);
             }
-        });
-        attachments.prune(scope);
-        Ok(())
-    })?;
-    Ok(condemned.sweep())
-}
-
-/// Queues the finalizers of unmarked blocks, and keeps those blocks with all that they reach.
-fn revive_dying(tracer: &Tracer, keeper: Keeper, condemned: &Condemned, attachments: &mut Attachments, scope: Scope) {
-    let (mut due, mut any) = (core::mem::take(&mut attachments.due), false);
-    attachments.for_each(scope, |block, attachment| {
-        if attachment.has_finalizer() && !block.survives() {
-            attachment.make_due(block.address(), &mut due);
-            any = true;
+            census.threads = world.threads().count();
+        }
+        census.ranges = rules.visit_roots(cycle, marker);
+        if pause.world().is_some() {
+            for page in pause.pages().filter(|page| page.kind() == Kind::Manual) {
+                marker.add_page(page);
+                census.scanned += page.live_count() * page.block_size();
+            }
         }
     });
-    attachments.due = due;
-    if !any {
-        return;
-    }
-    let revived = Revived::new(condemned);
-    let keeper = keeper.with_ephemerons(attachments).observed_by(revived.as_ref().map(|it| it as &dyn Observer));
-    let keep_due = |marker: &mut Marker| {
-        attachments.for_each(scope, |block, attachment| {
-            if attachment.is_due() {
-                keeper.keep(marker, block.address())
-            }
-        })
-    };
-    if tracer.trace(&keeper, keep_due) == Thoroughness::Rescanned {
-        keeper.keep_weak_values(tracer, attachments, scope);
-    }
-    let has_died = |block: Block| !block.survives() || revived.as_ref().is_some_and(|revived| revived.has(block));
-    keeper::clear_weak_slots(tracer, condemned.pages(), &|_| {}, &has_died);
+    census
 }
 
-/// The blocks that are kept only for finalizers. To a weak slot they are dead.
-struct Revived(Box<[AtomicU64]>);
-
-impl Revived {
-    /// Short of memory there is none, and a dying block's weak slot to another dying block then stays as it is.
-    fn new(condemned: &Condemned) -> Option<Revived> {
-        own::try_zeroed_slice(crate::heap::sweep::number_words(condemned.pages())).map(Revived)
-    }
-
-    fn has(&self, block: Block) -> bool {
-        block.page.is_traced() && self.0[block.number() / 64].get() & block.bit() != 0
-    }
-}
-
-impl Observer for Revived {
-    fn marked(&self, block: Block) {
-        self.0[block.number() / 64].fetch_or(block.bit(), Ordering::Relaxed);
+/// Says, once, why collections are not happening.
+fn complain(error: StopError) {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if !SAID.swap(true, Ordering::Relaxed) {
+        say!("cannot find all roots, because {error}; nothing is collected while that lasts");
     }
 }

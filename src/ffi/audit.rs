@@ -6,8 +6,8 @@ use super::blocks::gc_type;
 use super::heaps::{any, gc_heap};
 use super::number;
 use crate::audit::findings::{self, Fault, Finding};
+use crate::base::errno::Errno;
 use crate::os::output::say;
-use crate::os::sys::Errno;
 
 /// What an audit has found.
 #[repr(C)]
@@ -56,7 +56,7 @@ fn convert(finding: &Finding) -> gc_finding {
         Fault::Dangling => GC_FINDING_DANGLING,
     };
     let Finding { type_id, address, size, stored, found, .. } = *finding;
-    gc_finding { kind, r#type: type_id.0.into(), block: address as *mut c_void, size, stored, found }
+    gc_finding { kind, r#type: type_id.0.into(), block: address.as_ptr(), size, stored, found }
 }
 
 /// Looks for leaks and bad references, and returns how many it found. Each goes to `found`, or if that is NULL is

@@ -2,9 +2,13 @@
 
 use core::ffi::{c_int, c_void};
 
-use super::{pointer, status};
-use crate::collect::finalize::{self, Finalizer};
-use crate::collect::{AnyHeap, weak};
+use super::status;
+use crate::base::address::Address;
+use crate::collect::attached::finalizers::Finalizer;
+use crate::collect::attached::weak::Role;
+use crate::collect::heaps::Handle;
+use crate::collect::{attach, finalize};
+use crate::malloc::answer;
 
 /// Runs once after its block has died, with all that the block refers to intact. It may allocate, collect, resurrect
 /// the block or set a new finalizer.
@@ -21,30 +25,33 @@ pub unsafe extern "C" fn gc_set_finalizer(
     finalizer: gc_finalizer_fn,
     context: *mut c_void,
 ) -> c_int {
-    status(finalize::set(block as usize, finalizer.map(|function| Finalizer { function, context: context as usize })))
+    status(attach::set_finalizer(
+        Address::of(block),
+        finalizer.map(|function| Finalizer { function, context: Address::of(context) }),
+    ))
 }
 
 /// Runs the finalizers of the process heap that are due. Returns how many ran.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_run_finalizers() -> usize {
-    finalize::run_due(AnyHeap::Process)
+    finalize::run_due(Handle::Process)
 }
 
 /// Makes a weak reference to the collectable block `key`. `value`, which is NULL or in the same heap, lives only as
 /// long as the key does.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_weak_new(key: *mut c_void, value: *mut c_void) -> *mut gc_weak {
-    pointer(weak::new(key as usize, value as usize)).cast()
+    answer(attach::new_weak(Address::of(key), Address::of(value))).cast()
 }
 
 /// The key, or NULL once it has died.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_weak_key(weak: *const gc_weak) -> *mut c_void {
-    pointer(weak::target(weak as usize, weak::KEY))
+    answer(attach::weak_target(Address::of(weak), Role::Key))
 }
 
 /// The value, or NULL once the key has died.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_weak_value(weak: *const gc_weak) -> *mut c_void {
-    pointer(weak::target(weak as usize, weak::VALUE))
+    answer(attach::weak_target(Address::of(weak), Role::Value))
 }

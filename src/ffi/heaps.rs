@@ -4,11 +4,14 @@ use core::ffi::{c_int, c_void};
 
 use super::blocks::{gc_alloc_typed, gc_type};
 use super::roots::{callback, gc_roots_fn};
-use super::{allocated, number, pointer, status};
-use crate::collect::private::PrivateHeap;
-use crate::collect::slots::Slot;
-use crate::collect::{AnyHeap, policy};
-use crate::os::sys::Errno;
+use super::{number, status};
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+use crate::collect::heaps::private::PrivateHeap;
+use crate::collect::heaps::slots::HeapSlot;
+use crate::collect::heaps::{AnyHeap, Handle};
+use crate::collect::{roads, trigger};
+use crate::malloc::{allocate, allocated, answer};
 use crate::trace::types;
 
 /// A private heap: exact, with a limit, and used by one thread at a time. Where a function says so, NULL means the
@@ -16,25 +19,36 @@ use crate::trace::types;
 pub struct gc_heap(());
 
 fn private(heap: *const gc_heap) -> Result<&'static PrivateHeap, Errno> {
-    Slot::of_handle(heap as usize).filter(|slot| slot.road().is_some()).and_then(Slot::heap).ok_or(Errno::INVALID)
+    HeapSlot::of_handle(Address::of(heap))
+        .filter(|slot| slot.road().is_some())
+        .and_then(HeapSlot::heap)
+        .ok_or(Errno::INVALID)
 }
 
 pub(super) fn any(heap: *const gc_heap) -> Result<AnyHeap, Errno> {
     if heap.is_null() { Ok(AnyHeap::Process) } else { private(heap).map(AnyHeap::Private) }
 }
 
+fn handle(heap: *const gc_heap) -> Result<Handle, Errno> {
+    any(heap).map(AnyHeap::handle)
+}
+
+fn private_handle(heap: *const gc_heap) -> Result<Handle, Errno> {
+    private(heap).map(|private| AnyHeap::Private(private).handle())
+}
+
 /// Makes a heap that may commit `limit` bytes, or 4 GiB if that is 0. Its only roots are what `roots` visits, which may
 /// be NULL, and what is pinned. It collects only when it is called to. Callbacks get `context`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_new(limit: usize, roots: gc_roots_fn, context: *mut c_void) -> *mut gc_heap {
-    let slot = PrivateHeap::create(limit, callback(roots, context), context as usize);
-    allocated(slot.map(|slot| slot as *const Slot as usize)).cast()
+    let slot = PrivateHeap::create(limit, callback(roots, context), Address::of(context));
+    allocated(slot.map(|slot| Address::of(slot))).cast()
 }
 
 /// Runs the heap's remaining finalizers, then frees everything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_destroy(heap: *mut gc_heap) {
-    number(private(heap).map(PrivateHeap::destroy))
+    number(private_handle(heap).map(roads::destroy))
 }
 
 /// Allocates a block in the heap's innermost road. A full heap gives `ENOMEM`, and stays usable. `heap` may be NULL.
@@ -45,20 +59,10 @@ pub unsafe extern "C" fn gc_heap_alloc(heap: *mut gc_heap, r#type: gc_type, size
         if heap.is_null() {
             return gc_alloc_typed(number, size);
         }
-        let allocate = |private| {
-            policy::allocate(AnyHeap::Private(private), types::allocatable(number).ok_or(Errno::INVALID)?, size)
-                .ok_or(Errno::NO_MEMORY)
-        };
-        pointer(private(heap).and_then(allocate))
+        allocate::slowly_in(private(heap).map(AnyHeap::Private), number, size)
     }
-    let quickly = || {
-        let bins = &Slot::of_handle(heap as usize)?.road()?.bins;
-        match types::registered(r#type) {
-            Some(type_id) => bins.take_small(type_id, size),
-            None => bins.take_small(types::built_in(r#type)?, size),
-        }
-    };
-    quickly().map_or_else(|| slowly(heap, r#type, size), |address| address as *mut c_void)
+    let quickly = || allocate::quickly_in(HeapSlot::of_handle(Address::of(heap))?.road()?, r#type, size);
+    quickly().map_or_else(|| slowly(heap, r#type, size), Address::as_ptr)
 }
 
 /// Allocates up to `count` blocks into `blocks`, and returns how many. `heap` may be NULL.
@@ -76,7 +80,7 @@ pub unsafe extern "C" fn gc_heap_alloc_many(
     };
     // SAFETY: the caller passes room for `count` pointers.
     let blocks = if count == 0 { &mut [] } else { unsafe { core::slice::from_raw_parts_mut(blocks.cast(), count) } };
-    let made = policy::allocate_many(owner, type_id, size, blocks);
+    let made = trigger::allocate_many(owner, type_id, size, blocks);
     if made < count {
         Errno::NO_MEMORY.set();
     }
@@ -86,26 +90,26 @@ pub unsafe extern "C" fn gc_heap_alloc_many(
 /// Collects, and runs the finalizers that are due. Returns the bytes reclaimed. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_collect(heap: *mut gc_heap) -> usize {
-    number(any(heap).map(policy::collect))
+    number(handle(heap).map(trigger::collect))
 }
 
 /// Collects and compacts. Returns the bytes given back to the system. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_pack(heap: *mut gc_heap) -> usize {
-    number(any(heap).map(policy::pack))
+    number(handle(heap).map(trigger::pack))
 }
 
 /// Collects or packs, but only when that pays. Returns the bytes reclaimed. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_safepoint(heap: *mut gc_heap) -> usize {
-    number(any(heap).map(policy::safepoint))
+    number(handle(heap).map(trigger::safepoint))
 }
 
 /// An address below all the heap's blocks, fixed for its life. With a limit of 4 GiB or less, the distance from it to
 /// any of them fits 32 bits and is never 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_base(heap: *const gc_heap) -> *mut c_void {
-    pointer(private(heap).map(|private| private.heap.directory.span().start))
+    answer(private(heap).map(|private| private.heap.directory.span().start))
 }
 
 /// Opens a road: a nested scope that owns all new blocks.
@@ -119,5 +123,5 @@ pub unsafe extern "C" fn gc_heap_enter(heap: *mut gc_heap) -> c_int {
 /// except at a pinned block or through a slot that `keep` visits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_leave(heap: *mut gc_heap, keep: gc_roots_fn, context: *mut c_void) -> c_int {
-    status(private(heap).and_then(|private| private.leave(callback(keep, context))))
+    status(private_handle(heap).and_then(|handle| roads::leave(handle, callback(keep, context))))
 }

@@ -4,9 +4,9 @@ use core::ffi::c_int;
 
 use super::malloc::aliases;
 use super::status;
+use crate::base::errno::Errno;
 use crate::heap::process::{self, HEAP};
-use crate::os::output::Text;
-use crate::os::sys::Errno;
+use crate::malloc::statistics::{self, Usage};
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_trim(_pad: usize) -> c_int {
@@ -21,9 +21,8 @@ extern "C" fn mallopt(_parameter: c_int, _value: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn mallinfo2() -> libc::mallinfo2 {
-    let (live, footprint) = (HEAP.tally().live, HEAP.footprint());
-    let arena = footprint.committed().max(live);
-    let (uordblks, fordblks, keepcost) = (live, arena - live, footprint.free);
+    let Usage { committed: arena, live: uordblks, trimmable: keepcost } = statistics::usage();
+    let fordblks = arena - uordblks;
     // SAFETY: every field is an integer.
     libc::mallinfo2 { arena, uordblks, fordblks, keepcost, ..unsafe { core::mem::zeroed() } }
 }
@@ -48,16 +47,8 @@ unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_i
         return status(Err(Errno::INVALID));
     }
     let mut has_failed = false;
-    // SAFETY: the caller passes an open stream. No lock is held, so it may allocate.
-    let mut put = |text: Text<256>| has_failed |= unsafe { libc::fputs(text.as_c_str().as_ptr(), stream) } < 0;
-    let info = mallinfo2();
-    put(Text::of(format_args!("<malloc version=\"hunkgc-1\">\n")));
-    for (size, tally) in HEAP.tally_by_class() {
-        let (size, blocks, live, idle) = (size.unwrap_or(0), tally.blocks, tally.live, tally.idle);
-        put(Text::of(format_args!("<class size=\"{size}\" blocks=\"{blocks}\" live=\"{live}\" idle=\"{idle}\"/>\n")));
-    }
-    put(Text::of(format_args!("<total type=\"live\" size=\"{}\"/>\n", info.uordblks)));
-    put(Text::of(format_args!("<system type=\"current\" size=\"{}\"/>\n</malloc>\n", info.arena)));
+    // SAFETY: the caller passes an open stream.
+    statistics::describe(|text| has_failed |= unsafe { libc::fputs(text.as_ptr(), stream) } < 0);
     -c_int::from(has_failed)
 }
 

@@ -3,43 +3,44 @@
 use core::ffi::{c_int, c_void};
 use core::hint::black_box;
 
-use super::lifetime::load_options;
-use crate::audit::origins;
-use crate::audit::report::{self, session::Session};
-use crate::os::child;
+use crate::base::address::{Address, Span};
+use crate::leaks::report::session::Session;
+use crate::leaks::{self, record, report};
+use crate::os::kernel::process;
+use crate::os::libc::exit;
 use crate::os::output::say;
-use crate::trace::roots;
+use crate::roots::registered;
 
 fn session() -> Option<&'static Session> {
-    load_options();
+    leaks::load_options();
     report::session()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_disable() {
-    session().map(|_| origins::change_disabled(1));
+    session().map(|_| record::change_disabled(1));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_enable() {
-    if session().is_some() && !origins::change_disabled(-1) {
+    if session().is_some() && !record::change_disabled(-1) {
         say!("__lsan_enable was called without a matching __lsan_disable");
     }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_ignore_object(block: *const c_void) {
-    session().map(|_| origins::ignore(block as usize));
+    session().map(|_| record::ignore(Address::of(block)));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_register_root_region(start: *const c_void, size: usize) {
-    session().map(|_| roots::add_range(start as usize..(start as usize).saturating_add(size)));
+    session().map(|_| registered::add_range(Span::new(Address::of(start), Address::of(start).saturating_add(size))));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __lsan_unregister_root_region(start: *const c_void, size: usize) {
-    if session().is_some() && roots::remove_range(start as usize).is_err() {
+    if session().is_some() && registered::remove_range(Address::of(start)).is_err() {
         say!("__lsan_unregister_root_region was given {size} bytes at {start:p}, which are not registered");
     }
 }
@@ -47,12 +48,12 @@ extern "C" fn __lsan_unregister_root_region(start: *const c_void, size: usize) {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn __lsan_do_leak_check() {
-    load_options();
+    leaks::load_options();
     let end = |status| {
-        report::flush_all();
-        child::exit(status as u8)
+        exit::flush_all();
+        process::exit(status as u8)
     };
-    report::check_finally(__lsan_do_leak_check as extern "C" fn() as usize, |_| true, end);
+    report::check_finally(Address::of(__lsan_do_leak_check as *const ()), |_| true, end);
     // The call is no tail call, so that this frame can be found.
     black_box(());
 }
@@ -60,7 +61,7 @@ extern "C" fn __lsan_do_leak_check() {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn __lsan_do_recoverable_leak_check() -> c_int {
-    let function = __lsan_do_recoverable_leak_check as extern "C" fn() -> _ as usize;
+    let function = Address::of(__lsan_do_recoverable_leak_check as *const ());
     black_box(session().is_some_and(report::is_allowed) && report::check_now(function).is_ok_and(|blocks| blocks > 0))
         .into()
 }

@@ -6,43 +6,23 @@
 pub mod audit;
 pub mod blocks;
 pub mod finalizers;
+mod fork;
 pub mod heaps;
 #[cfg(feature = "malloc")]
 mod introspection;
 #[cfg(feature = "malloc")]
 pub mod leaks;
-mod lifetime;
 #[cfg(feature = "malloc")]
 mod lsan;
 #[cfg(feature = "malloc")]
 mod malloc;
-#[cfg(feature = "malloc")]
-mod recording;
+
 pub mod roots;
 pub mod stats;
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 
-use crate::os::sys::Errno;
-
-#[cold]
-#[inline(never)]
-fn null_with(error: Errno) -> *mut c_void {
-    error.set();
-    core::ptr::null_mut()
-}
-
-/// A pointer, or NULL with `errno` set.
-#[inline(always)]
-fn pointer(result: Result<usize, Errno>) -> *mut c_void {
-    result.map_or_else(null_with, |address| address as *mut c_void)
-}
-
-/// A new block, or NULL with `ENOMEM`.
-#[inline(always)]
-fn allocated(address: Option<usize>) -> *mut c_void {
-    pointer(address.ok_or(Errno::NO_MEMORY))
-}
+use crate::base::errno::Errno;
 
 /// 0, or -1 with `errno` set.
 fn status(result: Result<(), Errno>) -> c_int {

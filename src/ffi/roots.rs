@@ -4,8 +4,11 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 
 use super::blocks::gc_type;
 use super::{number, status};
-use crate::os::sys::Errno;
-use crate::trace::roots::{self, Callback};
+use crate::base::address::{Address, Span};
+use crate::base::errno::Errno;
+use crate::base::fallible;
+use crate::roots;
+use crate::roots::registered::{self, Callback};
 use crate::trace::types::{self, CountField, Type};
 use crate::trace::{Marker, Reference};
 
@@ -42,8 +45,8 @@ pub struct gc_type_info {
 
 pub(super) fn callback(function: gc_roots_fn, context: *mut c_void) -> Option<Callback> {
     // SAFETY: the two types differ only in what their pointers point to.
-    let function = unsafe { core::mem::transmute::<gc_roots_fn, Option<roots::RootsFn>>(function) }?;
-    Some(Callback { function, context: context as usize })
+    let function = unsafe { core::mem::transmute::<gc_roots_fn, Option<registered::RootsFn>>(function) }?;
+    Some(Callback { function, context: Address::of(context) })
 }
 
 /// # Safety
@@ -57,26 +60,27 @@ unsafe fn marker<'a>(visitor: *mut gc_visitor) -> &'a mut Marker<'a> {
 /// Makes a range of memory a conservative root of the process heap. Additions with the same start nest.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_add_roots(start: *const c_void, size: usize) -> c_int {
-    let end = (start as usize).checked_add(size).filter(|&end| end <= 1 << 48 && (!start.is_null() || size == 0));
-    status(end.ok_or(Errno::INVALID).and_then(|end| roots::add_range(start as usize..end)))
+    let end =
+        Address::of(start).checked_add(size).filter(|end| end.get() <= 1 << 48 && (!start.is_null() || size == 0));
+    status(end.ok_or(Errno::INVALID).and_then(|end| registered::add_range(Span::new(Address::of(start), end))))
 }
 
 /// Undoes one `gc_add_roots` with this start.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_remove_roots(start: *const c_void) -> c_int {
-    status(roots::remove_range(start as usize))
+    status(registered::remove_range(Address::of(start)))
 }
 
 /// Has `roots` called whenever the process heap is traced.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_add_root_callback(roots: gc_roots_fn, context: *mut c_void) -> c_int {
-    status(callback(roots, context).ok_or(Errno::INVALID).and_then(roots::add_callback))
+    status(callback(roots, context).ok_or(Errno::INVALID).and_then(registered::add_callback))
 }
 
 /// Undoes one `gc_add_root_callback` with the same arguments.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_remove_root_callback(roots: gc_roots_fn, context: *mut c_void) -> c_int {
-    status(callback(roots, context).ok_or(Errno::INVALID).and_then(roots::remove_callback))
+    status(callback(roots, context).ok_or(Errno::INVALID).and_then(registered::remove_callback))
 }
 
 /// Keeps the block that `pointer` points into, and returns the pointer to store back. Any other value comes back
@@ -84,29 +88,29 @@ pub extern "C" fn gc_remove_root_callback(roots: gc_roots_fn, context: *mut c_vo
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit(visitor: *mut gc_visitor, pointer: *mut c_void) -> *mut c_void {
     // SAFETY: the caller is a callback.
-    unsafe { marker(visitor) }.visit(pointer as usize, Reference::Exact) as *mut c_void
+    unsafe { marker(visitor) }.visit(Address::of(pointer), Reference::Exact).as_ptr()
 }
 
 /// Like `gc_visit`, but does not keep the block, and returns NULL once it has died.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit_weak(visitor: *mut gc_visitor, pointer: *mut c_void) -> *mut c_void {
     // SAFETY: the caller is a callback.
-    unsafe { marker(visitor) }.visit_weak(pointer as usize) as *mut c_void
+    unsafe { marker(visitor) }.visit_weak(Address::of(pointer)).as_ptr()
 }
 
 /// Keeps, in place, every block that an aligned word of the range points into.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit_range(visitor: *mut gc_visitor, start: *const c_void, size: usize) {
-    // SAFETY: the caller is a callback.
-    unsafe { marker(visitor) }.visit_range(start as usize..(start as usize).saturating_add(size))
+    let start = Address::of(start);
+    // SAFETY: the caller is a callback, and passes a range of its own.
+    unsafe { marker(visitor).visit_range(Span::new(start, start.saturating_add(size))) }
 }
 
 /// Does `gc_visit_range` for the stack and the registers of the thread that asked for the collection.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit_stack(visitor: *mut gc_visitor) {
     // SAFETY: the caller is a callback.
-    let marker = unsafe { marker(visitor) };
-    roots::visit_thread(marker.tracer().own, marker)
+    roots::visit_own_stack(unsafe { marker(visitor) })
 }
 
 /// Registers a type for every heap, copying `info` and its name. Returns 0 on failure.
@@ -118,10 +122,8 @@ pub unsafe extern "C" fn gc_type_register(info: *const gc_type_info) -> gc_type 
         let is_valid =
             |info: &&gc_type_info| info.flags & !GC_TYPE_UNIQUE == 0 && [0, 1, 2, 4, 8].contains(&info.count_size);
         let info = info.as_ref().filter(is_valid).ok_or(Errno::INVALID)?;
-        let (given, mut name) =
-            (info.name.as_ref().map_or(c"unnamed", |name| CStr::from_ptr(name)).to_bytes(), Vec::new());
-        name.try_reserve_exact(given.len())?;
-        name.extend_from_slice(given);
+        let name = info.name.as_ref().map_or(c"unnamed", |name| CStr::from_ptr(name));
+        let name = fallible::try_copy(name.to_bytes()).ok_or(Errno::NO_MEMORY)?;
         let new = Type {
             trace: core::mem::transmute::<gc_trace_fn, Option<types::TraceFn>>(info.trace),
             pointer_words: info.pointer_words,

@@ -6,12 +6,10 @@ use core::mem::MaybeUninit;
 use super::heaps::{any, gc_heap};
 use super::{number, status};
 use crate::audit::describe;
-use crate::heap::process::{self, HEAP};
-use crate::heap::verify::Broken;
-use crate::options;
-use crate::os::output::say;
-use crate::os::relaxed::Relaxed;
-use crate::os::sys::Errno;
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+use crate::base::relaxed::Relaxed;
+use crate::lifecycle;
 
 /// A statistic.
 #[repr(C)]
@@ -38,17 +36,17 @@ pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_s
     // SAFETY: C passes some integer, which is taken as one of the enumeration only if it is in range.
     let id = unsafe { (id.as_ptr().cast::<u32>().read() <= GC_STAT_PAUSE_MAX_NS as u32).then(|| id.assume_init()) };
     number(any(heap).map(|owner| {
-        let (heap, ledger) = (owner.heap(), owner.ledger());
+        let (heap, collector) = (owner.heap(), owner.collector());
         id.map_or(0, |id| match id {
             GC_STAT_LIVE_BYTES => heap.tally().live as u64,
             GC_STAT_IDLE_BYTES => heap.tally().idle as u64,
             GC_STAT_FREE_PAGE_BYTES => heap.footprint().free as u64,
             GC_STAT_COMMITTED_BYTES => heap.footprint().committed() as u64,
-            GC_STAT_MOVED_BYTES => ledger.moved_bytes.get(),
-            GC_STAT_COLLECTIONS => ledger.collections.get(),
-            GC_STAT_PACKS => ledger.packs.get(),
-            GC_STAT_PAUSE_TOTAL_NS => ledger.pause_total_ns.get(),
-            GC_STAT_PAUSE_MAX_NS => ledger.pause_max_ns.get(),
+            GC_STAT_MOVED_BYTES => collector.moved_bytes.get(),
+            GC_STAT_COLLECTIONS => collector.collections.get(),
+            GC_STAT_PACKS => collector.packs.get(),
+            GC_STAT_PAUSE_TOTAL_NS => collector.pause_total_ns.get(),
+            GC_STAT_PAUSE_MAX_NS => collector.pause_max_ns.get(),
         })
     }))
 }
@@ -56,23 +54,13 @@ pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_s
 /// Checks the heap's own invariants, and prints the first that is broken, with `EFAULT`. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_verify(heap: *mut gc_heap) -> c_int {
-    status(any(heap).and_then(|owner| match owner.verify() {
-        Ok(Ok(())) => Ok(()),
-        Ok(Err(Broken(what, address))) => {
-            say!("the heap is damaged: {what} (at {address:#x})");
-            Err(Errno(libc::EFAULT))
-        }
-        Err(error) => {
-            say!("cannot verify the heap, because {error}");
-            Err(Errno::BUSY)
-        }
-    }))
+    status(any(heap).and_then(describe::verify))
 }
 
 /// Prints what an address is. It can be called from a debugger.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_describe(pointer: *const c_void) {
-    describe::describe(pointer as usize)
+    describe::describe(Address::of(pointer))
 }
 
 /// Sets an option, as `HUNKGC_OPTIONS` does. A bad name or value also gets one line on standard error.
@@ -81,13 +69,6 @@ pub unsafe extern "C" fn gc_set_option(name: *const c_char, value: *const c_char
     if name.is_null() || value.is_null() {
         return status(Err(Errno::INVALID));
     }
-    super::lifetime::load_options();
     // SAFETY: the caller passes strings.
-    let outcome = unsafe { options::set(CStr::from_ptr(name).to_bytes(), CStr::from_ptr(value).to_bytes()) };
-    if cfg!(feature = "malloc") {
-        crate::audit::report::apply_options();
-    }
-    // What the thread has claimed would get past `collect_every`.
-    process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP));
-    status(outcome)
+    status(unsafe { lifecycle::set_option(CStr::from_ptr(name).to_bytes(), CStr::from_ptr(value).to_bytes()) })
 }

@@ -5,10 +5,11 @@ use core::fmt;
 use once_cell::race::OnceRef;
 
 use super::Heap;
-use super::block::Block;
-use super::class::ALIGNMENT;
-use super::kind::Kind;
 use super::page::Page;
+use super::page::block::Block;
+use super::page::class::ALIGNMENT;
+use super::page::kind::Kind;
+use crate::base::address::Address;
 use crate::os::output::fatal;
 
 /// The function that was given a bad pointer.
@@ -40,38 +41,34 @@ impl fmt::Display for Origin {
 
 #[cold]
 pub fn double_free(block: Block) -> ! {
-    fatal!("double free of {:#x} ({}-byte block){}", block.address(), block.size(), Origin(block))
+    fatal!("double free of {} ({}-byte block){}", block.address(), block.size(), Origin(block))
 }
 
 #[cold]
-pub(super) fn lost_count(page: &Page) -> ! {
-    fatal!("double free by two threads at once, of a {}-byte block in {:#x?}", page.block_size(), page.span())
+pub(in crate::heap) fn lost_count(page: &Page) -> ! {
+    fatal!("double free by two threads at once, of a {}-byte block in {}", page.block_size(), page.span())
 }
 
 /// Reports an `address` that is not the start of a live block. `heap` is the one that it lies in, if any.
 #[cold]
-pub fn not_a_block(heap: &Heap, address: usize, call: Call) -> ! {
+pub fn not_a_block(heap: &Heap, address: Address, call: Call) -> ! {
     let name = if call == Call::Free { "free" } else { "realloc" };
     match heap.directory.hunk_at(address) {
         Some(block) if block.address() == address && call == Call::Free => double_free(block),
         Some(block) if block.address() == address => {
-            fatal!(
-                "realloc of freed block {address:#x} ({} bytes), which is a double free{}",
-                block.size(),
-                Origin(block)
-            )
+            fatal!("realloc of freed block {address} ({} bytes), which is a double free{}", block.size(), Origin(block))
         }
         Some(block) if block.is_live() => fatal!(
-            "{name} of invalid pointer {address:#x}, which is {} bytes into the {}-byte block at {:#x}{}",
+            "{name} of invalid pointer {address}, which is {} bytes into the {}-byte block at {}{}",
             address - block.address(),
             block.size(),
             block.address(),
             Origin(block)
         ),
         // The page has been freed or reused, so nothing says any more where its blocks began.
-        _ if address.is_multiple_of(ALIGNMENT) && heap.ever_held(address) => {
-            fatal!("{name} of {address:#x}, which is free memory: a double free, or an invalid pointer")
+        _ if address.is_aligned(ALIGNMENT) && heap.ever_held(address) => {
+            fatal!("{name} of {address}, which is free memory: a double free, or an invalid pointer")
         }
-        _ => fatal!("{name} of invalid pointer {address:#x}, which is not a block"),
+        _ => fatal!("{name} of invalid pointer {address}, which is not a block"),
     }
 }

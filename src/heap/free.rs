@@ -1,15 +1,15 @@
 //! Freeing, when the fast path has refused or left something to do.
 
-use super::bin::BinId;
-use super::block::Block;
 use super::cache::Cache;
-use super::kind::Kind;
-use super::manual::{Chore, FREES_PER_TICK};
+use super::cache::bin::BinId;
+use super::cache::manual::{FREES_PER_TICK, FollowUp};
+use super::page::block::Block;
+use super::page::kind::Kind;
+use super::page::remote::{self, RemoteFree};
 use super::page::{Page, State};
-use super::remote::{self, Outcome};
 use super::{Heap, fault};
-use crate::os::local::Busy;
-use crate::os::relaxed::Relaxed;
+use crate::base::relaxed::Relaxed;
+use crate::runtime::thread::Busy;
 
 impl Heap {
     /// Frees a block that was just seen to be live. `cache` is the calling thread's, for a shared heap.
@@ -26,7 +26,7 @@ impl Heap {
                 .bins
                 .manual(page.class())
                 .put(block, block.address())
-                .finish(|page, chore| self.attend(page, chore), || fault::double_free(block)),
+                .finish(|page, follow_up| self.finish_free(page, follow_up), || fault::double_free(block)),
             Kind::Manual => self.free_remotely(block),
             _ if self.is_private => self.free_collectable(block, owner),
             _ => self.free_shared_collectable(block, cache),
@@ -57,34 +57,34 @@ impl Heap {
     #[inline(always)]
     fn free_collectable(&self, block: Block, owner: &Cache) {
         self.forbid_callbacks();
-        let free = block.page.free(block.word());
+        let free = block.free_word();
         free.set(free.get() | block.bit());
         owner.allocated.set(owner.allocated.get() - block.page.size.get() as isize);
         if !block.page.count_free() {
-            self.attend(block.page, Chore::Count);
+            self.finish_free(block.page, FollowUp::Count);
         }
     }
 
-    /// Does the chore that a free by the owner of `page` has left. Counting it may mean filing the page anew.
+    /// Does what a free by the owner of `page` has left undone. Counting it may mean filing the page anew.
     #[inline(never)]
-    pub fn attend(&self, page: &Page, chore: Chore) {
+    pub fn finish_free(&self, page: &Page, follow_up: FollowUp) {
         let cache = page.cache().expect("a page with a hunk in use has an owner");
         if page.kind() == Kind::Manual {
             cache.bins.manual(page.class()).restart_ticks();
         }
         let (id, is_pending) = (BinId::of(page), page.is_pending());
-        match chore {
-            Chore::Tick => {}
-            Chore::Count if page.state() == State::Current => page.countdown.set(FREES_PER_TICK),
-            Chore::Count if page.count_free() => {}
-            Chore::Count => {
+        match follow_up {
+            FollowUp::Tick => {}
+            FollowUp::Count if page.state() == State::Current => page.countdown.set(FREES_PER_TICK),
+            FollowUp::Count if page.count_free() => {}
+            FollowUp::Count => {
                 self.forbid_callbacks();
-                cache.shelves.lock().count_frees(self, page, 1);
+                cache.lists.lock().count_frees(self, page, 1);
             }
         }
         if is_pending && id.kind == Kind::Manual && !self.tracing.get() {
             // The flag keeps the owner's frees off the fast path.
-            cache.shelves.lock().merge(self, id);
+            cache.lists.lock().merge(self, id);
         }
         self.tick(Some(cache));
     }
@@ -92,11 +92,10 @@ impl Heap {
     /// Frees a hunk, which should be live, of a page that another thread owns.
     #[inline(always)]
     pub fn free_remotely(&self, block: Block) {
-        let (page, word) = (block.page, block.word());
-        match remote::free(&page.owner, page.free(word), page.remote(word), block.bit()) {
-            Outcome::Done => {}
-            Outcome::TellOwner => self.tell_owner(block.page),
-            Outcome::DoubleFree => fault::double_free(block),
+        match remote::free(&block.page.owner, block.free_word(), block.remote_word(), block.bit()) {
+            RemoteFree::Done => {}
+            RemoteFree::TellOwner => self.tell_owner(block.page),
+            RemoteFree::DoubleFree => fault::double_free(block),
         }
     }
 
@@ -104,9 +103,9 @@ impl Heap {
     #[inline(never)]
     fn tell_owner(&self, page: &Page) {
         while let Some(owner) = page.cache() {
-            let mut shelves = owner.shelves.lock();
+            let mut lists = owner.lists.lock();
             if page.cache().is_some_and(|still| core::ptr::eq(still, owner)) {
-                shelves.add_pending(self, page);
+                lists.add_pending(self, page);
                 break;
             }
         }
@@ -118,7 +117,7 @@ impl Heap {
         self.forbid_callbacks();
         let (page, address) = (block.page, block.address());
         if let Some(road) = page.cache() {
-            road.shelves.lock().unfile(self, page);
+            road.lists.lock().unfile(self, page);
         }
         let mut store = self.store.lock();
         if page.state() != State::Large || block.address() != address {

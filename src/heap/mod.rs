@@ -1,60 +1,46 @@
 //! The heap: a directory of pages, and for each page a bitmap of its hunks. No state lives inside a block.
 //!
-//! From the bottom up: [`space`] maps addresses, [`store`] hands out runs of pages, [`page`] and [`bitmaps`] describe
-//! one, [`shelves`] file a cache's pages by how full they are, [`manual`] and [`bump`] hold the fast paths, and [`cache`]
-//! refills them.
-//!
-//! Locks nest in this order: the list of threads, a cache's shelves, the orphans' shelves, the store.
+//! | Part | Job |
+//! |---|---|
+//! | [`allocate`], [`free`], [`resize`] | One block, once a fast path has failed |
+//! | [`sweep`], [`giveback`] | The heap's part in a trace; giving memory back as time passes |
+//! | [`process`] | The process heap, and the calling thread's cache in it |
+//! | [`cache`] | The fast paths, and the pages that one thread or road owns |
+//! | [`store`] | Free pages, and the addresses that they come from |
+//! | [`page`] | The directory, a page's entry, and its bitmaps |
+//! | [`stats`], [`verify`], [`fault`] | Counting, self-checks, and messages about a bad `free` |
 
-pub mod alloc;
-pub mod bin;
-mod bitmaps;
-pub mod bits;
-pub mod block;
-mod bump;
+pub mod allocate;
 pub mod cache;
-pub mod class;
-pub mod directory;
 pub mod fault;
 mod free;
 mod giveback;
-mod grow;
-mod huge;
-pub mod kind;
-mod list;
-pub mod manual;
 pub mod page;
-mod poison;
 pub mod process;
-mod remote;
 pub mod resize;
-mod retire;
-mod runs;
-mod shelves;
-mod side;
-pub mod space;
 pub mod stats;
-mod store;
+pub mod store;
 pub mod sweep;
-pub mod threads;
-pub mod traced;
 pub mod verify;
 
+use crate::base::relaxed::Relaxed;
 use core::sync::atomic::{self, AtomicBool, AtomicIsize, AtomicU64};
 
-use crate::os::Span;
-use crate::os::lock::Lock;
-use directory::Directory;
-use space::Space;
+use crate::base::address::{Address, Span};
+use crate::runtime::lock::Lock;
+use cache::registry::CacheRegistry;
+use page::Page;
+use page::directory::Directory;
+use page::index::{PageIndex, Run};
 use store::Store;
-use threads::Threads;
+use store::space::Space;
 
 /// A heap: the process's, or a private one.
 pub struct Heap {
     pub directory: Directory,
     store: Lock<Store>,
     /// The caches of a heap that threads share. A private heap's caches are its roads.
-    threads: Threads,
+    threads: CacheRegistry,
     is_private: bool,
     limit: usize,
     /// A trace is under way, so nothing may be allocated or freed.
@@ -62,6 +48,7 @@ pub struct Heap {
     /// Collectable bytes allocated, less those freed, since the last sweep.
     allocated: AtomicIsize,
     next_decay_ns: AtomicU64,
+    has_served_malloc: AtomicBool,
 }
 
 impl Heap {
@@ -81,12 +68,13 @@ impl Heap {
         Heap {
             directory: Directory::new(),
             store: Lock::new(Store::new(space, limit)),
-            threads: Threads::new(),
+            threads: CacheRegistry::new(),
             is_private,
             limit,
             tracing: AtomicBool::new(false),
             allocated: AtomicIsize::new(0),
             next_decay_ns: AtomicU64::new(0),
+            has_served_malloc: AtomicBool::new(false),
         }
     }
 
@@ -105,9 +93,20 @@ impl Heap {
     }
 
     /// Whether `address` is in a page that the heap has, or has had.
-    pub fn ever_held(&self, address: usize) -> bool {
+    pub fn ever_held(&self, address: Address) -> bool {
         let store = self.store.lock();
-        store.addresses(1..store.highest_top).contains(&address)
+        store.addresses(Run::new(PageIndex::FIRST, store.highest_top)).contains(address)
+    }
+
+    /// Whether the heap has ever had a manual block. This takes no lock.
+    pub fn has_served_malloc(&self) -> bool {
+        self.has_served_malloc.get()
+    }
+
+    /// Calls `each` with the first page of every run in use, in address order, under the store's lock.
+    pub fn for_each_page(&self, each: impl FnMut(&'static Page)) {
+        let _store = self.store.lock();
+        self.directory.pages().for_each(each);
     }
 
     /// All the addresses that the heap may come to use, once it has any.
@@ -120,8 +119,3 @@ impl Heap {
         self.store.lock().mappings().try_for_each(each)
     }
 }
-
-/// A sequentially consistent update already comes before a later load of that kind. The model checker does not know
-/// that, and puts a fence here.
-#[inline(always)]
-fn order_after_update() {}

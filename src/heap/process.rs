@@ -1,20 +1,24 @@
 //! The process heap, and the calling thread's cache in it.
 
 use core::ffi::c_void;
-use core::sync::atomic::AtomicUsize;
 
 use super::Heap;
-use super::bin::{Bin, Bins};
 use super::cache::Cache;
+use super::cache::bin::Bins;
+use super::cache::registry::{SOLE_THREAD, calling_thread};
 use super::page::Page;
-use super::threads::{SOLE_THREAD, calling_thread};
-use crate::options;
-use crate::os::descriptors::KEYS_PER_TABLE;
-use crate::os::local::{BLANK, Blank, local};
-use crate::os::relaxed::Relaxed;
-use crate::os::{arch, glibc};
+use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
+use crate::os::arch;
+use crate::os::libc::glibc;
+use crate::os::libc::threads::EndHook;
+use crate::runtime::options;
+use crate::runtime::thread::{self, Blank, local};
 
 pub static HEAP: Heap = Heap::shared();
+
+/// Tells of a thread's end.
+static ENDING: EndHook = EndHook::new(detach);
 
 const _: () = assert!(size_of::<Bins>() <= size_of::<Blank>() && align_of::<Bins>() <= align_of::<Blank>());
 
@@ -24,14 +28,14 @@ pub fn bins() -> &'static Bins {
     // Every fast path starts here.
     arch::align_function();
     // SAFETY: the word is the address of this thread's cache, which starts with its bins, or of enough zero bytes.
-    unsafe { &*(arch::first_local() as *const Bins) }
+    unsafe { &*arch::first_local().as_ptr::<Bins>() }
 }
 
 /// The calling thread's cache, if it has one.
 #[inline(always)]
 pub fn existing_cache() -> Option<&'static Cache> {
     // SAFETY: the word is 0 or the address of a cache, and those are never freed.
-    unsafe { (local().cache.get() as *const Cache).as_ref() }
+    unsafe { local().cache.get().as_ptr::<Cache>().as_ref() }
 }
 
 /// The calling thread's cache, unless memory is too short to make one.
@@ -43,9 +47,9 @@ pub fn cache() -> Option<&'static Cache> {
 /// Whether the calling thread owns `page`, or has no cache and might take over the one that does.
 #[inline(always)]
 pub fn owns(page: &Page) -> bool {
-    match local().cache.get() {
-        0 => page.cache().is_some_and(Cache::is_parked),
-        cache => page.bin().is_some_and(|bin| (bin as *const Bin as usize).wrapping_sub(cache) < size_of::<Bins>()),
+    match local().cache.get().non_null() {
+        None => page.cache().is_some_and(Cache::is_parked),
+        Some(cache) => page.bin().is_some_and(|bin| Address::of(bin).offset_from(cache) < size_of::<Bins>()),
     }
 }
 
@@ -68,38 +72,18 @@ fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
     if options::stacks() != options::StackMode::All {
         local().fast_cache.set(cache.address());
     }
-    // The key is made early, to be among the first. For a later one glibc allocates a table, and this call may come from
-    // inside that. With no key, a later thread finds the cache abandoned.
-    if let Some(key) = ending_key().filter(|&key| !is_alone && (key as usize) < KEYS_PER_TABLE) {
-        // SAFETY: the key is valid, and its value is only a flag.
-        unsafe { libc::pthread_setspecific(key, core::ptr::dangling()) };
+    // The hook's key is made early, so that setting it allocates nothing: this call may come from inside glibc's own
+    // allocation of a table of keys. A thread that cannot be armed leaves its cache for a later one to find.
+    if ENDING.key().is_some() && !is_alone {
+        ENDING.arm_without_allocating();
     }
     Some(cache)
-}
-
-/// The key whose destructor tells of a thread's end.
-fn ending_key() -> Option<libc::pthread_key_t> {
-    /// The key plus one, once it exists.
-    static KEY: AtomicUsize = AtomicUsize::new(0);
-    use core::sync::atomic::Ordering::{AcqRel, Acquire};
-    if KEY.load(Acquire) == 0 {
-        let mut key = 0;
-        // SAFETY: `key` is writable, and a key that lost the race was never used.
-        unsafe {
-            if libc::pthread_key_create(&mut key, Some(detach)) == 0
-                && KEY.compare_exchange(0, key as usize + 1, AcqRel, Acquire).is_err()
-            {
-                libc::pthread_key_delete(key);
-            }
-        }
-    }
-    KEY.load(Acquire).checked_sub(1).map(|key| key as libc::pthread_key_t)
 }
 
 extern "C" fn detach(_: *mut c_void) {
     let cache = existing_cache();
     local().ending.set(true);
-    local().fast_cache.set(&raw const BLANK as usize);
-    local().cache.set(0);
+    local().fast_cache.set(thread::blank());
+    local().cache.set(Address::NULL);
     cache.inspect(|cache| HEAP.detach(cache));
 }

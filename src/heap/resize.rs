@@ -1,27 +1,28 @@
 //! Resizing a block in place, and moving its contents when that fails.
 
 use super::Heap;
-use super::alloc::Order;
-use super::block::Block;
-use super::class::{ALIGNMENT, LARGEST_HUNK, PAGE};
-use super::huge::TRUSTED;
+use super::allocate::Request;
+use super::page::block::Block;
+use super::page::class::{ALIGNMENT, LARGEST_HUNK, PAGE};
 use super::page::{Note, Page};
-use super::space::CHUNK;
-use crate::os::local::Busy;
-use crate::os::memory;
-use crate::os::relaxed::Relaxed;
+use super::store::huge::TRUSTED;
+use super::store::space::CHUNK;
+use crate::base::address::{Address, Span};
+use crate::base::relaxed::Relaxed;
+use crate::os::kernel::memory;
+use crate::runtime::thread::Busy;
 
 /// From this size, moving page tables beats copying. Each move adds mappings until the block is freed.
 const REMAPPED: usize = TRUSTED;
 
 impl Page {
-    /// At least the size that a large block was last asked to have.
     fn asked_size(&self) -> usize {
-        self.block_size() - self.size.get() as usize
+        self.extra().asked_size.get()
     }
 
     pub(super) fn set_asked_size(&self, size: usize) {
-        self.size.set((self.block_size() - size).min(u32::MAX as usize) as u32);
+        debug_assert!(self.is_large());
+        self.extra().asked_size.set(size);
     }
 }
 
@@ -38,11 +39,11 @@ impl Block {
         suits(self.size(), size) || (self.page.is_large() && (LARGEST_HUNK + 1..=self.size()).contains(&size))
     }
 
-    /// The order for the block that takes over from this one at `size`, with room to grow if it is a growing run.
-    pub fn successor(self, size: usize) -> Order {
+    /// The request for the block that takes over from this one at `size`, with room to grow if it is a growing run.
+    pub fn successor(self, size: usize) -> Request {
         let is_creeping = self.page.is_large() && size > self.size();
         let roomy = if is_creeping { size.max(self.size() + self.size() / 2) } else { size };
-        Order::new(self.type_id(), roomy)
+        Request::new(self.type_id(), roomy)
     }
 }
 
@@ -55,7 +56,7 @@ impl Heap {
         }
         if size < block.size() && block.page.kind().is_zeroed() {
             // SAFETY: the caller owns the block, and gives up these bytes.
-            unsafe { memory::clear(block.address() + size..block.span().end) };
+            unsafe { memory::clear(Span::new(block.address() + size, block.span().end)) };
         }
         size <= block.size()
     }
@@ -64,10 +65,10 @@ impl Heap {
         self.forbid_callbacks();
         let (_busy, is_zeroed, before) = (Busy::enter(), page.kind().is_zeroed(), page.pages());
         if size > page.block_size() {
-            let Some(leftovers) = self.store.lock().lengthen(&self.directory, page, size.div_ceil(PAGE)) else {
+            let Some(dirty_parts) = self.store.lock().lengthen(&self.directory, page, size.div_ceil(PAGE)) else {
                 return false;
             };
-            leftovers.clear(page.kind(), is_zeroed);
+            dirty_parts.clear(page.kind(), is_zeroed);
         } else {
             if size <= page.asked_size() {
                 self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
@@ -75,7 +76,12 @@ impl Heap {
             if is_zeroed {
                 // Pages that were left as room to grow are zero already.
                 // SAFETY: the caller owns the block, and gives up these bytes.
-                unsafe { memory::clear(page.address_of(0) + size..page.address_of(0) + size.next_multiple_of(PAGE)) };
+                unsafe {
+                    memory::clear(Span::new(
+                        page.address_of(0) + size,
+                        page.address_of(0) + size.next_multiple_of(PAGE),
+                    ))
+                };
             }
         }
         self.count_large(page, page.pages() as isize - before as isize);
@@ -84,9 +90,12 @@ impl Heap {
     }
 
     /// Moves the first `size` bytes of `old` to the new block at `new`. What `old` then holds is unspecified.
+    ///
+    /// # Safety
+    /// The caller must own both blocks, and the new one must have room for `size` bytes.
     #[inline(always)]
-    pub fn move_contents(&self, old: Block, new: usize, size: usize) {
-        let source = old.address()..old.address() + size.min(old.size());
+    pub unsafe fn move_contents(&self, old: Block, new: Address, size: usize) {
+        let source = Span::sized(old.address(), size.min(old.size()));
         if size > LARGEST_HUNK {
             return self.move_large(old, source.len(), new, size);
         }
@@ -94,14 +103,14 @@ impl Heap {
         unsafe { memory::copy(source, new) };
     }
 
-    fn move_large(&self, old: Block, len: usize, new: usize, size: usize) {
+    fn move_large(&self, old: Block, len: usize, new: Address, size: usize) {
         let target = self.directory.page_at(new).expect("a block that was just allocated");
         target.set_asked_size(size);
         let (start, mut done) = (old.address(), 0);
         // Before Linux 6.17 one call moves one mapping only, and a block may span several.
         let mut step = if len >= REMAPPED { len / PAGE * PAGE } else { 0 };
         while step >= PAGE && done + PAGE <= len {
-            let piece = start + done..start + (done + step).min(len / PAGE * PAGE);
+            let piece = Span::new(start + done, start + (done + step).min(len / PAGE * PAGE));
             // SAFETY: the caller owns both blocks.
             if unsafe { memory::move_pages(piece.clone(), new + done) } {
                 [old.page, target].iter().for_each(|page| page.note(Note::Remapped));
@@ -112,7 +121,7 @@ impl Heap {
             }
         }
         for offset in (done..len).step_by(CHUNK) {
-            let piece = start + offset..start + (offset + CHUNK).min(len);
+            let piece = Span::new(start + offset, start + (offset + CHUNK).min(len));
             // SAFETY: the caller owns both blocks. Dropping each piece keeps a huge block from being held twice.
             unsafe {
                 memory::copy(piece.clone(), new + offset);

@@ -1,7 +1,7 @@
 //! How a heap's memory is used. Nothing is counted as it happens, so this walks the directory.
 
 use super::Heap;
-use super::class::{CLASSES, Class, PAGE};
+use super::page::class::{CLASSES, Class, PAGE};
 use crate::os::output::say;
 
 /// Bytes in the pages of one class, or of several.
@@ -34,13 +34,13 @@ impl Heap {
 
     /// Adds each page to the tally that `place` picks for its class, which large blocks lack.
     fn tally_into<const N: usize>(&self, place: impl Fn(Option<Class>) -> usize) -> [Tally; N] {
-        let (_store, mut tallies) = (self.store.lock(), [Tally::default(); N]);
-        for page in self.directory.pages() {
+        let mut tallies = [Tally::default(); N];
+        self.for_each_page(|page| {
             let (tally, live) = (&mut tallies[place((!page.is_large()).then(|| page.class()))], page.live_count());
             tally.blocks += live;
             tally.live += live * page.block_size();
             tally.idle += (page.hunks() - live) * page.block_size();
-        }
+        });
         tallies
     }
 

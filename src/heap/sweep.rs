@@ -6,16 +6,52 @@
 use core::sync::atomic::Ordering;
 
 use super::Heap;
-use super::bin::BinId;
 use super::cache::Cache;
-use super::class::PAGE;
-use super::huge::Use;
-use super::kind::Kind;
-use super::list::List;
+use super::cache::bin::BinId;
+use super::page::block::Block;
+use super::page::class::PAGE;
+use super::page::kind::Kind;
+use super::page::list::PageList;
 use super::page::{Page, State};
-use super::store::Request;
-use crate::os::probe;
-use crate::os::relaxed::Relaxed;
+use super::store::RunRequest;
+use super::store::huge::Use;
+use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
+use crate::os::kernel::{memory, probe};
+use crate::os::sanitizer;
+
+/// Proof that nothing but its holder runs in a heap.
+#[derive(Clone, Copy)]
+pub struct AtRest<'a>(&'a Heap);
+
+impl<'a> AtRest<'a> {
+    /// # Safety
+    /// For as long as the proof is used, no other thread may run in the heap, and none may have stopped with its locks.
+    pub unsafe fn new(heap: &'a Heap) -> AtRest<'a> {
+        AtRest(heap)
+    }
+
+    #[inline(always)]
+    pub fn heap(self) -> &'a Heap {
+        self.0
+    }
+
+    /// The first page of every run in use, in address order.
+    pub fn pages(self) -> impl Iterator<Item = &'static Page> + Clone + use<'a> {
+        self.0.directory.pages()
+    }
+
+    /// Readies the heap for a trace. `own` are the caches that no stopped thread has.
+    pub fn begin_tracing<'c>(self, own: impl IntoIterator<Item = &'c Cache>) -> Tracing<'a> {
+        let heap = self.0;
+        heap.forbid_callbacks();
+        own.into_iter().for_each(|cache| cache.retire_collectable(heap));
+        heap.threads.orphan_parked(heap);
+        heap.threads.caches().for_each(|cache| cache.lists.lock().merge_collectable(heap));
+        heap.tracing.set(true);
+        Tracing(heap)
+    }
+}
 
 /// While it exists, the heap is not used but by a trace.
 pub struct Tracing<'a>(&'a Heap);
@@ -26,17 +62,23 @@ impl Drop for Tracing<'_> {
     }
 }
 
-impl Heap {
-    /// Readies the heap for a trace, with no other thread running in it. `own` are the caches that no stopped thread has.
-    pub fn begin_tracing<'a>(&self, own: impl IntoIterator<Item = &'a Cache>) -> Tracing<'_> {
-        self.forbid_callbacks();
-        own.into_iter().for_each(|cache| cache.retire_collectable(self));
-        self.threads.orphan_parked(self);
-        self.threads.caches().for_each(|cache| cache.shelves.lock().merge_collectable(self));
-        self.tracing.set(true);
-        Tracing(self)
-    }
+/// While it exists, a trace covers every page, manual ones too. Such a trace frees nothing.
+pub struct WholeHeap<'a>(Tracing<'a>);
 
+impl WholeHeap<'_> {
+    /// Unmarks every block.
+    pub fn clear_marks(&self) {
+        self.0.0.directory.pages().for_each(Page::begin_trace);
+    }
+}
+
+impl Drop for WholeHeap<'_> {
+    fn drop(&mut self) {
+        self.0.0.directory.pages().for_each(Page::end_trace);
+    }
+}
+
+impl Heap {
     /// Frees every page of a road.
     pub fn drop_road(&self, road: &Cache) {
         self.forbid_callbacks();
@@ -50,26 +92,17 @@ impl Heap {
 }
 
 /// Whether any page of a road has had something attached to a block.
-pub fn is_watched(heap: &Heap, road: &Cache) -> bool {
+pub fn has_attachments(heap: &Heap, road: &Cache) -> bool {
     road.retire_collectable(heap);
-    let shelves = road.shelves.lock();
-    let lists = shelves.opened().map(|id| shelves.partial[id.index()]).chain([shelves.full]);
-    lists.flat_map(|list| list.iter(&heap.directory)).any(Page::is_watched)
+    let lists = road.lists.lock();
+    let lists = lists.opened().map(|id| lists.partial[id.index()]).chain([lists.full]);
+    lists.flat_map(|list| list.iter(&heap.directory)).any(Page::has_attachments)
 }
 
-/// Numbers the hunks of traced collectable `pages`, for [`Block::number`](super::block::Block::number). Each page gets
-/// whole bitmap words; returns how many there are in all.
-pub fn number_words(pages: impl Iterator<Item = &'static Page>) -> usize {
-    pages.fold(0, |words, page| {
-        page.link.set(words as u32);
-        words + page.words()
-    })
-}
-
-/// The collectable pages that a collection covers, taken off their shelves until it ends.
+/// The collectable pages that a collection covers, taken off their lists until it ends.
 pub struct Condemned<'a> {
     tracing: Tracing<'a>,
-    pages: List,
+    pages: PageList,
     /// The road that gets the survivors of one that is being left.
     heir: Option<&'a Cache>,
 }
@@ -79,32 +112,35 @@ pub struct Condemned<'a> {
 pub struct Swept {
     pub dead: usize,
     pub live: usize,
+    /// The part of `live` that holds no pointers.
+    pub leaves: usize,
     /// In the free hunks of the pages that survive.
     pub idle: usize,
 }
 
 impl<'a> Tracing<'a> {
-    pub fn heap(&self) -> &'a Heap {
-        self.0
+    pub fn cover_all(self) -> WholeHeap<'a> {
+        let whole = WholeHeap(self);
+        whole.clear_marks();
+        whole
     }
 
     /// Condemns every collectable page.
     pub fn condemn_all(self) -> Condemned<'a> {
-        let (heap, mut pages) = (self.0, List::default());
+        let (heap, mut pages) = (self.0, PageList::default());
         for page in heap.directory.pages().filter(|page| page.kind() != Kind::Manual) {
             if let Some(owner) = page.cache().filter(|_| page.state() != State::Current) {
-                owner.shelves.lock().unfile(heap, page);
+                owner.lists.lock().unfile(heap, page);
             }
             page.begin_trace();
             pages.push(&heap.directory, page);
         }
-        heap.allocated.store(0, Ordering::Relaxed);
         Condemned { tracing: self, pages, heir: None }
     }
 
     /// Condemns the pages of `road`. What survives goes to `heir`.
     pub fn condemn_road(self, road: &Cache, heir: &'a Cache) -> Condemned<'a> {
-        let (heap, mut pages) = (self.0, List::default());
+        let (heap, mut pages) = (self.0, PageList::default());
         road.empty(heap, |page, _| {
             page.begin_trace();
             pages.push(&heap.directory, page);
@@ -137,14 +173,8 @@ impl<'a> Condemned<'a> {
     pub fn sweep(&mut self) -> Swept {
         let mut swept = Swept::default();
         for page in self.pages() {
-            let (mut dead, mut live) = (0, 0);
-            page.for_each_live_word(|word, blocks| {
-                let marks = page.marks(word).get();
-                page.free(word).set(page.free(word).get() | (blocks & !marks));
-                page.marks(word).set(blocks & marks);
-                dead += (blocks & !marks).count_ones() as usize;
-                live += (blocks & marks).count_ones() as usize;
-            });
+            let (dead, live) = page.sweep();
+            swept.leaves += if page.kind() == Kind::Leaf { live * page.block_size() } else { 0 };
             swept.dead += dead * page.block_size();
             swept.live += live * page.block_size();
             if live == 0 && page.state() != State::Current {
@@ -155,6 +185,8 @@ impl<'a> Condemned<'a> {
         }
         if self.heir.is_some() {
             self.heap().allocated.fetch_sub(swept.dead as isize, Ordering::Relaxed);
+        } else {
+            self.heap().allocated.store(0, Ordering::Relaxed);
         }
         swept
     }
@@ -168,7 +200,7 @@ impl<'a> Condemned<'a> {
     /// Borrows one of the heir's partial pages, for survivors to move into. It is not traced.
     pub fn borrow_from_heir(&mut self, id: BinId) -> Option<&'static Page> {
         let directory = &self.heap().directory;
-        let page = self.heir?.shelves.lock().partial[id.index()].pop(directory)?;
+        let page = self.heir?.lists.lock().partial[id.index()].pop(directory)?;
         page.set_state(State::Loose);
         self.pages.push(directory, page);
         Some(page)
@@ -178,16 +210,38 @@ impl<'a> Condemned<'a> {
     pub fn lower_run(&mut self, page: &Page, allowance: &mut usize) -> Option<&'static Page> {
         let (heap, pages) = (self.heir.is_none().then(|| self.heap())?, page.pages());
         let mut store = heap.store.lock();
-        let start = store.lowest(pages, PAGE).filter(|&start| start < heap.directory.index_of(page).0 as usize)?;
+        let start = store.lowest(pages, PAGE).filter(|&start| start < heap.directory.index_of(page))?;
         *allowance = allowance.checked_sub((pages - store.dirty.count(start..start + pages)) * PAGE)?;
         probe::is_readable(page.span()).then_some(())?;
         let class = (!page.is_large()).then(|| page.class());
-        let request = Request { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown };
+        let request = RunRequest { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown };
         let (target, _) = store.take(&heap.directory, request)?;
-        target.size.set(page.size.get());
+        if page.is_large() {
+            target.set_asked_size(page.extra().asked_size.get());
+        }
         page.bin().inspect(|bin| target.set_bin(bin));
         self.pages.push(&heap.directory, target);
         Some(target)
+    }
+
+    /// Makes the hole at `address` a copy of the survivor `old`, for a pack.
+    ///
+    /// # Safety
+    /// `old` must be readable.
+    #[inline]
+    pub unsafe fn fill_hole(&self, address: Address, old: Block) {
+        let new = self.heap().directory.hunk_at(address).filter(|new| new.size() == old.size()).expect("a hole");
+        debug_assert!(new.address() == address && (new.page.is_large() || !new.is_live()));
+        sanitizer::unpoison(new.span());
+        // SAFETY: the caller vouches for the old block, and the new one is a hole of the same size.
+        unsafe { memory::copy(old.span(), address) };
+        new.set_type(old.type_id());
+        new.free_word().set(new.free_word().get() & !new.bit());
+    }
+
+    /// Frees the blocks of a word of `page` that a pack has moved out.
+    pub fn free_moved(&self, page: &Page, word: usize, moved: u64) {
+        page.free(word).set(page.free(word).get() | moved);
     }
 
     /// Files the pages again, and frees those that a pack has emptied. `each` sees every page that stays and is at rest.
@@ -207,7 +261,7 @@ impl<'a> Condemned<'a> {
             each(page);
             page.end_trace();
             if let Some(home) = self.home_of(page) {
-                home.accept(heap, &mut home.shelves.lock(), page, used);
+                home.accept(heap, &mut home.lists.lock(), page, used);
             }
         }
     }

@@ -1,33 +1,49 @@
 //! Checking a heap's own invariants.
 
+use core::fmt;
+
 use super::Heap;
-use super::bin::BinId;
 use super::cache::Cache;
-use super::class::PAGE;
-use super::kind::Kind;
+use super::cache::bin::BinId;
+use super::cache::lists::enough_free;
+use super::page::class::PAGE;
+use super::page::index::{PageIndex, Run};
+use super::page::kind::Kind;
 use super::page::{Page, State};
-use super::shelves::enough_free;
-use crate::os::relaxed::Relaxed;
+use super::sweep::AtRest;
+use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
 
 /// An invariant that does not hold, and the address of the page that breaks it, or 0.
 #[derive(Debug)]
-pub struct Broken(pub &'static str, pub usize);
+pub struct Broken(pub &'static str, pub Address);
+
+impl fmt::Display for Broken {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "the heap is damaged: {} (at {})", self.0, self.1)
+    }
+}
 
 fn require(holds: bool, what: &'static str, page: Option<&Page>) -> Result<(), Broken> {
-    if holds { Ok(()) } else { Err(Broken(what, page.map_or(0, |page| page.first.get()))) }
+    if holds { Ok(()) } else { Err(Broken(what, page.map_or(Address::NULL, |page| page.first.get()))) }
+}
+
+impl AtRest<'_> {
+    /// Checks the heap. `roads` are a private heap's caches.
+    pub fn verify<'a>(self, roads: impl Iterator<Item = &'a Cache>) -> Result<(), Broken> {
+        self.heap().verify(roads)
+    }
 }
 
 impl Heap {
-    /// Checks the heap, in which no other thread may be running. `roads` are a private heap's caches.
-    pub fn verify<'a>(&self, roads: impl Iterator<Item = &'a Cache>) -> Result<(), Broken> {
+    fn verify<'a>(&self, roads: impl Iterator<Item = &'a Cache>) -> Result<(), Broken> {
         let mut filed = 0;
         for cache in roads.chain(self.threads.caches().map(|cache| -> &'a Cache { cache })) {
             filed += self.verify_cache(cache)?;
         }
         let (store, mut used) = (self.store.lock(), 0);
         for page in self.directory.pages() {
-            let start = self.directory.index_of(page).0 as usize;
-            let run = start..start + page.pages();
+            let run = self.directory.run_of(page);
             require(page.span() == store.addresses(run.clone()), "a run is not where its entry is", Some(page))?;
             require(store.free.bits().count(run.clone()) == 0, "a page is both in use and free", Some(page))?;
             let leads_here = |address| self.directory.page_at(address).is_some_and(|head| core::ptr::eq(head, page));
@@ -36,12 +52,20 @@ impl Heap {
             used += run.len();
             filed -= isize::from(page.cache().is_some());
         }
-        require(filed == 0, "a page is not on its owner's shelves", None)?;
+        require(filed == 0, "a page is not on its owner's lists", None)?;
         let skipped = self.directory.heads().filter(|page| !page.is_in_use()).map(Page::pages).sum::<usize>();
-        let free = store.free.bits().count(0..store.top);
+        let free = store.free.bits().count(PageIndex::NONE..store.top);
         require(used == store.used_pages, "the count of pages in use is wrong", None)?;
-        require(used + skipped + free == store.top.saturating_sub(1), "a page is neither in use nor free", None)?;
-        require(store.dirty.count(0..store.top) == store.dirty_pages, "the count of dirty pages is wrong", None)?;
+        require(
+            used + skipped + free == Run::new(PageIndex::FIRST, store.top).len(),
+            "a page is neither in use nor free",
+            None,
+        )?;
+        require(
+            store.dirty.count(PageIndex::NONE..store.top) == store.dirty_pages,
+            "the count of dirty pages is wrong",
+            None,
+        )?;
         let mut words = store.dirty.words.iter().zip(&store.free.bits().words);
         require(words.all(|(dirty, free)| dirty & !free == 0), "a dirty page is not free", None)?;
         require(store.free.is_consistent(), "the tree of free runs is out of date", None)
@@ -49,17 +73,17 @@ impl Heap {
 
     /// Returns how many pages the cache has.
     fn verify_cache(&self, cache: &Cache) -> Result<isize, Broken> {
-        let (shelves, mut count) = (cache.shelves.lock(), 0);
+        let (lists, mut count) = (cache.lists.lock(), 0);
         let mut owned = |page: &Page, states: &[State], id: Option<BinId>| {
             count += 1;
             let is_ours = page.cache().is_some_and(|owner| core::ptr::eq(owner, cache));
             let belongs = is_ours && states.contains(&page.state()) && id.is_none_or(|id| id == BinId::of(page));
-            require(belongs, "a page is on the wrong shelf", Some(page))
+            require(belongs, "a page is on the wrong list", Some(page))
         };
-        shelves.full.iter(&self.directory).try_for_each(|page| owned(page, &[State::Full, State::Large], None))?;
-        for id in shelves.opened() {
+        lists.full.iter(&self.directory).try_for_each(|page| owned(page, &[State::Full, State::Large], None))?;
+        for id in lists.opened() {
             cache.bins.get(id).page.get().map_or(Ok(()), |page| owned(page, &[State::Current], Some(id)))?;
-            shelves.partial[id.index()]
+            lists.partial[id.index()]
                 .iter(&self.directory)
                 .try_for_each(|page| owned(page, &[State::Partial], Some(id)))?;
             if id.kind == Kind::Manual {
@@ -76,8 +100,8 @@ impl Heap {
 
     fn verify_page(&self, page: &Page) -> Result<(), Broken> {
         // A `fork` can strand a page that its thread had taken but did not own yet.
-        let is_shelved = page.state() != State::Loose || page.cache().is_none();
-        require(!page.is_traced() && is_shelved, "a page was left in a trace", Some(page))?;
+        let is_filed = page.state() != State::Loose || page.cache().is_none();
+        require(!page.is_traced() && is_filed, "a page was left in a trace", Some(page))?;
         for word in 0..page.words() {
             let claimed = if page.kind() == Kind::Manual { 0 } else { page.claimed(word) };
             let [free, remote] = [page.free(word).get(), page.remote(word).get()];

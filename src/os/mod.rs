@@ -1,33 +1,18 @@
-//! The kernel, glibc and the processor. Nothing here knows of heaps, and nothing here calls `malloc`.
+//! The platform. Every system call and every internal of the C library lies behind this layer.
+//!
+//! It knows nothing of heaps or of the library's own threads and locks, and it never calls `malloc`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`arch`] | What differs between processors |
+//! | [`kernel`] | System calls, `/proc`, and the kernel's signal frames |
+//! | [`libc`] | The C library: its public functions, and in `glibc/` its internals |
+//! | [`unwind`] | Finding a function's callers |
+//! | [`output`], [`sanitizer`] | Messages on standard error; AddressSanitizer |
 
 pub mod arch;
-pub mod child;
-pub mod cpus;
-pub mod descriptors;
-mod emulator;
-pub mod fork;
-pub mod glibc;
-pub mod images;
-pub mod local;
-pub mod lock;
-pub mod memory;
-pub mod objects;
+pub mod kernel;
+pub mod libc;
 pub mod output;
-pub mod own;
-mod parking;
-pub mod probe;
-pub mod proc;
-pub mod relaxed;
 pub mod sanitizer;
-pub mod signal;
-pub mod stack;
-pub mod sys;
-pub mod table;
 pub mod unwind;
-pub mod world;
-
-/// A range of addresses.
-pub type Span = core::ops::Range<usize>;
-
-/// The size of a pointer.
-pub const WORD: usize = size_of::<usize>();

@@ -1,58 +1,45 @@
 //! Setting marks: from an address to its block and its bit.
 //!
-//! Whether a block is marked already cannot be predicted, so a batch is marked without a branch on it. Markers that
-//! work together take lines of marks from each other's caches. So that they never wait for one, they fetch a batch's
-//! words and let it wait. With the next batch they read them, fetch again, and update the ones that were clear.
+//! A processor cannot predict whether a block is marked already, so a batch is marked without a branch on that.
+//!
+//! When several markers run, a word of marks is often in another core's cache, and waiting for it would take most of the
+//! time. So each batch passes through three stages, interleaved with the next batch's: its marks are prefetched; they are
+//! read, and those that are clear are prefetched for writing; and those are set atomically.
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::Ordering;
 
 use super::Treat;
 use super::marker::{BATCH_LEN, Buffers, FEW, Marker};
-use super::scan::read;
 use super::work::{Task, Work};
-use crate::heap::bits::ones;
-use crate::heap::block::Block;
-use crate::heap::class::{ALIGNMENT, PAGE, divide};
-use crate::heap::directory::Directory;
-use crate::heap::kind::Kind;
+use crate::base::WORD;
+use crate::base::address::Address;
+use crate::base::bits::ones;
+use crate::base::relaxed::Relaxed;
+use crate::heap::page::block::Block;
+use crate::heap::page::class::{ALIGNMENT, PAGE, divide};
+use crate::heap::page::directory::Directory;
+use crate::heap::page::kind::Kind;
+use crate::heap::page::marks::{Geometry, Mark, Trace};
 use crate::heap::page::{Page, State};
-use crate::heap::traced::{Geometry, Trace};
-use crate::options;
-use crate::os::relaxed::Relaxed;
-use crate::os::{WORD, arch};
+use crate::os::arch;
+use crate::runtime::options;
 
-/// A hunk of a traced page, and the word that has its mark.
+/// A hunk of a traced page.
 #[derive(Clone, Copy)]
 pub(super) struct Hunk {
-    word: *const AtomicU64,
-    index: usize,
+    mark: Mark,
     page: *const Page,
 }
 
 impl Hunk {
-    #[inline(always)]
-    fn word(self) -> &'static AtomicU64 {
-        // SAFETY: it is a word of a traced page's marks.
-        unsafe { &*self.word }
-    }
-
-    #[inline(always)]
-    fn bit(self) -> u64 {
-        1 << (self.index % 64)
-    }
-
-    /// 1 if the mark is clear in this word of marks, or else 0.
-    #[inline(always)]
-    fn clear_in(self, marks: u64) -> usize {
-        !(marks >> (self.index % 64)) as usize & 1
-    }
-
     /// The work of scanning the hunk, and 1 if that has to be done or 0 for a leaf.
     #[inline(always)]
     fn work(self) -> (Work, usize) {
-        // SAFETY: the page is traced.
-        let Geometry { first, size, trace, .. } = unsafe { (*self.page).geometry() };
-        (Work::for_hunk(trace, first + self.index * size, size), trace as usize / 2)
+        // SAFETY: the page is traced, and its conservative hunks are too small to hold a guard page.
+        unsafe {
+            let Geometry { first, size, trace, .. } = (*self.page).geometry();
+            (Work::for_hunk(trace, first + self.mark.index() * size, size), trace as usize / 2)
+        }
     }
 }
 
@@ -71,7 +58,7 @@ impl<F: Fn(usize) -> bool + Copy> Counts for F {}
 /// What the inner loops need to know of the heap, small enough to stay in registers.
 #[derive(Clone, Copy)]
 pub(super) struct View {
-    pub base: usize,
+    pub base: Address,
     pub size: usize,
     pub pointer_mask: usize,
     entries: *const Page,
@@ -85,13 +72,15 @@ impl View {
 
     /// Where a conservative word points, from the start of the heap. It is in the heap if that is below the size.
     #[inline(always)]
-    pub fn offset_of(self, word: usize) -> usize {
-        (word & self.pointer_mask).wrapping_sub(self.base)
+    pub fn offset_of(self, word: Address) -> usize {
+        word.masked(self.pointer_mask).offset_from(self.base)
     }
 
+    /// # Safety
+    /// The offset must be below the size.
     #[inline(always)]
-    fn look_up(self, offset: usize, counts: impl Counts) -> Target {
-        // SAFETY: only offsets that have entries get this far.
+    unsafe fn look_up(self, offset: usize, counts: impl Counts) -> Target {
+        // SAFETY: such an offset has an entry.
         let page = unsafe { &*self.entries.add(offset / PAGE) };
         // SAFETY: the heap is at rest.
         let trace = unsafe { page.settled_trace() };
@@ -103,13 +92,14 @@ impl View {
             };
         }
         // SAFETY: the page is traced.
-        let Geometry { first, reciprocal, size, marks_end, .. } = unsafe { page.geometry() };
-        let Some(inside) = (self.base + offset).checked_sub(first) else { return Target::Nothing };
+        let geometry @ Geometry { first, reciprocal, size, .. } = unsafe { page.geometry() };
+        let Some(inside) = (self.base + offset).checked_offset_from(first) else { return Target::Nothing };
         let (index, _) = divide(inside, reciprocal);
         if !counts(inside - index * size) {
             return Target::Nothing;
         }
-        Target::Hunk(Hunk { word: marks_end.wrapping_add(!(index / 64)), index, page })
+        // SAFETY: hunks end flush with their run, so the index is valid.
+        Target::Hunk(Hunk { mark: unsafe { geometry.mark_of(index) }, page })
     }
 }
 
@@ -118,19 +108,20 @@ const _: () = assert!(Trace::Leaf as u8 / 2 == 0 && Trace::Words as u8 / 2 == 1 
 impl Marker<'_> {
     /// Marks the block that holds `address`, and has it scanned. Returns it if nobody had marked it yet.
     #[inline]
-    pub fn mark(&mut self, address: usize) -> Option<Block> {
-        let block = self.tracer.heap.directory.hunk_at(address).filter(|block| block.page.is_traced())?;
-        set_mark(block.page.marks(block.word()), block.bit(), self.is_parallel()).then_some(())?;
+    pub fn mark(&mut self, address: Address) -> Option<Block> {
+        let block = self.tracer.heap.directory.hunk_at(address)?;
+        block.mark()?.set(self.is_parallel()).then_some(())?;
         match block.page.trace() {
-            Trace::Words => self.push_marked(Work::new(Task::Words, block.address(), block.size())),
+            // SAFETY: a block of such a page is too small to hold a guard page.
+            Trace::Words => self.push_marked(unsafe { Work::new(Task::Words, block.address(), block.size()) }),
             _ if block.page.kind() == Kind::Leaf => {}
-            _ => self.push_marked(Work::new(Task::Block, block.address(), 0)),
+            _ => self.push_marked(Work::on_block(Task::Block, block.address())),
         }
         Some(block)
     }
 
     #[inline(always)]
-    fn mark_if(&mut self, address: usize, counts: impl Counts) {
+    fn mark_if(&mut self, address: Address, counts: impl Counts) {
         let block = self.offsets.and_then(|_| self.tracer.heap.directory.hunk_at(address));
         if block.is_none_or(|block| counts(address - block.address())) {
             self.mark(address);
@@ -163,10 +154,9 @@ impl Marker<'_> {
     fn mark_alone(&mut self, len: usize, counts: impl Counts) -> usize {
         let mut top = self.top();
         let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
-            let ((work, pushes), marks) = (hunk.work(), hunk.word().get());
-            hunk.word().set(marks | hunk.bit());
+            let ((work, pushes), was_clear) = (hunk.work(), hunk.mark.set_alone());
             // SAFETY: the stack has room for the whole batch.
-            unsafe { top.push_if(work, pushes & hunk.clear_in(marks)) };
+            unsafe { top.push_if(work, pushes & was_clear) };
         });
         self.set_top(top);
         unclear
@@ -179,22 +169,22 @@ impl Marker<'_> {
         let Buffers { batch, waiting, unmarked, .. } = self.buffers;
         for hunks in waiting[..self.waiting_len].chunks(64) {
             // Gathered in a register: a store whose address hangs on a mark would hold up the loads after it.
-            let clear = hunks.iter().rfold(0, |clear, hunk| clear << 1 | hunk.clear_in(hunk.word().get()) as u64);
+            let clear = hunks.iter().rfold(0, |clear, hunk| clear << 1 | hunk.mark.count_if_clear() as u64);
             for hunk in ones(clear).map(|position| hunks[position]) {
-                arch::prefetch_to_write(hunk.word as usize);
+                arch::prefetch_to_write(hunk.mark.address());
                 unmarked[count % unmarked.len()] = hunk;
                 count += 1;
             }
         }
         let unclear = sort_batch(self.view, &mut batch[..len], counts, |hunk| {
-            arch::prefetch(hunk.word as usize);
+            arch::prefetch(hunk.mark.address());
             waiting[found % waiting.len()] = hunk;
             found += 1;
         });
         for hunk in &unmarked[..count] {
             let (work, pushes) = hunk.work();
             // With no branch on its result, the update would compile to a loop of compare-and-swap.
-            if hunk.word().fetch_or(hunk.bit(), Ordering::Relaxed) & hunk.bit() == 0 {
+            if hunk.mark.set_atomically(Ordering::Relaxed) {
                 // SAFETY: the stack has room for a whole batch.
                 unsafe { top.push_if(work, pushes) };
             }
@@ -217,7 +207,7 @@ impl Marker<'_> {
     fn mark_waiting(&mut self) {
         for position in 0..core::mem::take(&mut self.waiting_len) {
             let hunk = self.buffers.waiting[position];
-            if set_mark(hunk.word(), hunk.bit(), true)
+            if hunk.mark.set(true)
                 && let (work, 1..) = hunk.work()
             {
                 self.push_marked(work);
@@ -256,13 +246,15 @@ impl Marker<'_> {
         loop {
             let (end, mut next) = (at + work.span().len(), None);
             while at < end {
-                let offset = view.offset_of(read(at));
+                // SAFETY: an item's span is readable.
+                let offset = view.offset_of(unsafe { at.read() });
                 at += WORD;
                 if offset >= view.size {
                     continue;
                 }
-                match view.look_up(offset, counts) {
-                    Target::Hunk(hunk) if set_mark(hunk.word(), hunk.bit(), is_parallel) => {
+                // SAFETY: the offset was just checked.
+                match unsafe { view.look_up(offset, counts) } {
+                    Target::Hunk(hunk) if hunk.mark.set(is_parallel) => {
                         if let (work, 1..) = hunk.work()
                             && let Some((earlier, _)) = next.replace((work, view.base + offset))
                         {
@@ -279,25 +271,11 @@ impl Marker<'_> {
                 return self.push_marked(found);
             }
             // A pointer is usually to the start of its block. A branch on that lets the next load start at once.
-            (work, at) = (found, arch::materialize(pointer & !(ALIGNMENT - 1)));
-            if pointer & !(ALIGNMENT - 1) != found.address() {
+            (work, at) = (found, arch::materialize(pointer.align_down(ALIGNMENT)));
+            if pointer.align_down(ALIGNMENT) != found.address() {
                 at = arch::materialize(found.address());
             }
         }
-    }
-}
-
-/// Returns whether the bit was clear.
-#[inline(always)]
-fn set_mark(word: &AtomicU64, bit: u64, is_parallel: bool) -> bool {
-    let marks = word.get();
-    if marks & bit != 0 {
-        false
-    } else if is_parallel {
-        word.fetch_or(bit, Ordering::SeqCst) & bit == 0
-    } else {
-        word.set(marks | bit);
-        true
     }
 }
 
@@ -306,7 +284,8 @@ fn set_mark(word: &AtomicU64, bit: u64, is_parallel: bool) -> bool {
 fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Hunk)) -> usize {
     let mut unclear = 0;
     for position in 0..batch.len() {
-        match view.look_up(batch[position], counts) {
+        // SAFETY: only offsets below the size get into a batch.
+        match unsafe { view.look_up(batch[position], counts) } {
             Target::Hunk(hunk) => each(hunk),
             Target::Nothing => {}
             Target::Unclear => {

@@ -4,17 +4,18 @@
 //! before. The words that point into the heap gather in a batch for [`mark`](super::mark), which pushes the blocks that
 //! it is the first to reach. With only a few items, as in a list, it takes them one by one. Nothing recurses.
 
-use super::crew::{Crew, Supply};
 use super::mark::{Hunk, View};
-use super::pool::Job;
-use super::share::{Role, Shared};
-use super::work::{PACKET_LEN, Task, Work};
+use super::parallel::packets::PACKET_LEN;
+use super::parallel::pool::Job;
+use super::parallel::share::{Rank, Shared};
+use super::parallel::termination::{Termination, WorkSource};
+use super::work::{Task, Work};
 use super::{Offsets, Reference, Tracer, Treat, Visitor};
-use crate::heap::block::Block;
+use crate::base::fallible::{self, Zeroable};
+use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
+use crate::heap::page::block::Block;
 use crate::os::arch;
-use crate::os::own::{self, Zeroable};
-use crate::os::relaxed::Relaxed;
 
 const STACK_LEN: usize = 2048;
 /// How many items leave a full stack.
@@ -46,7 +47,7 @@ pub struct Marker<'a> {
     pub(super) tracer: &'a Tracer<'a>,
     pub(super) visitor: &'a dyn Visitor,
     pub(super) shared: &'a Shared,
-    pub(super) role: Role<'a>,
+    pub(super) rank: Rank<'a>,
     pub(super) buffers: &'a mut Buffers,
     pub(super) stack_len: usize,
     pub(super) batch_len: usize,
@@ -64,16 +65,16 @@ pub struct Marker<'a> {
 /// Runs one trace on the calling thread, with helpers if it turns out long. Returns whether work was dropped.
 pub(super) fn lead(tracer: &Tracer, visitor: &dyn Visitor, roots: &mut dyn FnMut(&mut Marker)) -> bool {
     let shared = Shared::new();
-    let job: Job = &|seat| {
+    let job: Job = &|entry| {
         with_buffers(&mut |buffers| {
-            let mut marker = Marker::new(tracer, visitor, &shared, Role::Helper(seat), buffers);
-            if marker.while_idle(Crew::join) {
+            let mut marker = Marker::new(tracer, visitor, &shared, Rank::Helper(entry), buffers);
+            if marker.while_idle(Termination::join) {
                 marker.finish();
             }
         })
     };
     with_buffers(&mut |buffers| {
-        let mut marker = Marker::new(tracer, visitor, &shared, Role::Alone(Some(&job)), buffers);
+        let mut marker = Marker::new(tracer, visitor, &shared, Rank::Alone(Some(&job)), buffers);
         roots(&mut marker);
         marker.finish();
     });
@@ -87,7 +88,7 @@ fn with_buffers(work: &mut dyn FnMut(&mut Buffers)) {
         // SAFETY: zero bytes are valid buffers.
         work(&mut unsafe { core::mem::zeroed() });
     }
-    match own::try_zeroed::<Buffers>() {
+    match fallible::try_zeroed::<Buffers>() {
         Some(mut buffers) => work(&mut buffers),
         None => on_stack(work),
     }
@@ -98,14 +99,14 @@ impl<'a> Marker<'a> {
         tracer: &'a Tracer<'a>,
         visitor: &'a dyn Visitor,
         shared: &'a Shared,
-        role: Role<'a>,
+        rank: Rank<'a>,
         buffers: &'a mut Buffers,
     ) -> Marker<'a> {
         Marker {
             tracer,
             visitor,
             shared,
-            role,
+            rank,
             buffers,
             stack_len: 0,
             batch_len: 0,
@@ -137,7 +138,7 @@ impl<'a> Marker<'a> {
     fn finish(&mut self) {
         loop {
             self.drain();
-            if !self.is_parallel() || !self.while_idle(Crew::refill) {
+            if !self.is_parallel() || !self.while_idle(Termination::refill) {
                 return;
             }
         }
@@ -197,6 +198,6 @@ impl<'a> Marker<'a> {
 
     /// Has [`Visitor::notice`] called for a block. If the trace ends with a rescan, it may not have been.
     pub fn notice_later(&mut self, block: Block) {
-        self.push_marked(Work::new(Task::Notice, block.address(), 0));
+        self.push_marked(Work::on_block(Task::Notice, block.address()));
     }
 }

@@ -2,30 +2,30 @@
 //!
 //! There is one [`Marker`]. A collection, a pack and an audit differ in the [`Visitor`] that they give it.
 
-mod crew;
+pub mod counted;
 mod filter;
 mod mark;
 mod marker;
 mod offsets;
-pub mod pool;
-pub mod roots;
+pub mod parallel;
 mod scan;
-mod share;
 pub mod types;
 mod work;
 
 use core::ffi::c_void;
-use core::sync::atomic::{self, AtomicBool};
+use core::sync::atomic::AtomicBool;
+
+use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
+use crate::heap::Heap;
+use crate::heap::page::block::Block;
+use crate::heap::sweep::AtRest;
+use crate::runtime::lock::Lock;
+use crate::runtime::stop::StopError;
+use crate::runtime::stop::context::Context;
 
 pub use marker::Marker;
 pub use offsets::Offsets;
-
-use crate::heap::Heap;
-use crate::heap::block::Block;
-use crate::os::lock::Lock;
-use crate::os::relaxed::Relaxed;
-use crate::os::stack::Context;
-use crate::os::world::StopError;
 
 /// How a reference was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,10 +56,10 @@ pub trait Visitor: Sync {
     }
 
     /// Handles a reference that it asked for, and returns the value to store back.
-    fn visit(&self, marker: &mut Marker, value: usize, reference: Reference) -> usize;
+    fn visit(&self, marker: &mut Marker, value: Address, reference: Reference) -> Address;
 
     /// Handles a weak reference, and returns the value to store back.
-    fn visit_weak(&self, value: usize) -> usize {
+    fn visit_weak(&self, value: Address) -> Address {
         value
     }
 
@@ -69,6 +69,8 @@ pub trait Visitor: Sync {
 
 /// A heap that is ready to be traced, as often as needed.
 pub struct Tracer<'a> {
+    pub rest: AtRest<'a>,
+    /// The heap that is at rest.
     pub heap: &'a Heap,
     /// For trace callbacks.
     pub context: *mut c_void,
@@ -92,8 +94,15 @@ pub enum Thoroughness {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(heap: &'a Heap, context: *mut c_void, own: &'a Context) -> Tracer<'a> {
-        Tracer { heap, context, own, roots_visit_weakly: AtomicBool::new(false), failure: Lock::new(None) }
+    pub fn new(rest: AtRest<'a>, context: *mut c_void, own: &'a Context) -> Tracer<'a> {
+        Tracer {
+            rest,
+            heap: rest.heap(),
+            context,
+            own,
+            roots_visit_weakly: AtomicBool::new(false),
+            failure: Lock::new(None),
+        }
     }
 
     /// Follows everything that `roots` gives to the marker.
@@ -107,8 +116,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn rescan(&self, marker: &mut Marker) {
-        for page in self.heap.directory.pages().filter(|page| page.is_traced()) {
-            for block in page.blocks(|word| page.live(word) & page.marks(word).get()) {
+        for page in self.rest.pages().filter(|page| page.is_traced()) {
+            for block in page.marked_blocks() {
                 marker.add_block(block.address());
                 marker.drain();
             }

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use crate::os::relaxed::Relaxed;
+use crate::base::relaxed::Relaxed;
 
 /// A set that always holds 0.
 pub struct Offsets([AtomicU64; 64]);

@@ -6,33 +6,23 @@ use super::marker::{BATCH_LEN, Buffers, Marker};
 use super::types::{self, Type};
 use super::work::{LONGEST_SPAN, SHORT_SPAN, Task, Work};
 use super::{Reference, Treat, filter};
-use crate::heap::bits::{low_bits, ones};
-use crate::heap::block::Block;
-use crate::heap::kind::Kind;
+use crate::base::WORD;
+use crate::base::address::{Address, Span};
+use crate::base::bits::{low_bits, ones};
+use crate::base::relaxed::Relaxed;
+use crate::heap::page::block::Block;
+use crate::heap::page::kind::Kind;
 use crate::heap::page::{Note, Page};
-use crate::os::relaxed::Relaxed;
-use crate::os::{Span, WORD, memory, probe, proc};
+use crate::os::kernel::{memory, probe, proc};
 
 /// For a block of this size, asking which parts were ever touched is cheap beside scanning it.
 const PERHAPS_SPARSE: usize = 4 << 20;
-
-/// Reads a word that is known to be readable. Another thread may own it, or it may never have been written.
-#[inline(always)]
-pub(super) fn read(address: usize) -> usize {
-    // SAFETY: callers pass aligned words of live blocks, or of spans that they have probed.
-    unsafe { (address as *const usize).read_volatile() }
-}
-
-fn whole_words(span: Span) -> Span {
-    let start = span.start.next_multiple_of(WORD);
-    start..(span.end / WORD * WORD).max(start)
-}
 
 impl Marker<'_> {
     /// Adds conservative roots, which may be scanned later and by another marker.
     pub fn add_range(&mut self, span: Span) {
         if self.conservative != Treat::Skip {
-            probe::for_each_readable(whole_words(span), |part| self.add_pieces(Task::Words, part));
+            self.add_readable(Task::Words, span.aligned_inward(WORD));
         }
     }
 
@@ -47,13 +37,13 @@ impl Marker<'_> {
 
     /// Adds every live block of a manual page as a root.
     pub fn add_page(&mut self, page: &'static Page) {
-        self.add(Work::new(Task::Page, page.address_of(0), 0));
+        self.add(Work::on_block(Task::Page, page.address_of(0)));
     }
 
     /// Has the block that starts at `address` scanned by its type, whatever its mark.
     #[inline]
-    pub fn add_block(&mut self, address: usize) {
-        self.add(Work::new(Task::Block, address, 0));
+    pub fn add_block(&mut self, address: Address) {
+        self.add(Work::on_block(Task::Block, address));
         if self.stack_len >= 4 * BATCH_LEN {
             self.drain();
         }
@@ -66,20 +56,26 @@ impl Marker<'_> {
         }
     }
 
-    fn add_pieces(&mut self, task: Task, span: Span) {
-        for start in span.clone().step_by(LONGEST_SPAN) {
-            self.add(Work::new(task, start, LONGEST_SPAN.min(span.end - start)));
-        }
+    fn add_readable(&mut self, task: Task, span: Span) {
+        probe::for_each_readable(span, |part| {
+            // SAFETY: the part is readable, and nothing unmaps it while the heap is at rest.
+            part.pieces(LONGEST_SPAN).for_each(|piece| self.add(unsafe { Work::new(task, piece.start, piece.len()) }))
+        });
     }
 
     /// Scans conservative words now, since they may be gone later.
-    pub fn visit_range(&mut self, span: Span) {
-        let span = whole_words(span);
-        // Less than a system page can hold no guard page.
-        if span.len() < memory::LEAST_SYSTEM_PAGE {
-            self.scan_words(span);
-        } else {
-            probe::for_each_readable(span, |part| self.scan_words(part));
+    ///
+    /// # Safety
+    /// A span of less than a system page must be readable. A longer one may have guard pages.
+    pub unsafe fn visit_range(&mut self, span: Span) {
+        let span = span.aligned_inward(WORD);
+        // SAFETY: the caller vouches for a short span, and the parts of a long one are probed.
+        unsafe {
+            if span.len() < memory::LEAST_SYSTEM_PAGE {
+                self.scan_words(span);
+            } else {
+                probe::for_each_readable(span, |part| self.scan_words(part));
+            }
         }
     }
 
@@ -88,10 +84,11 @@ impl Marker<'_> {
         if self.conservative == Treat::Skip {
             return;
         }
-        probe::for_each_readable(whole_words(span), |part| {
-            for word in part.step_by(WORD).map(read) {
-                let word = word & self.view.pointer_mask;
-                if word.wrapping_sub(self.view.base) <= self.view.size {
+        probe::for_each_readable(span.aligned_inward(WORD), |part| {
+            for at in part.step_by(WORD) {
+                // SAFETY: the part is readable.
+                let word = unsafe { at.read::<Address>() }.masked(self.view.pointer_mask);
+                if word.offset_from(self.view.base) <= self.view.size {
                     self.visit(word, Reference::Conservative);
                     if self.tracer.heap.directory.page_at(word - 1).is_some_and(|page| page.kind() != Kind::Manual) {
                         self.visit(word - 1, Reference::Conservative);
@@ -103,7 +100,7 @@ impl Marker<'_> {
 
     /// Visits one reference, and returns the value to store back.
     #[inline(always)]
-    pub fn visit(&mut self, value: usize, reference: Reference) -> usize {
+    pub fn visit(&mut self, value: Address, reference: Reference) -> Address {
         match if reference == Reference::Exact { self.exact } else { self.conservative } {
             Treat::Mark => {
                 self.gather(value);
@@ -112,13 +109,13 @@ impl Marker<'_> {
                 }
                 value
             }
-            Treat::Ask if value != 0 => self.visitor.visit(self, value, reference),
+            Treat::Ask if !value.is_null() => self.visitor.visit(self, value, reference),
             _ => value,
         }
     }
 
     /// Visits a reference that keeps nothing, and returns the value to store back.
-    pub fn visit_weak(&mut self, value: usize) -> usize {
+    pub fn visit_weak(&mut self, value: Address) -> Address {
         match self.page_in_callback {
             Some(page) => page.note(Note::VisitsWeakly),
             None => self.tracer.roots_visit_weakly.set(true),
@@ -128,8 +125,8 @@ impl Marker<'_> {
 
     /// Adds `value` to the batch if it points into the heap.
     #[inline(always)]
-    fn gather(&mut self, value: usize) {
-        let offset = value.wrapping_sub(self.view.base);
+    fn gather(&mut self, value: Address) {
+        let offset = value.offset_from(self.view.base);
         self.buffers.batch[self.batch_len % (2 * BATCH_LEN)] = offset;
         self.batch_len += usize::from(offset < self.view.size);
     }
@@ -164,45 +161,48 @@ impl Marker<'_> {
     #[inline(never)]
     pub(super) fn scan(&mut self, work: Work) {
         if work.is(Task::Words) {
-            return self.scan_words(work.span());
+            // SAFETY: an item's span is readable.
+            return unsafe { self.scan_words(work.span()) };
         }
         if work.is(Task::Pointers) {
-            return self.scan_pointers(work.span());
+            // SAFETY: such an item has only declared pointers of a live block.
+            return unsafe { self.scan_pointers(work.span()) };
         }
         let block = self.tracer.heap.directory.hunk_at(work.address()).expect("work is for a page in use");
         if work.is(Task::Block) {
             self.scan_block(block);
         } else if work.is(Task::Page) {
-            block.page.for_each_span(|word| block.page.live(word), |span| self.scan_hunks(block.page, span));
+            // SAFETY: the spans are of the page's blocks.
+            block.page.for_each_live_span(|span| unsafe { self.scan_hunks(block.page, span) });
         } else {
             self.visitor.notice(self, block);
         }
     }
 
-    fn scan_words(&mut self, span: Span) {
+    /// # Safety
+    /// The span must be aligned and readable.
+    unsafe fn scan_words(&mut self, span: Span) {
         self.words_to_poll -= (span.len() / WORD) as isize;
+        let mask = self.view.pointer_mask;
+        // SAFETY: it is given words of the span.
+        let read = |at: Address| unsafe { at.read::<Address>() }.masked(mask);
         match self.conservative {
             Treat::Mark => {
                 let end = span.end - span.len() % (2 * WORD);
-                for start in (span.start..end).step_by(SHORT_SPAN) {
-                    self.batch_len = filter::span(
-                        self.view,
-                        start..end.min(start + SHORT_SPAN),
-                        &mut self.buffers.batch,
-                        self.batch_len,
-                    );
+                for piece in Span::new(span.start, end).pieces(SHORT_SPAN) {
+                    // SAFETY: the piece is short and of whole pairs, and a batch is marked as soon as it is due.
+                    self.batch_len = unsafe { filter::span(self.view, piece, &mut self.buffers.batch, self.batch_len) };
                     if self.batch_len >= BATCH_LEN {
                         self.mark_batch();
                     }
                 }
                 if end < span.end {
-                    self.visit(read(end) & self.view.pointer_mask, Reference::Conservative);
+                    self.visit(read(end), Reference::Conservative);
                 }
             }
             Treat::Ask => {
-                for at in span.step_by(WORD) {
-                    let word = read(at) & self.view.pointer_mask;
-                    if word.wrapping_sub(self.view.base) < self.view.size {
+                for word in span.step_by(WORD).map(read) {
+                    if word.offset_from(self.view.base) < self.view.size {
                         self.visitor.visit(self, word, Reference::Conservative);
                     }
                 }
@@ -212,10 +212,15 @@ impl Marker<'_> {
     }
 
     /// Scans adjacent conservative blocks. One that is large enough may hold a guard page.
-    fn scan_hunks(&mut self, page: &Page, span: Span) {
+    ///
+    /// # Safety
+    /// The span must be of whole blocks of `page`.
+    unsafe fn scan_hunks(&mut self, page: &Page, span: Span) {
         match page.block_size() {
-            ..memory::LEAST_SYSTEM_PAGE => self.scan_words(span),
-            memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => self.visit_range(span),
+            // SAFETY: blocks that are too small for a guard page are readable.
+            ..memory::LEAST_SYSTEM_PAGE => unsafe { self.scan_words(span) },
+            // SAFETY: the span is not short.
+            memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => unsafe { self.visit_range(span) },
             _ => self.add_anonymous_range(span),
         }
     }
@@ -225,7 +230,8 @@ impl Marker<'_> {
         match block.page.kind() {
             Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, known)),
             Kind::Leaf => {}
-            Kind::Manual | Kind::Conservative => self.scan_hunks(block.page, block.span()),
+            // SAFETY: the span is a block's.
+            Kind::Manual | Kind::Conservative => unsafe { self.scan_hunks(block.page, block.span()) },
         }
     }
 
@@ -237,45 +243,60 @@ impl Marker<'_> {
         if let Some(trace) = known.trace {
             self.page_in_callback = Some(block.page);
             // SAFETY: the program registered the callback for blocks of this type.
-            unsafe { trace(self.as_c(), span.start as *mut c_void, self.tracer.context) };
+            unsafe { trace(self.as_c(), span.start.as_ptr(), self.tracer.context) };
             self.page_in_callback = None;
         } else if words * WORD >= memory::LEAST_SYSTEM_PAGE {
-            self.scan_long_typed(span, known.pointer_words);
+            self.scan_long_typed(block, known.pointer_words);
         } else {
-            self.scan_declared(span.start, known.pointer_words & low_bits(words));
-            if words > 64 && known.pointer_words >> 63 != 0 {
-                self.scan_pointers(span.start + 64 * WORD..span.end);
+            // SAFETY: the block is too small for a guard page, and its type declares these words.
+            unsafe {
+                self.scan_declared(span.start, known.pointer_words & low_bits(words));
+                if words > 64 && known.pointer_words >> 63 != 0 {
+                    self.scan_pointers(Span::new(span.start + 64 * WORD, span.end));
+                }
             }
         }
     }
 
     #[inline(never)]
-    fn scan_long_typed(&mut self, span: Span, pointer_words: u64) {
+    fn scan_long_typed(&mut self, block: Block, pointer_words: u64) {
+        let span = block.span();
         if pointer_words != 0 && probe::page_is_readable(span.start) {
-            self.scan_declared(span.start, pointer_words);
+            // SAFETY: the block's first system page is readable, and its type declares these words.
+            unsafe { self.scan_declared(span.start, pointer_words) };
         }
         if pointer_words >> 63 != 0 {
-            probe::for_each_readable(span.start + 64 * WORD..span.end, |part| self.add_pieces(Task::Pointers, part));
+            self.add_readable(Task::Pointers, Span::new(span.start + 64 * WORD, span.end));
         }
     }
 
+    /// # Safety
+    /// As for [`Marker::visit_slot`], for each word from `start` whose bit is set.
     #[inline(always)]
-    fn scan_declared(&mut self, start: usize, pointer_words: u64) {
-        ones(pointer_words).for_each(|word| self.visit_slot(start + word * WORD));
+    unsafe fn scan_declared(&mut self, start: Address, pointer_words: u64) {
+        // SAFETY: the caller vouches for the slots.
+        ones(pointer_words).for_each(|word| unsafe { self.visit_slot(start + word * WORD) });
     }
 
-    fn scan_pointers(&mut self, span: Span) {
+    /// # Safety
+    /// As for [`Marker::visit_slot`], for each word.
+    unsafe fn scan_pointers(&mut self, span: Span) {
         self.words_to_poll -= (span.len() / WORD) as isize;
-        span.step_by(WORD).for_each(|slot| self.visit_slot(slot));
+        // SAFETY: the caller vouches for the slots.
+        span.step_by(WORD).for_each(|slot| unsafe { self.visit_slot(slot) });
     }
 
+    /// # Safety
+    /// The slot must be a declared pointer of a live block, which only this marker is scanning.
     #[inline(always)]
-    fn visit_slot(&mut self, slot: usize) {
-        let old = read(slot);
-        let new = self.visit(old, Reference::Exact);
-        if new != old {
-            // SAFETY: the slot is a declared pointer of a live block, which only this marker is scanning.
-            unsafe { (slot as *mut usize).write(new) };
+    unsafe fn visit_slot(&mut self, slot: Address) {
+        // SAFETY: the caller vouches for the slot.
+        unsafe {
+            let old = slot.read();
+            let new = self.visit(old, Reference::Exact);
+            if new != old {
+                slot.as_ptr::<Address>().write(new);
+            }
         }
     }
 

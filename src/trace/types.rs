@@ -3,9 +3,10 @@
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use crate::heap::kind::TypeId;
-use crate::os::lock::{Fork, Lock};
-use crate::os::own::{self, Zeroable};
+use crate::base::fallible::{self, Zeroable};
+use crate::heap::page::kind::TypeId;
+use crate::os::libc::threads::Fork;
+use crate::runtime::lock::Lock;
 
 /// The type of weak references, which only the library allocates. Markers see no pointer in one.
 pub const WEAK: TypeId = TypeId(3);
@@ -45,7 +46,7 @@ pub fn register(new: Type) -> Option<TypeId> {
     let _registering = REGISTERING.lock();
     let count = Some(COUNT.load(Ordering::Relaxed)).filter(|&count| (count as usize) < CAPACITY)?;
     if count == 0 {
-        TABLE.store(Box::leak(own::try_zeroed_slice(CAPACITY)?).as_mut_ptr(), Ordering::Relaxed);
+        TABLE.store(Box::leak(fallible::try_zeroed_slice(CAPACITY)?).as_mut_ptr(), Ordering::Relaxed);
     }
     // SAFETY: the entry is within the table, and nobody reads it until it is counted.
     unsafe { TABLE.load(Ordering::Relaxed).add(count as usize).write(new) };

@@ -3,12 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use hunkgc::collect::blocks::allocate_manual;
+use hunkgc::embed::{Request, TypeId, allocate_manual};
 use hunkgc::ffi::blocks::*;
 use hunkgc::ffi::finalizers::{gc_set_finalizer, gc_weak_new};
 use hunkgc::ffi::heaps::{gc_heap_alloc, gc_heap_alloc_many};
-use hunkgc::heap::alloc::Order;
-use hunkgc::heap::kind::TypeId;
 
 use super::dice::Dice;
 use super::layout::{WORD, finalize, first_word, type_of, words};
@@ -105,7 +103,7 @@ impl Subject {
     pub fn add(&mut self, dice: &mut Dice) {
         let size = any_size(dice);
         if !self.is_private() && dice.one_in(16) {
-            let block = allocate_manual(Order::new(TypeId::MANUAL, size)).unwrap();
+            let block = allocate_manual(Request::new(TypeId::MANUAL, size)).unwrap();
             words(block, gc_size(block as _)).fill(0);
             self.adopt(dice, Kind::Manual, block as _, size);
         } else {

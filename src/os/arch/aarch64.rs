@@ -3,7 +3,7 @@
 use core::arch::{asm, naked_asm};
 use core::sync::atomic::{AtomicU64, Ordering};
 
-use crate::os::Span;
+use crate::base::address::{Address, Span};
 
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 0;
@@ -32,11 +32,11 @@ pub unsafe fn syscall(number: libc::c_long, args: [usize; 6]) -> isize {
 
 /// The calling thread's thread pointer.
 #[inline(always)]
-pub fn thread_pointer() -> usize {
+pub fn thread_pointer() -> Address {
     let pointer;
     // SAFETY: reads a register that is fixed for the thread's life.
     unsafe { asm!("mrs {0}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags)) };
-    pointer
+    Address::new(pointer)
 }
 
 /// The distance from the thread pointer to `hunkgc_local`.
@@ -53,19 +53,19 @@ pub fn local_offset() -> usize {
 
 /// The first word of `hunkgc_local`.
 #[inline(always)]
-pub fn first_local() -> usize {
+pub fn first_local() -> Address {
     let word;
     // SAFETY: reads this thread's own storage.
     unsafe {
         asm!("ldr {0}, [{1}, {2}]", lateout(reg) word, in(reg) thread_pointer(), in(reg) local_offset(),
             options(nostack, pure, readonly, preserves_flags));
     }
-    word
+    Address::new(word)
 }
 
 /// Stores the preserved registers, and returns the stack pointer.
 #[inline(always)]
-pub fn save_registers(saved: &mut SavedRegisters) -> usize {
+pub fn save_registers(saved: &mut SavedRegisters) -> Address {
     let stack_pointer;
     // SAFETY: writes the nineteen words of `saved`.
     unsafe {
@@ -74,12 +74,12 @@ pub fn save_registers(saved: &mut SavedRegisters) -> usize {
             "stp d14, d15, [x0, 128]", "str x29, [x0, 144]", "mov x0, sp",
             inout("x0") saved.as_mut_ptr() as usize => stack_pointer, options(nostack, preserves_flags));
     }
-    stack_pointer
+    Address::new(stack_pointer)
 }
 
 /// The stack pointer that a signal interrupted.
-pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
-    context.uc_mcontext.sp as usize
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> Address {
+    Address::new(context.uc_mcontext.sp as usize)
 }
 
 fn first_record(context: &libc::ucontext_t) -> usize {
@@ -87,10 +87,10 @@ fn first_record(context: &libc::ucontext_t) -> usize {
 }
 
 /// Whether `context` is laid out as the kernel lays out a signal's, on a stack that ends at `end`.
-pub fn is_signal_context(context: &libc::ucontext_t, end: usize) -> bool {
+pub fn is_signal_context(context: &libc::ucontext_t, end: Address) -> bool {
     const VECTORS_TAG: u32 = 0x4650_8001;
     // SAFETY: the room for records is part of the context.
-    first_record(context) < end && unsafe { *(first_record(context) as *const u32) } == VECTORS_TAG
+    first_record(context) < end.get() && unsafe { *(first_record(context) as *const u32) } == VECTORS_TAG
 }
 
 /// Where the kernel saved the interrupted general and vector registers.
@@ -99,7 +99,7 @@ pub fn is_signal_context(context: &libc::ucontext_t, end: usize) -> bool {
 /// names an area with more of them, just after the last.
 pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     const EXTRA_TAG: u32 = 0x4558_5401;
-    let general = context.uc_mcontext.regs.as_ptr_range();
+
     let first = first_record(context);
     let mut end = first;
     // SAFETY: the kernel wrote the records, and ends them with one of size 0. An extra record holds an address and a size.
@@ -112,11 +112,14 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
             end += size as usize;
         }
     }
-    [general.start as usize..general.end as usize, first..end]
+    [Span::of(&context.uc_mcontext.regs), Span::new(Address::new(first), Address::new(end))]
 }
 
 /// The return address that `makecontext` gave the function in `context`.
-pub fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
+///
+/// # Safety
+/// `makecontext` must have filled the context in.
+pub unsafe fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
     context.uc_mcontext.regs[30] as usize
 }
 
@@ -162,29 +165,30 @@ pub unsafe fn clear_bit(bit: usize) {
 
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
-pub fn prefetch(address: usize) {
+pub fn prefetch(address: Address) {
     // SAFETY: a prefetch never faults.
-    unsafe { asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    unsafe { asm!("prfm pldl1keep, [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
 /// Like [`prefetch`], for a line that is about to be written.
 #[inline(always)]
-pub fn prefetch_to_write(address: usize) {
+pub fn prefetch_to_write(address: Address) {
     // SAFETY: a prefetch never faults.
-    unsafe { asm!("prfm pstl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    unsafe { asm!("prfm pstl1keep, [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
 /// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
 macro_rules! weak_symbol {
-    ($name:literal) => {{
+    ($name:expr) => {{
         let address: usize;
+        #[allow(unused_unsafe)]
         // SAFETY: reads a word that the loader filled in.
         unsafe {
             core::arch::asm!(concat!(".weak ", $name), concat!("adrp {0}, :got:", $name),
                 concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
                 out(reg) address, options(nostack, pure, nomem, preserves_flags));
         }
-        address
+        $crate::base::address::Address::new(address)
     }};
 }
 pub(crate) use weak_symbol;

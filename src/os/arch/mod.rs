@@ -6,14 +6,17 @@ mod native;
 
 pub use native::*;
 
-/// Forces `value` into a register at this point, before any later store.
+use crate::base::address::Address;
+
+/// Forces `address` into a register at this point, before any later store.
 ///
 /// A thread can be stopped anywhere. Once a store has made a block live, a scan must find its address.
 #[inline(always)]
-pub fn materialize(mut value: usize) -> usize {
+pub fn materialize(address: Address) -> Address {
+    let mut value = address.get();
     // SAFETY: the template is only a comment.
     unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nostack, preserves_flags)) };
-    value
+    Address::new(value)
 }
 
 /// Runs `work` while the thread holds `address`, which may be all that keeps its block alive and in place.
@@ -21,7 +24,7 @@ pub fn materialize(mut value: usize) -> usize {
 /// What a look-up makes of an address, a page and an index, keeps nothing. Any address that `work` derives has to be in
 /// its result.
 #[inline(always)]
-pub fn holding<T>(address: usize, work: impl FnOnce() -> T) -> T {
+pub fn holding<T>(address: Address, work: impl FnOnce() -> T) -> T {
     let result = core::hint::black_box(work());
     materialize(address);
     result

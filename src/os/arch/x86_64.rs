@@ -2,7 +2,7 @@
 
 use core::arch::{asm, naked_asm};
 
-use crate::os::Span;
+use crate::base::address::{Address, Span};
 
 /// Bytes below the stack pointer that a function may use.
 pub const RED_ZONE: usize = 128;
@@ -32,11 +32,11 @@ pub unsafe fn syscall(number: libc::c_long, args: [usize; 6]) -> isize {
 
 /// The calling thread's thread pointer.
 #[inline(always)]
-pub fn thread_pointer() -> usize {
+pub fn thread_pointer() -> Address {
     let pointer;
     // SAFETY: the ABI keeps the thread pointer in the first word of the thread's descriptor.
     unsafe { asm!("mov {0}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags)) };
-    pointer
+    Address::new(pointer)
 }
 
 /// The distance from the thread pointer to `hunkgc_local`.
@@ -53,19 +53,19 @@ pub fn local_offset() -> usize {
 
 /// The first word of `hunkgc_local`.
 #[inline(always)]
-pub fn first_local() -> usize {
+pub fn first_local() -> Address {
     let word;
     // SAFETY: reads this thread's own storage.
     unsafe {
         asm!("mov {0}, qword ptr fs:[{0}]", inout(reg) local_offset() => word,
             options(nostack, pure, readonly, preserves_flags));
     }
-    word
+    Address::new(word)
 }
 
 /// Stores the preserved registers, and returns the stack pointer.
 #[inline(always)]
-pub fn save_registers(saved: &mut SavedRegisters) -> usize {
+pub fn save_registers(saved: &mut SavedRegisters) -> Address {
     let stack_pointer;
     // SAFETY: writes the six words of `saved`.
     unsafe {
@@ -73,18 +73,18 @@ pub fn save_registers(saved: &mut SavedRegisters) -> usize {
             "mov [rax + 32], r14", "mov [rax + 40], r15", "mov rax, rsp",
             inout("rax") saved.as_mut_ptr() as usize => stack_pointer, options(nostack, preserves_flags));
     }
-    stack_pointer
+    Address::new(stack_pointer)
 }
 
 /// The stack pointer that a signal interrupted.
-pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> usize {
-    context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize
+pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> Address {
+    Address::new(context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize)
 }
 
 /// Whether `context` is laid out as the kernel lays out a signal's, on a stack that ends at `end`.
-pub fn is_signal_context(context: &libc::ucontext_t, end: usize) -> bool {
+pub fn is_signal_context(context: &libc::ucontext_t, end: Address) -> bool {
     let vectors = context.uc_mcontext.fpregs as usize;
-    vectors.is_multiple_of(16) && (core::ptr::from_ref(context) as usize..end).contains(&vectors)
+    vectors.is_multiple_of(16) && (core::ptr::from_ref(context) as usize..end.get()).contains(&vectors)
 }
 
 /// Where the kernel saved the interrupted general and vector registers.
@@ -95,7 +95,7 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     const AVX_END: usize = 832;
     /// In the header's set of states in use: x87, SSE, AVX, and the protection keys, which hold no pointer.
     const UP_TO_AVX: u64 = 0b111 | 1 << 9;
-    let general = context.uc_mcontext.gregs.as_ptr_range();
+
     let vectors = context.uc_mcontext.fpregs as usize;
     // SAFETY: the kernel always writes the legacy area, and the header after it if the note says so.
     let size = unsafe {
@@ -109,13 +109,16 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
             Some(_) => LEGACY_SIZE,
         }
     };
-    [general.start as usize..general.end as usize, vectors..vectors + size]
+    [Span::of(&context.uc_mcontext.gregs), Span::sized(Address::new(vectors), size)]
 }
 
 /// The return address that `makecontext` gave the function in `context`.
-pub fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
+///
+/// # Safety
+/// `makecontext` must have filled the context in, and its stack must still exist.
+pub unsafe fn coroutine_return_address(context: &libc::ucontext_t) -> usize {
     // SAFETY: `makecontext` left the stack pointer at the return address.
-    unsafe { *(interrupted_stack_pointer(context) as *const usize) }
+    unsafe { interrupted_stack_pointer(context).read() }
 }
 
 /// Where a signal handler returns to. Unwinders know it by these exact instructions.
@@ -153,28 +156,28 @@ pub unsafe fn clear_bit(bit: usize) {
 
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
-pub fn prefetch(address: usize) {
+pub fn prefetch(address: Address) {
     // SAFETY: a prefetch never faults.
-    unsafe { core::arch::x86_64::_mm_prefetch(address as *const i8, core::arch::x86_64::_MM_HINT_T0) }
+    unsafe { core::arch::x86_64::_mm_prefetch(address.as_ptr(), core::arch::x86_64::_MM_HINT_T0) }
 }
 
 /// Like [`prefetch`], for a line that is about to be written.
 #[inline(always)]
-pub fn prefetch_to_write(address: usize) {
+pub fn prefetch_to_write(address: Address) {
     // SAFETY: a prefetch never faults.
-    unsafe { asm!("prefetchw [{0}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+    unsafe { asm!("prefetchw [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
 /// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
 macro_rules! weak_symbol {
-    ($name:literal) => {{
+    ($name:expr) => {{
         let address: usize;
+        #[allow(unused_unsafe)]
         // SAFETY: reads a word that the loader filled in.
-        unsafe {
-            core::arch::asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
+        unsafe { core::arch::asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
                 out(reg) address, options(nostack, pure, nomem, preserves_flags));
         }
-        address
+        $crate::base::address::Address::new(address)
     }};
 }
 pub(crate) use weak_symbol;

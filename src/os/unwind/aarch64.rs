@@ -4,7 +4,9 @@ use core::arch::naked_asm;
 use core::mem::offset_of;
 
 use super::rule::{Base, Place, Rule};
-use crate::os::{WORD, probe};
+use crate::base::WORD;
+use crate::base::address::Address;
+use crate::os::kernel::probe;
 
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 31;
@@ -21,7 +23,7 @@ pub fn unsigned(mut address: usize) -> usize {
 }
 
 /// The rule for code that no table describes: the kernel's return from a signal handler, which starts after `address`.
-pub fn undescribed_rule(address: usize) -> Option<Rule> {
+pub fn undescribed_rule(address: Address) -> Option<Rule> {
     /// `mov x8, SYS_rt_sigreturn` and `svc 0`.
     const RETURN_FROM_SIGNAL: [u32; 2] = [0xd280_1168, 0xd400_0001];
     const REGISTERS_AT: usize = size_of::<libc::siginfo_t>() + offset_of!(libc::ucontext_t, uc_mcontext);
@@ -36,7 +38,7 @@ pub fn undescribed_rule(address: usize) -> Option<Rule> {
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
 /// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
-#[cfg(feature = "malloc")]
+
 macro_rules! call_with_frame {
     ($function:path) => {
         core::arch::naked_asm!(
@@ -58,7 +60,7 @@ macro_rules! call_with_frame {
         )
     };
 }
-#[cfg(feature = "malloc")]
+
 pub(crate) use call_with_frame;
 
 /// Calls `function(argument)` with the stack pointer at `top`.

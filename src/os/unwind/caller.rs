@@ -6,38 +6,43 @@
 use core::ffi::{c_int, c_void};
 
 use super::native::PRESERVED;
+use crate::base::address::{Address, Span};
 use crate::os::arch::weak_symbol;
-use crate::os::objects::Object;
-use crate::os::{Span, glibc, images};
+use crate::os::kernel::auxiliary;
+use crate::os::libc::glibc::images;
+use crate::os::libc::glibc::objects::Object;
 
 unsafe extern "C" {
-    fn _Unwind_Backtrace(each: extern "C" fn(*mut c_void, &mut Search) -> c_int, search: &mut Search) -> c_int;
-    fn _Unwind_GetRegionStart(frame: *mut c_void) -> usize;
-    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+    fn _Unwind_Backtrace(
+        each: extern "C" fn(*mut c_void, &mut CallerSearch) -> c_int,
+        search: &mut CallerSearch,
+    ) -> c_int;
+    fn _Unwind_GetRegionStart(frame: *mut c_void) -> Address;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> Address;
     fn _Unwind_GetGR(frame: *mut c_void, register: c_int) -> usize;
 }
 
 /// A function at the moment of its call.
 #[repr(C)]
 pub struct Caller {
-    function: usize,
-    pub stack_pointer: usize,
+    function: Address,
+    pub stack_pointer: Address,
     registers: [usize; PRESERVED.len()],
 }
 
 #[repr(C)]
-struct Search {
-    function: usize,
+struct CallerSearch {
+    function: Address,
     is_next: bool,
     caller: Caller,
 }
 
 impl Caller {
     /// The caller of the innermost running call of `function`.
-    pub fn of(function: usize) -> Option<Caller> {
+    pub fn of(function: Address) -> Option<Caller> {
         const GO_ON: c_int = 0;
         const STOP: c_int = 4;
-        extern "C" fn each(frame: *mut c_void, search: &mut Search) -> c_int {
+        extern "C" fn each(frame: *mut c_void, search: &mut CallerSearch) -> c_int {
             // SAFETY: the unwinder passes a valid frame, and knows where each preserved register is.
             unsafe {
                 if !search.is_next {
@@ -52,11 +57,14 @@ impl Caller {
         }
         // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
         Object::program().filter(|program| !images::unwind_index(program).is_empty())?;
-        let mut search =
-            Search { function, is_next: false, caller: Caller { function: 0, stack_pointer: 0, registers: [0; _] } };
+        let mut search = CallerSearch {
+            function,
+            is_next: false,
+            caller: Caller { function: Address::NULL, stack_pointer: Address::NULL, registers: [0; _] },
+        };
         // SAFETY: the callback only reads frames.
         unsafe { _Unwind_Backtrace(each, &mut search) };
-        (search.caller.stack_pointer != 0).then_some(search.caller)
+        (!search.caller.stack_pointer.is_null()).then_some(search.caller)
     }
 
     /// Skips glibc's start-up frames too, if `main` has returned into them. They lie where constructors have run.
@@ -64,12 +72,11 @@ impl Caller {
         const NEARBY: usize = 1024;
         let start = weak_symbol!("__libc_start_main");
         // In a static program, anything could be nearby.
-        let is_start_up = start.wrapping_sub(self.function) < NEARBY && glibc::has_loader();
+        let is_start_up = start.offset_from(self.function) < NEARBY && auxiliary::has_loader();
         is_start_up.then(|| Caller::of(start)).flatten().unwrap_or(self)
     }
 
     pub fn registers(&self) -> Span {
-        let words = self.registers.as_ptr_range();
-        words.start as usize..words.end as usize
+        Span::of(&self.registers)
     }
 }

@@ -11,18 +11,19 @@ pub mod walk;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod native;
 
-#[cfg(feature = "malloc")]
 pub(crate) use native::call_with_frame;
+
+use crate::base::address::Address;
 
 /// Runs `work` on the stack that ends at `top`, so that it neither needs room on the thread's own nor litters it.
 ///
 /// # Safety
 /// Nothing else may use the memory below `top`, and it must be enough for `work`.
-pub unsafe fn on_stack(top: usize, mut work: &mut dyn FnMut()) {
+pub unsafe fn on_stack(top: Address, mut work: &mut dyn FnMut()) {
     extern "C" fn run(work: usize) {
         // SAFETY: the argument is the address of `work`, which outlives the call.
         unsafe { (*(work as *mut &mut dyn FnMut()))() }
     }
     // SAFETY: the caller vouches for the stack.
-    unsafe { native::switch_stack(&raw mut work as usize, run, top & !15) }
+    unsafe { native::switch_stack(&raw mut work as usize, run, top.align_down(16).get()) }
 }

@@ -3,13 +3,15 @@
 //! Only the stack pointer, the frame pointer and the return address are followed. That covers what compilers emit at
 //! calls, realigned stacks, and glibc's signal trampoline.
 
+use gimli::UnwindSection;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, Pointer, Register, RegisterRule, UnwindContext,
-    UnwindContextStorage, UnwindExpression, UnwindSection, UnwindTableRow,
+    UnwindContextStorage, UnwindExpression, UnwindTableRow,
 };
 
 use super::native::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER, undescribed_rule};
-use crate::os::{Span, WORD};
+use crate::base::address::{Address, Span};
+use crate::base::{WORD, fallible};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Base {
@@ -46,28 +48,28 @@ pub struct Reader(UnwindContext<usize, Storage>);
 impl Reader {
     #[inline(never)]
     pub fn new() -> Option<Box<Reader>> {
-        crate::os::own::try_box(Reader(UnwindContext::new_in()))
+        fallible::try_box(Reader(UnwindContext::new_in()))
     }
 
     /// The rule at `address`, in an object with this `.eh_frame_hdr`. The outermost frame has none.
     ///
     /// # Safety
     /// The object, which ends at `end`, must be loaded.
-    pub unsafe fn read(&mut self, index: Span, end: usize, address: usize) -> Option<Rule> {
+    pub unsafe fn read(&mut self, index: Span, end: Address, address: Address) -> Option<Rule> {
         if let Some(rule) = undescribed_rule(address) {
             return Some(rule);
         }
         // SAFETY: both sections are mapped, and only the entries that the index names are read.
-        let bytes = |span: Span| unsafe { core::slice::from_raw_parts(span.start as *const u8, span.len()) };
-        let bases = BaseAddresses::default().set_eh_frame_hdr(index.start as u64);
+        let bytes = |span: Span| unsafe { core::slice::from_raw_parts(span.start.as_ptr::<u8>(), span.len()) };
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.start.into());
         let index = (!index.is_empty()).then(|| bytes(index))?;
         let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, WORD as u8).ok()?;
         let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
-        let (section, bases) = (bytes(start as usize..end), bases.set_eh_frame(start));
+        let (section, bases) = (bytes(Span::new(Address::new(start as usize), end)), bases.set_eh_frame(start));
         let mut frames = EhFrame::new(section, NativeEndian);
         frames.set_vendor(if cfg!(target_arch = "aarch64") { gimli::Vendor::AArch64 } else { gimli::Vendor::Default });
-        let entry = index.table()?.fde_for_address(&frames, &bases, address as u64, EhFrame::cie_from_offset).ok()?;
-        let row = entry.unwind_info_for_address(&frames, &bases, &mut self.0, address as u64).ok()?;
+        let entry = index.table()?.fde_for_address(&frames, &bases, address.into(), EhFrame::cie_from_offset).ok()?;
+        let row = entry.unwind_info_for_address(&frames, &bases, &mut self.0, address.into()).ok()?;
 
         let evaluate =
             |code: UnwindExpression<usize>| simple_expression(section.get(code.offset..)?.get(..code.length)?);

@@ -5,47 +5,51 @@
 
 use super::native::unsigned;
 use super::rule::{Base, Place, Rule};
-use crate::os::{WORD, glibc, memory, probe};
+use crate::base::WORD;
+use crate::base::address::Address;
+use crate::base::fallible::{self, Zeroable};
+use crate::os::kernel::{memory, probe};
+use crate::os::libc::glibc;
 
 /// The most that one frame adds: a frame pointer, a stack pointer and a return address.
-pub const CLUES_PER_FRAME: usize = 3;
+pub const WORDS_PER_FRAME: usize = 3;
 
 /// The address of a frame pointer and a return address, above which the stack of their owner goes on.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Frame(usize);
+pub struct Frame(Address);
 
 impl Frame {
     #[inline(always)]
-    pub fn return_address(self) -> usize {
+    pub fn return_address(self) -> Address {
         // SAFETY: only `call_with_frame` makes a frame, of two words that it has pushed.
-        unsafe { *((self.0 + WORD) as *const usize) }
+        unsafe { *(self.0 + WORD).as_ptr() }
     }
 }
 
 /// A word that a walk has read.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-pub struct Clue {
+pub struct StackWord {
     /// Its distance from the innermost frame. The low bit says that it holds a stack address, and not a return address.
     place: i32,
     /// A stack address is kept as a distance too.
     pub value: usize,
 }
 
-impl Clue {
-    /// What the stack of `frame` has in this clue's place.
+impl StackWord {
+    /// What the stack of `frame` has in this word's place.
     ///
     /// # Safety
-    /// That stack must agree with all earlier clues of the same walk.
+    /// That stack must agree with all earlier words of the same walk.
     #[inline(always)]
     pub unsafe fn look(self, frame: Frame) -> usize {
         // SAFETY: a walk of this stack would have read this word next.
-        let word = unsafe { *(frame.0.wrapping_add_signed(self.place as isize & !1) as *const usize) };
-        word.wrapping_sub(frame.0 & (self.place as usize & 1).wrapping_neg())
+        let word = unsafe { *frame.0.wrapping_offset(self.place as isize & !1).as_ptr::<usize>() };
+        word.wrapping_sub(frame.0.get() & (self.place as usize & 1).wrapping_neg())
     }
 
-    /// The return address that this clue, with this `value`, stands for.
+    /// The return address that this word, with this `value`, stands for.
     pub fn return_address(self, value: usize) -> Option<usize> {
         (self.place & 1 == 0).then_some(unsigned(value))
     }
@@ -53,30 +57,30 @@ impl Clue {
 
 struct Walk<'a> {
     frame: Frame,
-    clues: &'a mut Vec<Clue>,
-    stack_pointer: usize,
-    /// Where the frame pointer is stored. It becomes a clue only if a rule uses it.
-    frame_pointer_at: usize,
-    frame_pointer: Option<usize>,
-    readable_page: usize,
+    words: &'a mut Vec<StackWord>,
+    stack_pointer: Address,
+    /// Where the frame pointer is stored. It becomes a word only if a rule uses it.
+    frame_pointer_at: Address,
+    frame_pointer: Option<Address>,
+    readable_page: Address,
 }
 
 impl Walk<'_> {
-    fn read(&mut self, address: usize, is_stack_address: bool) -> Option<usize> {
-        let place = i32::try_from(address.wrapping_sub(self.frame.0) as isize).ok()? | i32::from(is_stack_address);
+    fn read(&mut self, address: Address, is_stack_address: bool) -> Option<Address> {
+        let place = i32::try_from(address.offset_from(self.frame.0) as isize).ok()? | i32::from(is_stack_address);
         // Hand-written code may have wrong rules, or none that end the stack.
-        let page = address / memory::LEAST_SYSTEM_PAGE;
+        let page = address.align_down(memory::LEAST_SYSTEM_PAGE);
         let is_new = core::mem::replace(&mut self.readable_page, page) != page;
-        if !address.is_multiple_of(WORD) || (is_new && !probe::page_is_readable(address)) {
+        if !address.is_aligned(WORD) || (is_new && !probe::page_is_readable(address)) {
             return None;
         }
         // SAFETY: the word is aligned and readable.
-        let word = unsafe { probe::read_word(address) };
-        let value = if is_stack_address { word.wrapping_sub(self.frame.0) } else { word };
-        crate::os::own::try_push(self.clues, Clue { place, value }).map(|()| word)
+        let word = unsafe { address.read::<Address>() };
+        let value = if is_stack_address { word.offset_from(self.frame.0) } else { word.get() };
+        fallible::try_push(self.words, StackWord { place, value }).map(|()| word)
     }
 
-    fn address(&mut self, Place(base, offset): Place, caller: usize) -> Option<usize> {
+    fn address(&mut self, Place(base, offset): Place, caller: Address) -> Option<Address> {
         if base == Base::FramePointer && self.frame_pointer.is_none() {
             self.frame_pointer = self.read(self.frame_pointer_at, true);
         }
@@ -85,12 +89,12 @@ impl Walk<'_> {
             Base::FramePointer => self.frame_pointer?,
             Base::Caller => caller,
         };
-        Some(base.wrapping_add_signed(offset as isize))
+        Some(base.wrapping_offset(offset as isize))
     }
 
     /// Moves to the caller's frame, and returns the return address into it.
-    fn step(&mut self, rule: Rule) -> Option<usize> {
-        let mut caller = self.address(rule.caller, 0)?;
+    fn step(&mut self, rule: Rule) -> Option<Address> {
+        let mut caller = self.address(rule.caller, Address::NULL)?;
         if rule.is_indirect {
             caller = self.read(caller, true)?;
         }
@@ -103,23 +107,15 @@ impl Walk<'_> {
     }
 }
 
-/// Adds the clues of at most `depth` frames beyond `frame` to `clues`. `rule_at` is asked about addresses inside calls.
-pub fn walk(frame: Frame, depth: usize, clues: &mut Vec<Clue>, mut rule_at: impl FnMut(usize) -> Option<Rule>) {
-    let (stack_pointer, readable_page) = (frame.0 + 2 * WORD, frame.0 / memory::LEAST_SYSTEM_PAGE);
-    let mut walk = Walk { frame, clues, stack_pointer, frame_pointer_at: frame.0, frame_pointer: None, readable_page };
+/// Adds the words of at most `depth` frames beyond `frame` to `words`. `rule_at` is asked about addresses inside calls.
+pub fn walk(frame: Frame, depth: usize, words: &mut Vec<StackWord>, mut rule_at: impl FnMut(Address) -> Option<Rule>) {
+    let (stack_pointer, readable_page) = (frame.0 + 2 * WORD, frame.0.align_down(memory::LEAST_SYSTEM_PAGE));
+    let mut walk = Walk { frame, words, stack_pointer, frame_pointer_at: frame.0, frame_pointer: None, readable_page };
     let _ = (0..depth).try_fold(frame.return_address(), |address, _| {
-        let address = Some(unsigned(address)).filter(|&it| it != 0 && !ends_coroutine(it))?;
+        let address = Address::new(unsigned(address.get())).non_null().filter(|&it| !glibc::ends_coroutine(it))?;
         walk.step(rule_at(address - 1)?)
     });
 }
 
-/// The address is compared in disguise: a copy on the stack would pass for a coroutine.
-#[inline(always)]
-fn ends_coroutine(address: usize) -> bool {
-    static HIDDEN: once_cell::race::OnceNonZeroUsize = once_cell::race::OnceNonZeroUsize::new();
-    let hide = || (!glibc::coroutine_return_address()).try_into().expect("a code address");
-    core::hint::black_box(!address) == HIDDEN.get_or_init(hide).get()
-}
-
 // SAFETY: numbers only.
-unsafe impl crate::os::own::Zeroable for Clue {}
+unsafe impl Zeroable for StackWord {}

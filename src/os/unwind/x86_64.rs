@@ -3,6 +3,7 @@
 use core::arch::naked_asm;
 
 use super::rule::Rule;
+use crate::base::address::Address;
 
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 7;
@@ -17,13 +18,13 @@ pub fn unsigned(address: usize) -> usize {
 }
 
 /// The rule for code that no table describes. Here glibc describes even the return from a signal handler.
-pub fn undescribed_rule(_address: usize) -> Option<Rule> {
+pub fn undescribed_rule(_: Address) -> Option<Rule> {
     None
 }
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
 /// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
-#[cfg(feature = "malloc")]
+
 macro_rules! call_with_frame {
     ($function:path) => {
         core::arch::naked_asm!(
@@ -42,7 +43,7 @@ macro_rules! call_with_frame {
         )
     };
 }
-#[cfg(feature = "malloc")]
+
 pub(crate) use call_with_frame;
 
 /// Calls `function(argument)` with the stack pointer at `top`.

@@ -1,0 +1,157 @@
+//! The heaps that a program can name, and what the collector keeps for each.
+
+pub mod private;
+pub mod slots;
+
+use crate::base::relaxed::Relaxed;
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use super::attached::Attachments;
+use super::pacer::Pacer;
+use crate::base::address::Address;
+use crate::heap::Heap;
+use crate::heap::cache::Cache;
+use crate::heap::page::block::Block;
+use crate::heap::process::{self, HEAP};
+use crate::os::libc::threads::Fork;
+use crate::os::output::say;
+use crate::runtime::lock::{Guard, Lock};
+use private::PrivateHeap;
+use slots::HeapSlot;
+
+/// What the collector keeps for one heap.
+pub struct Collector {
+    pub(super) attachments: Lock<Attachments>,
+    pub pacer: Pacer,
+    /// How many collections must have run before a safepoint packs.
+    pub(super) next_pack: AtomicU64,
+    pub collections: AtomicU64,
+    pub packs: AtomicU64,
+    pub moved_bytes: AtomicU64,
+    pub pause_total_ns: AtomicU64,
+    pub pause_max_ns: AtomicU64,
+}
+
+impl Collector {
+    const fn new() -> Collector {
+        Collector {
+            attachments: Lock::new(Attachments::new()),
+            pacer: Pacer::new(),
+            next_pack: AtomicU64::new(0),
+            collections: AtomicU64::new(0),
+            packs: AtomicU64::new(0),
+            moved_bytes: AtomicU64::new(0),
+            pause_total_ns: AtomicU64::new(0),
+            pause_max_ns: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn count_collection(&self, pause_ns: u64) {
+        self.pause_total_ns.fetch_add(pause_ns, Ordering::Relaxed);
+        self.pause_max_ns.fetch_max(pause_ns, Ordering::Relaxed);
+        self.collections.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Prints the counters, in one line.
+    pub fn print(&self) {
+        let [total, longest] = [&self.pause_total_ns, &self.pause_max_ns].map(|pause| pause.get() / 1000);
+        let (collections, packs, moved) = (self.collections.get(), self.packs.get(), self.moved_bytes.get());
+        say!("{collections} collections, {packs} packs, {moved} bytes moved, {total} us paused, {longest} us at most");
+    }
+}
+
+static PROCESS_COLLECTOR: Collector = Collector::new();
+
+/// Any heap.
+#[derive(Clone, Copy)]
+pub enum AnyHeap {
+    Process,
+    Private(&'static PrivateHeap),
+}
+
+/// Names a heap across calls of finalizers, any of which may destroy it.
+#[derive(Clone, Copy)]
+pub enum Handle {
+    Process,
+    /// The heap with this serial number, if it is still in this slot.
+    Private(&'static HeapSlot, u64),
+}
+
+impl Handle {
+    /// The heap, unless it has been destroyed. The answer holds until the next finalizer runs.
+    #[inline]
+    pub fn get(self) -> Option<AnyHeap> {
+        match self {
+            Handle::Process => Some(AnyHeap::Process),
+            Handle::Private(slot, serial) => {
+                slot.heap().filter(|private| private.serial == serial).map(AnyHeap::Private)
+            }
+        }
+    }
+}
+
+impl AnyHeap {
+    /// The only heap that `address` could be in.
+    #[inline(always)]
+    pub fn around(address: Address) -> AnyHeap {
+        if HEAP.directory.entry_at(address).is_some() {
+            return AnyHeap::Process;
+        }
+        slots::around(address).map_or(AnyHeap::Process, AnyHeap::Private)
+    }
+
+    /// The live block that holds `address`, and its heap.
+    #[inline(always)]
+    pub fn find(address: Address) -> Option<(AnyHeap, Block)> {
+        let owner = AnyHeap::around(address);
+        owner.heap().directory.block_at(address).map(|block| (owner, block))
+    }
+
+    /// The live block that starts at `address`, and its heap.
+    #[inline(always)]
+    pub fn find_start(address: Address) -> Option<(AnyHeap, Block)> {
+        AnyHeap::find(address).filter(|(_, block)| block.address() == address)
+    }
+
+    #[inline(always)]
+    pub fn heap(self) -> &'static Heap {
+        match self {
+            AnyHeap::Process => &HEAP,
+            AnyHeap::Private(private) => &private.heap,
+        }
+    }
+
+    #[inline]
+    pub fn collector(self) -> &'static Collector {
+        match self {
+            AnyHeap::Process => &PROCESS_COLLECTOR,
+            AnyHeap::Private(private) => &private.collector,
+        }
+    }
+
+    #[inline]
+    pub fn handle(self) -> Handle {
+        match self {
+            AnyHeap::Process => Handle::Process,
+            AnyHeap::Private(private) => Handle::Private(&private.slots[0], private.serial),
+        }
+    }
+
+    /// The cache that new blocks come from: the calling thread's, or the innermost road.
+    #[inline(always)]
+    pub fn cache(self) -> Option<&'static Cache> {
+        match self {
+            AnyHeap::Process => process::cache(),
+            AnyHeap::Private(private) => Some(private.road()),
+        }
+    }
+
+    pub fn attachments(self) -> Guard<'static, Attachments> {
+        self.heap().forbid_callbacks();
+        self.collector().attachments.lock()
+    }
+}
+
+pub fn attachments_at_fork(step: Fork) {
+    PROCESS_COLLECTOR.attachments.at_fork(step);
+}

@@ -1,0 +1,143 @@
+//! The rules of `hunkgc.h`: which roots count, what becomes of weak references and finalizers, and the budget.
+
+use crate::base::relaxed::Relaxed;
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use super::attached::{Attachments, Scope};
+use super::cycle::{Cycle, Rules};
+use super::inhibit;
+use super::pacer::Census;
+use super::pause::Pause;
+use super::visitors::{self, Observer};
+use crate::base::fallible;
+use crate::heap::page::block::Block;
+use crate::heap::page::marks;
+use crate::heap::sweep::{Condemned, Swept};
+use crate::roots::registered::Callback;
+use crate::roots::{self, Root, Source};
+use crate::runtime::stop::StopError;
+use crate::trace::{Marker, Thoroughness};
+
+/// The most that costly roots add to a budget. They may be addresses that the program has only reserved.
+const MOST_FOR_ROOTS: usize = 64 << 20;
+/// Stopping, scanning and resuming a thread takes about as long as marking this much.
+const THREAD_COST: usize = 32 << 10;
+/// Ranges are read in order and few of their words are pointers, so they are this much quicker than blocks.
+const RANGE_SPEEDUP: usize = 8;
+
+/// How much may be allocated after a collection: as much as it traced, so that the cost for each byte is constant.
+#[inline]
+pub fn budget(last: Census) -> usize {
+    last.live() + (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS)
+}
+
+/// Decides after the sweep whether to pack.
+pub type PackIf<'a> = &'a dyn Fn(Swept) -> bool;
+
+pub struct Native<'a> {
+    pack_if: Option<PackIf<'a>>,
+    roots: ExactRoots,
+}
+
+enum ExactRoots {
+    /// The heap's root callbacks.
+    OfHeap,
+    /// What the program keeps of a road that it leaves.
+    OfRoad(Option<Callback>),
+}
+
+impl<'a> Native<'a> {
+    pub fn for_heap(pack_if: Option<PackIf<'a>>) -> Native<'a> {
+        Native { pack_if, roots: ExactRoots::OfHeap }
+    }
+
+    pub fn for_road(keep: Option<Callback>) -> Native<'a> {
+        Native { pack_if: Some(&|swept| swept.live > 0), roots: ExactRoots::OfRoad(keep) }
+    }
+}
+
+impl Rules for Native<'_> {
+    fn allow(&self, pause: &Pause) -> bool {
+        !inhibit::applies_to(pause.owner())
+    }
+
+    fn may_pack(&self) -> bool {
+        self.pack_if.is_some()
+    }
+
+    fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
+        let (attachments, mut bytes) = (cycle.pause.attachments(), 0usize);
+        if let Some(world) = cycle.pause.world() {
+            let count = |root: Root| bytes = bytes.saturating_add(root.span.len());
+            roots::visit(world, &[Source::Statics, Source::Registered], marker, count);
+        }
+        self.visit_exact_roots(cycle.pause, marker);
+        cycle.visitor.keep_pinned(marker, &attachments, attachments.scope(cycle.condemned));
+        bytes
+    }
+
+    fn settle(&self, cycle: &Cycle) -> Result<(), StopError> {
+        let (tracer, mut attachments) = (cycle.pause.tracer(), cycle.pause.attachments_mut());
+        let (scope, exact_roots) =
+            (attachments.scope(cycle.condemned), |marker: &mut Marker| self.visit_exact_roots(cycle.pause, marker));
+        cycle.visitor.keep_weak_values(tracer, &attachments, scope);
+        tracer.check()?;
+        attachments.clear_dead_keys(scope);
+        visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &exact_roots, &|block| !block.survives());
+        if attachments.make_dying_due(scope) {
+            revive_due(cycle, &attachments, scope);
+        }
+        attachments.forget_dead(scope);
+        Ok(())
+    }
+
+    fn packs(&self, swept: Swept) -> bool {
+        self.pack_if.is_some_and(|pays| pays(swept))
+    }
+
+    fn visit_exact_roots(&self, pause: &Pause, marker: &mut Marker) {
+        match self.roots {
+            ExactRoots::OfHeap => pause.visit_callbacks(marker),
+            ExactRoots::OfRoad(keep) => keep.map_or((), |keep| keep.call(marker)),
+        }
+    }
+}
+
+/// Keeps the blocks whose finalizers are due, with all that they reach.
+fn revive_due(cycle: &Cycle, attachments: &Attachments, scope: Scope) {
+    let (tracer, revived) = (cycle.pause.tracer(), Revived::new(cycle.condemned));
+    let visitor =
+        cycle.visitor.with_ephemerons(attachments).observed_by(revived.as_ref().map(|it| it as &dyn Observer));
+    let keep_due = |marker: &mut Marker| {
+        attachments.for_each(scope, |block, attachment| {
+            if attachment.is_due() {
+                visitor.keep(marker, block.address())
+            }
+        })
+    };
+    if tracer.trace(&visitor, keep_due) == Thoroughness::Rescanned {
+        visitor.keep_weak_values(tracer, attachments, scope);
+    }
+    let has_died = |block: Block| !block.survives() || revived.as_ref().is_some_and(|revived| revived.has(block));
+    visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &|_| {}, &has_died);
+}
+
+/// The blocks that are kept only for finalizers. To a weak slot they are dead.
+struct Revived(Box<[AtomicU64]>);
+
+impl Revived {
+    /// Short of memory there is none, and a dying block's weak slot to another dying block then stays as it is.
+    fn new(condemned: &Condemned) -> Option<Revived> {
+        fallible::try_zeroed_slice(marks::number_words(condemned.pages())).map(Revived)
+    }
+
+    fn has(&self, block: Block) -> bool {
+        block.page.is_traced() && self.0[block.number() / 64].get() & block.bit() != 0
+    }
+}
+
+impl Observer for Revived {
+    fn marked(&self, block: Block) {
+        self.0[block.number() / 64].fetch_or(block.bit(), Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,93 @@
+//! When a collection is due.
+//!
+//! The pacer remembers what the last collection found, and what has happened since. A set of rules turns that [`Census`]
+//! into a *budget* by a formula of its own: the bytes that may be allocated before the next collection.
+
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::base::relaxed::Relaxed;
+use crate::runtime::options;
+
+/// After a collection that could not be made, the next try waits for this much more allocation, or for this share of
+/// what has been allocated already. Sooner wastes time on stops that fail; later wastes memory once they work again.
+const LEAST_POSTPONEMENT: usize = 4 << 20;
+const POSTPONED_SHARE: usize = 4;
+
+/// What a collection had to look at.
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    /// The bytes of surviving blocks that may hold pointers, manual ones included.
+    pub scanned: usize,
+    /// The bytes of the other survivors.
+    pub leaves: usize,
+    /// The bytes of static data and of registered ranges.
+    pub ranges: usize,
+    pub threads: usize,
+}
+
+impl Census {
+    pub fn live(self) -> usize {
+        self.scanned + self.leaves
+    }
+}
+
+pub struct Pacer {
+    /// The fields of the last census, in order.
+    last: [AtomicUsize; 4],
+    /// Taken outside the heap since then, by what only a collection gives back.
+    outside: AtomicUsize,
+    /// No collection is due until this much has been allocated.
+    postponed_to: AtomicUsize,
+    /// Chances to collect, while `collect_every` is set.
+    chances: AtomicUsize,
+}
+
+impl Pacer {
+    pub(super) const fn new() -> Pacer {
+        const fn zero() -> AtomicUsize {
+            AtomicUsize::new(0)
+        }
+        Pacer { last: [const { zero() }; _], outside: zero(), postponed_to: zero(), chances: zero() }
+    }
+
+    #[inline]
+    pub fn last(&self) -> Census {
+        let [scanned, leaves, ranges, threads] = self.last.each_ref().map(Relaxed::get);
+        Census { scanned, leaves, ranges, threads }
+    }
+
+    /// Starts a new period, after a collection.
+    pub(super) fn record(&self, Census { scanned, leaves, ranges, threads }: Census) {
+        self.last.iter().zip([scanned, leaves, ranges, threads]).for_each(|(field, value)| field.set(value));
+        self.outside.set(0);
+        self.postponed_to.set(0);
+    }
+
+    /// Puts the next try off, after a collection that could not be made. Failures do not add up.
+    pub(super) fn postpone(&self, allocated: usize) {
+        let spent = allocated + self.outside();
+        self.postponed_to.set(spent + LEAST_POSTPONEMENT.max(spent / POSTPONED_SHARE));
+    }
+
+    /// Counts memory outside the heap as allocated.
+    pub fn count_outside(&self, bytes: usize) {
+        self.outside.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn outside(&self) -> usize {
+        self.outside.get()
+    }
+
+    /// Whether a heap that has `allocated` this much since its last collection has spent the `budget`.
+    #[inline]
+    pub fn is_due(&self, allocated: usize, budget: usize) -> bool {
+        allocated + self.outside() >= budget.max(self.postponed_to.get())
+    }
+
+    /// Counts a chance to collect, and returns whether `collect_every` takes it.
+    #[inline]
+    pub fn is_forced(&self) -> bool {
+        let every = options::COLLECT_EVERY.get();
+        every != 0 && (self.chances.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every)
+    }
+}

@@ -1,0 +1,194 @@
+//! Bringing a heap to rest. Collections, packs, audits, leak checks and self-checks all get there through [`pause`].
+//!
+//! Its proof, a [`Pause`], has private fields and lasts only for one call. For the process heap the world is stopped. A
+//! private heap is used by one thread at a time, so it is at rest whenever that thread is here.
+
+use core::cell::{RefCell, RefMut};
+
+use super::attached::Attachments;
+use super::heaps::AnyHeap;
+use crate::base::address::Address;
+use crate::heap::page::Page;
+use crate::heap::process;
+use crate::heap::sweep::{AtRest, Tracing};
+use crate::heap::verify::Broken;
+use crate::os::kernel::time;
+use crate::os::libc::threads::Fork;
+use crate::roots::registered;
+use crate::runtime::lock::{Ticket, TicketLock};
+use crate::runtime::stop::context::Context;
+use crate::runtime::stop::{StopError, World};
+use crate::runtime::thread::Busy;
+use crate::trace::parallel::pool::{self, FrozenPool};
+use crate::trace::{Marker, Tracer};
+
+/// One thread at a time stops the world.
+static STOPS: TicketLock = TicketLock::new();
+
+/// What becomes of the program's other threads.
+#[derive(Clone, Copy, Default)]
+pub struct Others<'a> {
+    /// The contexts of those that need no stopping.
+    known: &'a [Context],
+    /// There are no more than those.
+    is_snapshot: bool,
+}
+
+impl<'a> Others<'a> {
+    /// All are stopped but the `absent` ones, which have left these contexts.
+    ///
+    /// # Safety
+    /// Those threads must not use the heap, or return from where they left, until the pause is over.
+    pub unsafe fn stop_all_but(absent: &'a [Context]) -> Others<'a> {
+        Others { known: absent, is_snapshot: false }
+    }
+
+    /// None runs, since this process is a copy of another, whose other threads had these contexts.
+    ///
+    /// # Safety
+    /// That must be so, and none of them may have been busy.
+    pub unsafe fn in_snapshot(copied: &'a [Context]) -> Others<'a> {
+        Others { known: copied, is_snapshot: true }
+    }
+}
+
+/// How to pause. The default stops every other thread, and uses only the marking threads that exist already.
+#[derive(Clone, Copy, Default)]
+pub struct Terms<'a> {
+    /// What stands for the calling thread, if not its context here.
+    pub caller: Option<&'a Context>,
+    pub others: Others<'a>,
+    /// Call [`start_markers`] first.
+    pub starts_markers: bool,
+    /// Of several threads that want the same work done, this lets one do it: the others find it no longer needed.
+    pub is_needed: Option<&'a dyn Fn() -> bool>,
+}
+
+/// Proof that nothing else runs in a heap.
+pub struct Pause<'a> {
+    owner: AnyHeap,
+    tracer: Tracer<'a>,
+    attachments: RefCell<&'static mut Attachments>,
+    world: Option<&'a World<'a>>,
+    start_ns: u64,
+}
+
+/// Starts the marking threads that a trace of this heap could use. This calls `malloc`, so the caller may hold no lock.
+pub fn start_markers(owner: AnyHeap) {
+    pool::prepare(owner.heap().footprint().in_use);
+}
+
+/// Runs `work` with the heap at rest. For a private heap this cannot fail.
+pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) -> Result<T, StopError> {
+    owner.heap().forbid_callbacks();
+    // The interrupted code may hold any lock, and the pause would wait for it for ever.
+    if Busy::now() && matches!(owner, AnyHeap::Process) {
+        return Err(StopError::InsideAllocator);
+    }
+    if terms.starts_markers {
+        start_markers(owner);
+    }
+    let _ticket = matches!(owner, AnyHeap::Process).then(|| await_turn(terms)).transpose()?;
+    Context::with_own(|here| {
+        let own = terms.caller.unwrap_or(here);
+        let (frozen, start_ns) = (matches!(owner, AnyHeap::Process).then(FrozenPool::freeze), time::now_ns());
+        let world = frozen.as_ref().map(|pool| stop_world(own, terms.others, pool)).transpose()?;
+        // SAFETY: no other thread runs in the heap, and none was stopped while it held a lock. Callbacks that try to use
+        // the heap are refused. Holding the attachments' lock would keep a private heap's thread from being stopped for
+        // as long as it collects.
+        let (rest, attachments) = unsafe { (AtRest::new(owner.heap()), owner.collector().attachments.unlocked()) };
+        let context = if let AnyHeap::Private(private) = owner { private.context } else { Address::NULL };
+        let tracer = Tracer::new(rest, context.as_ptr(), own);
+        Ok(work(&Pause { owner, tracer, attachments: RefCell::new(attachments), world: world.as_ref(), start_ns }))
+    })
+}
+
+/// Waits for the right to stop the world. A snapshot has it already, and its copy of the lock may be held for good.
+fn await_turn(terms: Terms) -> Result<Option<Ticket<'static>>, StopError> {
+    let ticket = match terms.is_needed {
+        _ if terms.others.is_snapshot => return Ok(None),
+        None => STOPS.enter(),
+        Some(is_needed) => loop {
+            let ticket = STOPS.enter_or_wait();
+            match ticket {
+                _ if !is_needed() => return Err(StopError::NotNeeded),
+                Some(ticket) => break ticket,
+                None => {}
+            }
+        },
+    };
+    World::let_threads_run();
+    Ok(Some(ticket))
+}
+
+fn stop_world<'a>(own: &'a Context, others: Others<'a>, pool: &FrozenPool) -> Result<World<'a>, StopError> {
+    // SAFETY: `Others` vouches for the threads that it names, and marking threads use the heap only for a trace. The
+    // caller has the ticket.
+    unsafe {
+        if others.is_snapshot {
+            Ok(World::of_snapshot(own, others.known))
+        } else {
+            World::stop(own, others.known, &|thread| pool.includes(thread))
+        }
+    }
+}
+
+impl<'a> Pause<'a> {
+    pub fn owner(&self) -> AnyHeap {
+        self.owner
+    }
+
+    pub fn tracer(&self) -> &Tracer<'a> {
+        &self.tracer
+    }
+
+    /// The stopped threads, for the process heap.
+    pub fn world(&self) -> Option<&'a World<'a>> {
+        self.world
+    }
+
+    /// The first page of every run in use.
+    pub fn pages(&self) -> impl Iterator<Item = &'static Page> + Clone + use<'a> {
+        self.tracer.rest.pages()
+    }
+
+    pub fn attachments(&self) -> core::cell::Ref<'_, Attachments> {
+        core::cell::Ref::map(self.attachments.borrow(), |attachments| &**attachments)
+    }
+
+    pub fn attachments_mut(&self) -> RefMut<'_, Attachments> {
+        RefMut::map(self.attachments.borrow_mut(), |attachments| &mut **attachments)
+    }
+
+    /// How long the pause has lasted.
+    pub fn elapsed_ns(&self) -> u64 {
+        time::now_ns() - self.start_ns
+    }
+
+    pub fn begin_tracing(&self) -> Tracing<'a> {
+        match self.owner {
+            AnyHeap::Process => self.tracer.rest.begin_tracing(process::existing_cache()),
+            AnyHeap::Private(private) => self.tracer.rest.begin_tracing(private.roads()),
+        }
+    }
+
+    /// Calls the heap's root callbacks.
+    pub fn visit_callbacks(&self, marker: &mut Marker) {
+        match (self.owner, self.world) {
+            (AnyHeap::Private(private), _) => private.roots.map_or((), |roots| roots.call(marker)),
+            (_, world) => world.map_or((), |world| registered::visit_callbacks(world, marker)),
+        }
+    }
+
+    /// Checks the heap's invariants.
+    pub fn verify(&self) -> Result<(), Broken> {
+        match self.owner {
+            AnyHeap::Process => self.tracer.rest.verify(core::iter::empty()),
+            AnyHeap::Private(private) => self.tracer.rest.verify(private.roads()),
+        }
+    }
+}
+
+pub fn at_fork(step: Fork) {
+    STOPS.at_fork(step);
+}

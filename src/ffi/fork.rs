@@ -1,0 +1,20 @@
+//! glibc's function for registering fork handlers, wrapped.
+
+use core::ffi::{c_int, c_void};
+
+use crate::lifecycle;
+use crate::os::libc::glibc::{self, ForkHandler};
+
+/// The shared library exports this as `__register_atfork`, which `pthread_atfork` calls. Other handlers may allocate,
+/// and may be registered before this library's constructor runs, so this puts ours first.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hunkgc_register_atfork(
+    before: ForkHandler,
+    parent: ForkHandler,
+    child: ForkHandler,
+    object: *mut c_void,
+) -> c_int {
+    lifecycle::handle_forks();
+    // SAFETY: the arguments are passed on as they came.
+    unsafe { glibc::register_atfork([before, parent, child], object) }
+}

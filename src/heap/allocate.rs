@@ -1,0 +1,195 @@
+//! Allocation, when a bin's fast path has failed.
+
+use core::sync::atomic::Ordering;
+
+use super::Heap;
+use super::cache::Cache;
+use super::cache::bin::BinId;
+use super::cache::bump::Demand;
+use super::page::Page;
+use super::page::block::Block;
+use super::page::class::{ALIGNMENT, Class, PAGE};
+use super::page::kind::{Kind, TypeId};
+use super::store::huge::Use;
+use super::store::{DirtyParts, GIVEN_BACK_AT_ONCE, RunRequest};
+use crate::base::address::{Address, Span};
+use crate::base::relaxed::Relaxed;
+use crate::os::arch::materialize;
+use crate::os::kernel::memory;
+use crate::os::output::fatal;
+use crate::runtime::thread::Busy;
+
+/// How far a cache's count of allocated bytes may run ahead of the heap's.
+const UNREPORTED: isize = 32 << 10;
+
+/// What to allocate.
+#[derive(Clone, Copy)]
+pub struct Request {
+    pub type_id: TypeId,
+    pub size: usize,
+    pub alignment: usize,
+    /// Zero a block whose kind is not zeroed anyway.
+    pub zeroed: bool,
+    /// Leave the fast path nothing, so that the next allocation comes this way too.
+    pub singly: bool,
+}
+
+impl Request {
+    #[inline(always)]
+    pub fn new(type_id: TypeId, size: usize) -> Request {
+        Request { type_id, size, alignment: ALIGNMENT, zeroed: false, singly: false }
+    }
+
+    /// Whether any hunk of its size will do as it is.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.alignment <= ALIGNMENT && !self.zeroed
+    }
+
+    #[inline(always)]
+    fn class(self) -> Option<Class> {
+        match self {
+            // Fresh pages are zero already, which only a run of its own can make use of.
+            Request { zeroed: true, size, .. } if size > 2 * PAGE => None,
+            Request { alignment: ..=ALIGNMENT, size, .. } => Class::of(size),
+            Request { alignment, size, .. } => Class::aligned(size, alignment),
+        }
+    }
+}
+
+impl DirtyParts {
+    /// Clears what must not reach a new user of this kind.
+    pub(in crate::heap) fn clear(self, kind: Kind, zeroed: bool) {
+        let span = match kind {
+            _ if zeroed => self.dirty,
+            Kind::Manual => self.stale,
+            _ => return,
+        };
+        // SAFETY: the pages were just taken, and nobody else knows of them.
+        unsafe {
+            if !span.is_empty() && (span.len() < GIVEN_BACK_AT_ONCE || !memory::discard(span.clone())) {
+                memory::clear(span);
+            }
+        }
+    }
+}
+
+impl Cache {
+    /// Allocates a hunk from its bin's current page. That takes no lock and makes no system call.
+    #[inline(always)]
+    pub fn allocate_nearby(&self, type_id: TypeId, class: Class) -> Option<Address> {
+        if let Some(address) = self.bins.take(type_id, class) {
+            return Some(address);
+        }
+        let id = BinId { kind: type_id.kind(), class };
+        let _busy = (id.kind != Kind::Manual).then(Busy::enter);
+        let is_routine = id.kind == Kind::Manual || self.allocated.get() < UNREPORTED;
+        (is_routine && self.advance(id, Demand::AtLeast(1))).then(|| self.bins.take(type_id, class))?
+    }
+}
+
+impl Heap {
+    /// Aborts if the caller is a callback of this heap's trace: nothing else runs during one.
+    #[inline]
+    pub fn forbid_callbacks(&self) {
+        if self.tracing.get() {
+            fatal!("a root or trace callback used the heap that it is tracing; it may only call gc_visit and its like");
+        }
+    }
+
+    /// Adds what `cache` has allocated to the heap's total, and returns that.
+    #[inline]
+    pub fn report_allocated(&self, cache: &Cache) -> usize {
+        if cache.allocated.get().abs() >= UNREPORTED {
+            self.allocated.fetch_add(cache.allocated.take(), Ordering::Relaxed);
+            self.tick(Some(cache));
+        }
+        self.allocated()
+    }
+
+    /// The heap's total with what `cache` has not reported. Frees of older blocks can make it negative.
+    pub fn allocated_with(&self, cache: Option<&Cache>) -> isize {
+        self.allocated.load(Ordering::Relaxed) + cache.map_or(0, |cache| cache.allocated.get())
+    }
+
+    /// Allocates any block.
+    pub fn allocate(&self, cache: &Cache, request: Request) -> Option<Address> {
+        let _busy = Busy::enter();
+        let Some(class) = request.class() else { return self.allocate_large(cache, request) };
+        let id = BinId { kind: request.type_id.kind(), class };
+        let take = || cache.bins.take(request.type_id, class);
+        let address = take().or_else(|| {
+            cache.refill(self, id, if request.singly { Demand::One } else { Demand::AtLeast(1) })?;
+            take()
+        })?;
+        if request.zeroed {
+            // SAFETY: the block was just allocated.
+            unsafe { memory::clear(Span::sized(address, request.size)) };
+        }
+        Some(address)
+    }
+
+    /// Fills `blocks` with new collectable ones, as far as memory allows. Returns how many. The caller is busy.
+    pub fn allocate_many(&self, cache: &Cache, request: Request, blocks: &mut [Address]) -> usize {
+        let Some(class) = request.class() else {
+            return blocks
+                .iter_mut()
+                .map_while(|slot| self.allocate_large(cache, request).map(|address| *slot = address))
+                .count();
+        };
+        let id = BinId { kind: request.type_id.kind(), class };
+        let mut made = cache.bins.collectable(id).take_many(request.type_id, blocks);
+        while made < blocks.len() && cache.refill(self, id, Demand::AtLeast(blocks.len() - made)).is_some() {
+            made += cache.bins.collectable(id).take_many(request.type_id, &mut blocks[made..]);
+        }
+        self.report_allocated(cache);
+        made
+    }
+
+    fn allocate_large(&self, cache: &Cache, request: Request) -> Option<Address> {
+        self.forbid_callbacks();
+        self.tick(Some(cache));
+        let kind = request.type_id.kind();
+        let pages = (request.size <= isize::MAX as usize).then(|| request.size.div_ceil(PAGE).max(1))?;
+        let run = RunRequest { kind, class: None, pages, alignment: request.alignment, usage: Use::Unknown };
+        let page = self.take_run(cache, run, request.zeroed || kind.is_zeroed())?;
+        Block { page, index: 0 }.set_type(request.type_id);
+        page.set_asked_size(request.size);
+        if self.is_private {
+            cache.accept(self, &mut cache.lists.lock(), page, 1);
+        }
+        self.count_large(page, pages as isize);
+        Some(materialize(page.address_of(0)))
+    }
+
+    /// Counts `pages` more, or fewer, of a large block as allocated.
+    pub(in crate::heap) fn count_large(&self, page: &Page, pages: isize) {
+        if page.kind() != Kind::Manual {
+            self.allocated.fetch_add(pages * PAGE as isize, Ordering::Relaxed);
+        }
+    }
+
+    /// Takes a run from the store. Pages that other caches have no use for come before new memory.
+    pub(in crate::heap) fn take_run(&self, cache: &Cache, request: RunRequest, zeroed: bool) -> Option<&'static Page> {
+        let mut store = self.store.lock();
+        if store.dirty_pages < request.pages && self.threads.scavenging_pays(request.pages) {
+            drop(store);
+            self.threads.scavenge(self, false);
+            store = self.store.lock();
+        }
+        let taken = store.take(&self.directory, request);
+        drop(store);
+        let (page, dirty_parts) = taken.or_else(|| {
+            // Unmapping the free top also makes room under `ulimit -v`.
+            cache.retire_empty(self);
+            self.threads.scavenge(self, false);
+            self.give_back_free_pages();
+            self.store.lock().take(&self.directory, request)
+        })?;
+        dirty_parts.clear(request.kind, zeroed);
+        if request.kind == Kind::Manual && !self.has_served_malloc() {
+            self.has_served_malloc.set(true);
+        }
+        Some(page)
+    }
+}

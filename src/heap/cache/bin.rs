@@ -1,0 +1,162 @@
+//! Bins: the fast paths. A bin serves one class and kind for one thread or road, with no lock and no atomic update.
+//!
+//! There are two sorts: [`manual`](super::manual) and [`bump`](super::bump). A bin of zero bytes is valid and empty.
+
+use core::cell::Cell;
+use core::mem::offset_of;
+use core::sync::atomic::AtomicU32;
+
+use super::bump::BumpBin;
+use super::manual::{Freed, ManualBin};
+use crate::base::address::{Address, AtomicAddress};
+use crate::base::relaxed::Relaxed;
+use crate::heap::page::Page;
+use crate::heap::page::block::Block;
+use crate::heap::page::class::{BySize, CLASSES, Class, PAGE, divide};
+use crate::heap::page::directory::Directory;
+use crate::heap::page::kind::{Kind, TypeId};
+use crate::os::arch::materialize;
+
+/// Names a bin within its cache.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BinId {
+    pub kind: Kind,
+    pub class: Class,
+}
+
+impl BinId {
+    pub const COUNT: usize = Kind::ALL.len() * CLASSES;
+
+    pub fn of(page: &Page) -> BinId {
+        BinId { kind: page.kind(), class: page.class() }
+    }
+
+    pub fn from_index(index: usize) -> BinId {
+        BinId { kind: Kind::ALL[index / CLASSES], class: Class::from_index((index % CLASSES) as u8) }
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.kind as usize * CLASSES + self.class.index()
+    }
+}
+
+/// What every bin starts with.
+#[repr(C)]
+pub struct Bin {
+    pub(in crate::heap) page: Cell<Option<&'static Page>>,
+    /// The address of the cache, once the bin has had a page.
+    pub(in crate::heap) cache: AtomicAddress,
+    /// Where the search of the page goes on.
+    pub(in crate::heap) next_word: AtomicU32,
+    /// Odd only in a bump bin that is not in the middle of changing what it has claimed.
+    pub(in crate::heap) version: AtomicU32,
+}
+
+/// All the bins of a cache.
+#[repr(C)]
+pub struct Bins {
+    /// The directory as it was when a bin last got a page: its addresses, and where the entry for address 0 would be.
+    base: Cell<Address>,
+    size: Cell<usize>,
+    entries: Cell<*const Page>,
+    manual: [ManualBin; CLASSES],
+    collectable: [BumpBin; BinId::COUNT - CLASSES],
+}
+
+impl Bins {
+    #[inline(always)]
+    pub fn manual(&self, class: Class) -> &ManualBin {
+        &self.manual[class.index()]
+    }
+
+    /// The bin for a kind other than manual.
+    #[inline(always)]
+    pub(in crate::heap) fn collectable(&self, id: BinId) -> &BumpBin {
+        &self.collectable[id.index() - CLASSES]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, id: BinId) -> &Bin {
+        if id.kind == Kind::Manual { &self.manual(id.class).bin } else { &self.collectable(id).bin }
+    }
+
+    /// Allocates a block, if that takes no more than a few stores.
+    #[inline(always)]
+    pub fn take(&self, type_id: TypeId, class: Class) -> Option<Address> {
+        match type_id.kind() {
+            Kind::Manual => self.manual(class).take(),
+            kind => self.collectable(BinId { kind, class }).take(type_id),
+        }
+    }
+
+    /// Like [`Bins::take`] for a small size, with the bin one look-up away.
+    #[inline(always)]
+    pub fn take_small(&self, type_id: TypeId, size: usize) -> Option<Address> {
+        static MANUAL: BySize = BySize::new(offset_of!(Bins, manual), size_of::<ManualBin>());
+        static COLLECTABLE: BySize = BySize::new(offset_of!(Bins, collectable), size_of::<BumpBin>());
+        let bins = self as *const Bins;
+        // SAFETY: the offsets are those of a class's manual bin, and of its first collectable one.
+        unsafe {
+            match type_id.kind() {
+                Kind::Manual => (*bins.byte_add(MANUAL.get(size)?).cast::<ManualBin>()).take(),
+                kind => {
+                    let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
+                    (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
+                }
+            }
+        }
+    }
+
+    /// Lets the fast paths find every page that the heap has now.
+    pub(in crate::heap) fn follow(&self, directory: &Directory) {
+        let span = directory.span();
+        self.base.set(span.start);
+        self.size.set(span.len());
+        self.entries.set(directory.entries().wrapping_sub(span.start.get() / PAGE));
+    }
+
+    /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
+    ///
+    /// It does not ask the directory, since the copy here lies beside the bins and is quicker to reach.
+    #[inline(always)]
+    fn own_hunk(&self, address: Address) -> Option<(&ManualBin, Block)> {
+        let offset = address.offset_from(self.base.get());
+        if offset >= self.size.get() {
+            return None;
+        }
+        // SAFETY: the page has had an entry, and entries stay mapped.
+        let entry: &'static Page =
+            unsafe { &*materialize(Address::of(self.entries.get().wrapping_add(address.get() / PAGE))).as_ptr() };
+        let owner = entry.owner.get();
+        // The page is ours if its owner word, with no flag, is the address of one of our manual bins. Those lie after the
+        // start of `self` and before the collectable ones, so one wrapping subtraction and one comparison test that.
+        if (self as *const Bins as usize).wrapping_sub(owner) <= offset_of!(Bins, collectable).wrapping_neg() {
+            return None;
+        }
+        // SAFETY: only the owner changes the shape of its pages.
+        let (first, reciprocal) = unsafe { (entry.first.settled(), entry.reciprocal.settled()) };
+        let (index, true) = divide(address.offset_from(first), reciprocal) else {
+            core::hint::cold_path();
+            return None;
+        };
+        // SAFETY: an owner is a bin, and this one lies among the manual ones.
+        unsafe {
+            core::hint::assert_unchecked(owner != 0);
+            Some((&*(owner as *const ManualBin), Block { page: entry, index }))
+        }
+    }
+
+    /// Frees `address` if it is a live manual hunk of these bins.
+    #[inline(always)]
+    pub fn put(&self, address: Address) -> Freed {
+        self.own_hunk(address).map_or(Freed::Refused, |(bin, hunk)| bin.put(hunk, address))
+    }
+
+    /// The size of the block at `address`, if [`Bins::put`] would free it.
+    #[inline(always)]
+    pub fn size_of(&self, address: Address) -> Option<usize> {
+        let (_, hunk) = self.own_hunk(address)?;
+        (hunk.free_word().get() & hunk.bit() == 0).then(|| hunk.page.size.get() as usize)
+    }
+}

@@ -1,0 +1,189 @@
+//! A cache's pages, filed by how full they are.
+//!
+//! Every page of a cache is its bin's current page, or on the bin's list of partial pages, or on the list of full
+//! ones. The lock is taken only to switch or refile a page, and by other threads to report or reclaim remote frees.
+
+use core::sync::atomic::Ordering;
+
+use super::bin::BinId;
+use super::manual::FREES_PER_TICK;
+use crate::base::assertions::slow_assert;
+use crate::base::bits::ones;
+use crate::base::relaxed::Relaxed;
+use crate::heap::page::block::Block;
+use crate::heap::page::index::PageIndex;
+use crate::heap::page::kind::Kind;
+use crate::heap::page::list::PageList;
+use crate::heap::page::{Page, State, remote};
+use crate::heap::{Heap, fault};
+
+/// A page returns to service when this share of it is free. Sooner costs time in switching; later costs memory.
+const SERVICE_SHARE: usize = 8;
+
+/// How many hunks of `page` must be free for it to be worth allocating from.
+pub fn enough_free(page: &Page) -> usize {
+    (page.hunks() / SERVICE_SHARE).max(1)
+}
+
+pub struct PageLists {
+    pub partial: [PageList; BinId::COUNT],
+    /// Also a road's large blocks.
+    pub full: PageList,
+    /// Each bin's pages with remote frees, and the bins that have any.
+    pending: [PageIndex; BinId::COUNT],
+    with_pending: BinSet,
+    /// The bins that have had a page.
+    opened: BinSet,
+}
+
+#[derive(Clone, Copy)]
+struct BinSet([u64; BinId::COUNT.div_ceil(64)]);
+
+impl BinSet {
+    fn set(&mut self, id: BinId, is_member: bool) {
+        let (word, bit) = (&mut self.0[id.index() / 64], id.index() % 64);
+        *word = *word & !(1 << bit) | u64::from(is_member) << bit;
+    }
+
+    fn iter(self) -> impl Iterator<Item = BinId> {
+        let bins = |(word, bits)| ones(bits).map(move |bit| BinId::from_index(word * 64 + bit));
+        self.0.into_iter().enumerate().flat_map(bins)
+    }
+}
+
+impl PageLists {
+    pub fn note_opened(&mut self, id: BinId) {
+        self.opened.set(id, true);
+    }
+
+    pub fn opened(&self) -> impl Iterator<Item = BinId> + use<> {
+        self.opened.iter()
+    }
+
+    /// Takes `page` off its list, if it is on one.
+    pub fn unfile(&mut self, heap: &Heap, page: &Page) {
+        match page.state() {
+            State::Partial => self.partial[BinId::of(page).index()].remove(&heap.directory, page),
+            State::Full => self.full.remove(&heap.directory, page),
+            State::Large => return self.full.remove(&heap.directory, page),
+            _ => {}
+        }
+        page.set_state(State::Loose);
+    }
+
+    /// Files a page of hunks of which `used` are in use, or frees it if none is.
+    pub fn file(&mut self, heap: &Heap, page: &Page, used: usize) {
+        debug_assert!(!page.is_large() && used <= page.hunks());
+        slow_assert!(page.hunks() - page.free_count() <= used, "a page counts fewer hunks than it has in use");
+        if used == 0 && !page.is_pending() {
+            return self.release(heap, page);
+        }
+        let floor = page.hunks() - enough_free(page);
+        let (state, floor) = if used > floor { (State::Full, floor) } else { (State::Partial, 0) };
+        page.floor.set(floor as u16);
+        page.countdown.set((used - floor) as u16);
+        if page.state() != state {
+            self.unfile(heap, page);
+            let list = if state == State::Full { &mut self.full } else { &mut self.partial[BinId::of(page).index()] };
+            list.push(&heap.directory, page);
+            page.set_state(state);
+            page.age.set(0);
+        }
+    }
+
+    fn release(&mut self, heap: &Heap, page: &Page) {
+        // The count says that the page is empty. Only two frees of one block at the same instant can make it lie.
+        if page.live_count() != 0 {
+            fault::lost_count(page);
+        }
+        self.unfile(heap, page);
+        heap.store.lock().put(&heap.directory, page);
+    }
+
+    /// Counts `count` more hunks of `page` as free.
+    pub fn count_frees(&mut self, heap: &Heap, page: &Page, count: usize) {
+        if page.state() == State::Current {
+            page.countdown.set(FREES_PER_TICK);
+        } else {
+            self.file(heap, page, page.used().checked_sub(count).unwrap_or_else(|| fault::lost_count(page)));
+        }
+    }
+
+    /// Lists a page that another thread has freed into.
+    pub fn add_pending(&mut self, heap: &Heap, page: &Page) {
+        if remote::flag(&page.owner) {
+            self.relist(heap, page);
+        }
+    }
+
+    fn relist(&mut self, heap: &Heap, page: &Page) {
+        let id = BinId::of(page);
+        page.next_pending.set(core::mem::replace(&mut self.pending[id.index()], heap.directory.index_of(page)));
+        self.with_pending.set(id, true);
+    }
+
+    /// Empties a bin's list of pending pages.
+    fn take_pending<'a>(&mut self, heap: &'a Heap, id: BinId) -> impl Iterator<Item = &'static Page> + use<'a> {
+        let first = heap.directory.get(core::mem::take(&mut self.pending[id.index()]));
+        self.with_pending.set(id, false);
+        core::iter::successors(first, |page| heap.directory.get(page.next_pending.get()))
+    }
+
+    /// Merges the remote frees of a bin's pages. The owner must not be running elsewhere.
+    #[inline]
+    pub fn merge(&mut self, heap: &Heap, id: BinId) {
+        for page in self.take_pending(heap, id) {
+            match remote::merge(&page.owner, (0..page.words()).map(|word| [page.free(word), page.remote(word)])) {
+                Ok(count) => self.count_frees(heap, page, count),
+                Err(index) => fault::double_free(Block { page, index }),
+            }
+        }
+    }
+
+    /// Like [`PageLists::merge`], but leaves the page that was listed last. Another thread is probably still freeing into
+    /// it, and the two would take its bitmaps from each other's caches at every call.
+    pub fn merge_settled(&mut self, heap: &Heap, id: BinId) {
+        let Some(newest) = heap.directory.get(self.pending[id.index()]) else { return };
+        self.pending[id.index()] = newest.next_pending.get();
+        self.merge(heap, id);
+        self.relist(heap, newest);
+    }
+
+    pub fn merge_all_settled(&mut self, heap: &Heap) {
+        self.with_pending.iter().for_each(|id| self.merge_settled(heap, id));
+    }
+
+    pub fn merge_all(&mut self, heap: &Heap) {
+        self.with_pending.iter().for_each(|id| self.merge(heap, id));
+    }
+
+    /// Merges for the collectable bins, whose owner may be stopped in a fast path.
+    pub fn merge_collectable(&mut self, heap: &Heap) {
+        self.with_pending.iter().filter(|id| id.kind != Kind::Manual).for_each(|id| self.merge(heap, id));
+    }
+
+    /// Frees the pages whose last blocks other threads have freed. The owner may be running or asleep: it has no hunk
+    /// of such a page on a stack, and none to free. Returns how many pages are still pending.
+    pub fn reclaim(&mut self, heap: &Heap) -> usize {
+        let mut left = 0;
+        for id in self.with_pending.iter() {
+            for page in self.take_pending(heap, id) {
+                let words = (0..page.words()).map(|word| page.remote(word));
+                if page.state() != State::Current && remote::are_all(words, || page.used()) {
+                    self.release(heap, page);
+                } else {
+                    self.relist(heap, page);
+                    left += 1;
+                }
+            }
+        }
+        left
+    }
+}
+
+impl Page {
+    /// How many hunks of a filed page are live, on the owner's stack, or freed remotely and not yet merged.
+    pub(in crate::heap) fn used(&self) -> usize {
+        self.countdown.load(Ordering::Acquire) as usize + self.floor.get() as usize
+    }
+}

@@ -1,0 +1,109 @@
+//! How a cache lets go of what its bins hold: for a trace, for lack of memory, with age, or when its thread ends.
+//!
+//! The cache's thread must be the caller, or gone.
+
+use core::sync::atomic::Ordering;
+
+use super::bin::BinId;
+use super::lists::PageLists;
+use super::{Cache, LARGEST_DENSE};
+use crate::base::relaxed::Relaxed;
+use crate::heap::Heap;
+use crate::heap::page::Page;
+use crate::heap::page::kind::Kind;
+
+/// A page left alone for this many tidyings gives back the system pages that hold no block.
+const AGE_TO_TRIM: u8 = 2;
+
+impl Cache {
+    /// Has the pages of the hunks on a bin's stack count them as free.
+    fn flush_stack(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
+        if id.kind == Kind::Manual {
+            for page in self.bins.manual(id.class).drain().filter_map(|address| heap.directory.page_at(address)) {
+                lists.count_frees(heap, page, 1);
+            }
+        }
+    }
+
+    /// Flushes the stacks of small hunks that are full, as after many frees. Each of their hunks may be all that keeps a page.
+    pub(in crate::heap) fn flush_full_stacks(&self, heap: &Heap, lists: &mut PageLists) {
+        let small = lists.opened().take_while(|id| id.kind == Kind::Manual && id.class.size() <= LARGEST_DENSE);
+        small.filter(|id| self.bins.manual(id.class).is_full()).for_each(|id| self.flush_stack(heap, lists, id));
+    }
+
+    /// Files a bin's current page with the others.
+    fn retire(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
+        self.flush_stack(heap, lists, id);
+        self.unclaim(id);
+        if let Some(page) = self.bins.get(id).page.take() {
+            lists.file(heap, page, page.hunks() - page.free_count());
+        }
+    }
+
+    /// Files the current page of every collectable bin.
+    pub fn retire_collectable(&self, heap: &Heap) {
+        let mut lists = self.lists.lock();
+        lists.merge_collectable(heap);
+        lists.opened().filter(|id| id.kind != Kind::Manual).for_each(|id| self.retire(heap, &mut lists, id));
+        heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
+    }
+
+    /// Stops every bin's fast path, for a thread that was cut off anywhere.
+    pub(in crate::heap) fn deselect(&self) {
+        for id in self.lists.lock().opened() {
+            self.unclaim(id);
+            if id.kind == Kind::Manual {
+                self.bins.manual(id.class).refresh_top();
+            }
+        }
+    }
+
+    /// Frees the empty pages that the bins hold on to.
+    pub(in crate::heap) fn retire_empty(&self, heap: &Heap) {
+        let mut lists = self.lists.lock();
+        lists.merge_all(heap);
+        for id in lists.opened() {
+            self.flush_stack(heap, &mut lists, id);
+            if self.bins.get(id).page.get().is_some_and(|page| page.live_count() == 0) {
+                self.retire(heap, &mut lists, id);
+            }
+        }
+    }
+
+    /// Frees the empty pages that the bins hold on to, and gives back memory inside pages that have long been sparse,
+    /// or with `now` inside all. Returns the bytes of the second kind.
+    pub(in crate::heap) fn tidy(&self, heap: &Heap, now: bool) -> usize {
+        self.retire_empty(heap);
+        let (mut lists, mut bytes) = (self.lists.lock(), 0);
+        for id in lists.opened() {
+            if now {
+                self.retire(heap, &mut lists, id);
+            }
+            for page in lists.partial[id.index()].iter(&heap.directory) {
+                let (age, is_sparse) = (page.age.get(), page.used() <= page.hunks() / 2);
+                if now || (age == AGE_TO_TRIM && is_sparse) {
+                    bytes += heap.give_back_inside(page);
+                }
+                if age != AGE_TO_TRIM || is_sparse {
+                    // The age wraps, so that what was freed since goes back too, a minute or two later.
+                    page.age.set(age.wrapping_add(1));
+                }
+            }
+        }
+        bytes
+    }
+
+    /// Takes every page off the lists and out of the bins, and passes it to `each` with its count of used hunks.
+    pub(in crate::heap) fn empty(&self, heap: &Heap, mut each: impl FnMut(&'static Page, usize)) {
+        let mut lists = self.lists.lock();
+        lists.merge_all(heap);
+        lists.opened().for_each(|id| self.retire(heap, &mut lists, id));
+        heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
+        for list in lists.opened().map(Some).chain([None]) {
+            for page in list.map_or(lists.full, |id| lists.partial[id.index()]).iter(&heap.directory) {
+                lists.unfile(heap, page);
+                each(page, page.used());
+            }
+        }
+    }
+}

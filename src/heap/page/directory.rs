@@ -1,0 +1,183 @@
+//! The directory: one entry for each page, in a flat array that never moves.
+//!
+//! It is read with no lock. The entry of a live block's page is stable; for any other address the answer may be out of
+//! date, but reading it is safe. Outside `heap/`, only pages that were seen to be in use are handed out.
+
+use crate::base::relaxed::Relaxed;
+use core::sync::atomic::{AtomicUsize, Ordering};
+
+use super::block::Block;
+use super::class::{self, PAGE};
+use super::index::{PageIndex, Run};
+use super::{Page, State};
+use crate::base::address::{Address, AtomicAddress, Span};
+use crate::base::extent::Position;
+use crate::heap::store::space::Space;
+use crate::os::kernel::memory;
+
+pub struct Directory {
+    base: AtomicAddress,
+    /// The bytes of pages that have entries.
+    size: AtomicUsize,
+    /// The entries that are mapped, which is at least that many.
+    mapped: AtomicUsize,
+    entries: AtomicAddress,
+}
+
+/// The entry for an address, which may say anything.
+#[derive(Clone, Copy)]
+pub struct Entry(&'static Page);
+
+impl Entry {
+    /// The hunk that starts at `address`, live or not, if this is the first page of its run.
+    #[inline(always)]
+    pub fn hunk_starting_at(self, address: Address) -> Option<Block> {
+        let (index, is_start) = class::divide(address.offset_from(self.0.first.get()), self.0.reciprocal.get());
+        (is_start && self.0.state() > State::Large).then_some(Block { page: self.0, index })
+    }
+
+    /// That hunk, if it is live.
+    #[inline(always)]
+    pub fn block_starting_at(self, address: Address) -> Option<Block> {
+        let block = self.hunk_starting_at(address)?;
+        block.is_live().then_some(block)
+    }
+}
+
+impl Directory {
+    pub(in crate::heap) const fn new() -> Directory {
+        let (size, mapped) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        Directory { base: AtomicAddress::null(), size, mapped, entries: AtomicAddress::null() }
+    }
+
+    pub(in crate::heap) fn place(&self, space: &Space) {
+        self.base.set(space.base);
+        self.entries.set(space.directory.start);
+    }
+
+    /// Says that the heap's pages end at `top`. Entries up to there must be mapped, and stay so.
+    pub(in crate::heap) fn set_top(&self, top: PageIndex) {
+        self.mapped.set(self.mapped.get().max(top.number()));
+        self.size.store(top.number() * PAGE, Ordering::Release);
+    }
+
+    /// The addresses that have entries.
+    #[inline(always)]
+    pub fn span(&self) -> Span {
+        let size = self.size.load(Ordering::Acquire);
+        Span::sized(self.base.get(), size)
+    }
+
+    /// The first entry. The others follow, one for each page of [`Directory::span`].
+    #[inline(always)]
+    pub fn entries(&self) -> *const Page {
+        // SAFETY: it is set once, before any page is counted or handed out.
+        unsafe { self.entries.settled().as_ptr() }
+    }
+
+    /// # Safety
+    /// The page must have had an entry.
+    #[inline(always)]
+    unsafe fn entry_unchecked(&self, index: usize) -> &'static Page {
+        // SAFETY: entries are mapped before they are counted, stay mapped, and are valid as any bytes that are stored.
+        unsafe {
+            let entry = self.entries().add(index);
+            core::hint::assert_unchecked(!entry.is_null());
+            &*entry
+        }
+    }
+
+    /// The entry of a page that has had one.
+    #[inline(always)]
+    pub(in crate::heap) fn entry(&self, index: PageIndex) -> &'static Page {
+        assert!(index.number() < self.mapped.get());
+        // SAFETY: that was just checked.
+        unsafe { self.entry_unchecked(index.number()) }
+    }
+
+    /// The entry that a link names, if any.
+    #[inline(always)]
+    pub(in crate::heap) fn get(&self, index: PageIndex) -> Option<&'static Page> {
+        (index != PageIndex::NONE).then(|| self.entry(index))
+    }
+
+    #[inline(always)]
+    pub fn index_of(&self, page: &Page) -> PageIndex {
+        PageIndex::from_number((Address::of(page) - self.entries.get()) / size_of::<Page>())
+    }
+
+    /// The pages of the run that starts with `page`.
+    pub fn run_of(&self, page: &Page) -> Run {
+        Run::sized(self.index_of(page), page.pages())
+    }
+
+    /// The entry for `address`, if that lies in the heap.
+    #[inline(always)]
+    pub fn entry_at(&self, address: Address) -> Option<Entry> {
+        let size = self.size.load(Ordering::Acquire);
+        let offset = address.offset_from(self.base.get());
+        // SAFETY: the pages below the size have entries.
+        (offset < size).then(|| Entry(unsafe { self.entry_unchecked(offset / PAGE) }))
+    }
+
+    /// The first page of the run in use that holds `address`.
+    #[inline(always)]
+    pub fn page_at(&self, address: Address) -> Option<&'static Page> {
+        let Entry(entry) = self.entry_at(address)?;
+        if entry.is_in_use() { Some(entry) } else { self.head_of(entry) }
+    }
+
+    #[inline]
+    fn head_of(&self, entry: &Page) -> Option<&'static Page> {
+        let Entry(head) = (entry.state() == State::Rest).then(|| self.entry_at(entry.first.get()))??;
+        (head.is_in_use() && self.run_of(head).contains(self.index_of(entry))).then_some(head)
+    }
+
+    /// The hunk that holds `address`, live or not.
+    #[inline(always)]
+    pub fn hunk_at(&self, address: Address) -> Option<Block> {
+        self.page_at(address)?.block_at(address)
+    }
+
+    /// The live block that holds `address`.
+    #[inline(always)]
+    pub fn block_at(&self, address: Address) -> Option<Block> {
+        self.hunk_at(address).filter(|block| block.is_live())
+    }
+
+    /// The first page of every run in use and every hole, in address order. The store must be locked, or the heap at rest.
+    pub(in crate::heap) fn heads(&self) -> impl Iterator<Item = &'static Page> + Clone {
+        let mut index = 1;
+        core::iter::from_fn(move || {
+            while index < self.size.get() / PAGE {
+                // SAFETY: the pages below the size have entries.
+                let page = unsafe { self.entry_unchecked(index) };
+                if page.state() >= State::Hole {
+                    index += page.pages();
+                    return Some(page);
+                }
+                index += 1;
+            }
+            None
+        })
+    }
+
+    /// The runs among [`Directory::heads`].
+    pub(in crate::heap) fn pages(&self) -> impl Iterator<Item = &'static Page> + Clone {
+        self.heads().filter(|page| page.is_in_use())
+    }
+
+    /// Gives back the memory of the entries of free pages that the heap no longer has. An entry that has named a table
+    /// stays, since a thread that looks up a stale address may be about to follow it.
+    pub(in crate::heap) fn discard_entries(&self, run: Run) {
+        let span = Span::sized(Address::of(self.entry(run.start)), run.len() * size_of::<Page>());
+        for piece in memory::whole_pages(span).pieces(memory::system_page()) {
+            // SAFETY: these are mapped entries of free pages, and zero bytes still say that they are free.
+            unsafe {
+                if piece.step_by(size_of::<Page>()).all(|entry| (*entry.as_ptr::<Page>()).free_bit.get() == 0) {
+                    memory::discard(piece);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! What a trace knows of each block: whether it is *marked*, and whether it is *held* in place. No other file touches
+//! these two bitmaps.
+//!
+//! They mean something only while their page is traced. Its shape cannot change then, so a marker reads that with plain
+//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only.
+
+use core::sync::atomic::{AtomicU64, Ordering};
+
+use super::block::Block;
+use super::kind::Kind;
+use super::{Note, Page};
+use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
+use crate::heap::sweep::AtRest;
+use crate::os::kernel::memory;
+
+/// What a marker does with a pointer into a page. The values below `Closely` need no second look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Trace {
+    Off,
+    Leaf,
+    Words,
+    Typed,
+    /// The block is large, or large enough to hold a guard page.
+    Closely,
+}
+
+impl Page {
+    #[inline(always)]
+    fn marks(&self, word: usize) -> &'static AtomicU64 {
+        // SAFETY: the largest table has this position.
+        unsafe { self.table_word(!(word % 64)) }
+    }
+
+    #[inline(always)]
+    fn held(&self, word: usize) -> &'static AtomicU64 {
+        self.bitmap_word(2, word)
+    }
+
+    #[inline(always)]
+    pub fn trace(&self) -> Trace {
+        // SAFETY: only values of `Trace` are stored.
+        unsafe { core::mem::transmute(self.trace.get()) }
+    }
+
+    #[inline(always)]
+    pub fn is_traced(&self) -> bool {
+        self.trace() != Trace::Off
+    }
+
+    /// Includes the page in a trace, with no block marked.
+    pub(in crate::heap) fn begin_trace(&self) {
+        self.for_each_live_word(|word, live| self.marks(word).set(!live));
+        self.trace.set(match self.kind() {
+            _ if self.is_large() => Trace::Closely,
+            Kind::Leaf => Trace::Leaf,
+            Kind::Typed => Trace::Typed,
+            _ if self.block_size() >= memory::LEAST_SYSTEM_PAGE => Trace::Closely,
+            _ => Trace::Words,
+        } as u8);
+    }
+
+    pub(in crate::heap) fn end_trace(&self) {
+        if self.has(Note::HasHeld) {
+            (0..self.words()).for_each(|word| self.held(word).set(0));
+        }
+        self.notes.set(self.notes.get() & Note::Remapped as u8);
+        self.trace.set(Trace::Off as u8);
+    }
+
+    /// The marked blocks of a word.
+    #[inline]
+    pub fn marked(&self, word: usize) -> u64 {
+        self.live(word) & self.marks(word).get()
+    }
+
+    pub fn marked_blocks(&'static self) -> impl Iterator<Item = Block> {
+        self.blocks(|word| self.marked(word))
+    }
+
+    /// The blocks that are not marked, of a page that has not been swept.
+    pub fn unmarked_blocks(&'static self) -> impl Iterator<Item = Block> {
+        self.blocks(|word| !self.marks(word).get())
+    }
+
+    pub fn held_blocks(&'static self) -> impl Iterator<Item = Block> {
+        let has_held = self.has(Note::HasHeld);
+        self.blocks(move |word| if has_held { self.held(word).get() } else { 0 })
+    }
+
+    /// Frees the unmarked blocks. Afterwards exactly the survivors are marked. Returns how many died, and how many live.
+    #[inline]
+    pub(in crate::heap) fn sweep(&self) -> (usize, usize) {
+        debug_assert!(self.is_traced() && self.kind() != Kind::Manual);
+        let (mut dead, mut live) = (0, 0);
+        self.for_each_live_word(|word, blocks| {
+            let marks = self.marks(word).get();
+            self.free(word).set(self.free(word).get() | (blocks & !marks));
+            self.marks(word).set(blocks & marks);
+            dead += (blocks & !marks).count_ones() as usize;
+            live += (blocks & marks).count_ones() as usize;
+        });
+        (dead, live)
+    }
+
+    /// The blocks that a swept page had, even those that a pack has moved since.
+    pub fn survivors(&'static self) -> impl Iterator<Item = Block> {
+        self.blocks(|word| self.marks(word).get())
+    }
+
+    /// The survivors in a word of a swept page that are not held.
+    #[inline]
+    pub fn movable(&self, word: usize) -> u64 {
+        self.marks(word).get() & !self.held(word).get()
+    }
+
+    /// Says where this collectable page's part starts in a table with an entry for each bitmap word, for
+    /// [`Block::number`]. One such table can be in use at a time.
+    pub fn set_first_word(&self, position: usize) {
+        debug_assert!(self.is_traced() && self.kind() != Kind::Manual);
+        self.extra().first_word.set(position);
+    }
+
+    #[inline(always)]
+    pub fn first_word(&self) -> usize {
+        self.extra().first_word.get()
+    }
+
+    /// Like [`Page::trace`], with a plain load.
+    ///
+    /// # Safety
+    /// The heap must be at rest.
+    #[inline(always)]
+    pub unsafe fn settled_trace(&self) -> Trace {
+        // SAFETY: the caller vouches that nothing writes it, and only values of `Trace` are stored.
+        unsafe { core::mem::transmute(self.trace.settled()) }
+    }
+
+    /// # Safety
+    /// The page must be traced, so that it cannot change.
+    #[inline(always)]
+    pub unsafe fn geometry(&self) -> Geometry {
+        // SAFETY: the caller vouches that nothing writes these.
+        unsafe {
+            Geometry {
+                trace: self.settled_trace(),
+                first: self.first.settled(),
+                reciprocal: self.reciprocal.settled(),
+                size: self.size.settled() as usize,
+                marks_end: (self.free_bit.settled() / 8) as *const AtomicU64,
+            }
+        }
+    }
+}
+
+/// Numbers the hunks of traced collectable `pages`, for [`Block::number`]. Each page gets whole bitmap words; returns
+/// how many there are in all.
+pub fn number_words(pages: impl Iterator<Item = &'static Page>) -> usize {
+    pages.fold(0, |words, page| {
+        page.set_first_word(words);
+        words + page.words()
+    })
+}
+
+/// What a marker needs to know of a page of hunks.
+pub struct Geometry {
+    pub trace: Trace,
+    pub first: Address,
+    pub reciprocal: u64,
+    pub size: usize,
+    /// Just past the first word of marks. The others lie before that.
+    marks_end: *const AtomicU64,
+}
+
+impl Geometry {
+    /// # Safety
+    /// The page must have a hunk with this index.
+    #[inline(always)]
+    pub unsafe fn mark_of(&self, index: usize) -> Mark {
+        Mark { word: self.marks_end.wrapping_add(!(index / 64)), index }
+    }
+}
+
+/// The mark of one hunk.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    word: *const AtomicU64,
+    index: usize,
+}
+
+impl Mark {
+    #[inline(always)]
+    fn word(self) -> &'static AtomicU64 {
+        // SAFETY: it is a word of a page's marks.
+        unsafe { &*self.word }
+    }
+
+    #[inline(always)]
+    fn bit(self) -> u64 {
+        1 << (self.index % 64)
+    }
+
+    #[inline(always)]
+    fn clear_in(self, marks: u64) -> usize {
+        !(marks >> (self.index % 64)) as usize & 1
+    }
+
+    /// The hunk's index in its page.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.index
+    }
+
+    /// Where the mark lies, for prefetching.
+    #[inline(always)]
+    pub fn address(self) -> Address {
+        Address::of(self.word)
+    }
+
+    /// 1 if the mark is clear, or else 0.
+    #[inline(always)]
+    pub fn count_if_clear(self) -> usize {
+        self.clear_in(self.word().get())
+    }
+
+    /// Sets the mark with no branch, for a marker that works alone. Returns 1 if it was clear, or else 0.
+    #[inline(always)]
+    pub fn set_alone(self) -> usize {
+        let marks = self.word().get();
+        self.word().set(marks | self.bit());
+        self.clear_in(marks)
+    }
+
+    /// Sets the mark while other markers may be setting theirs. Returns whether it was clear.
+    #[inline(always)]
+    pub fn set_atomically(self, ordering: Ordering) -> bool {
+        self.word().fetch_or(self.bit(), ordering) & self.bit() == 0
+    }
+
+    /// Sets the mark, with no store if it is set already. Returns whether it was clear.
+    #[inline(always)]
+    pub fn set(self, is_parallel: bool) -> bool {
+        let marks = self.word().get();
+        if marks & self.bit() != 0 {
+            false
+        } else if is_parallel {
+            self.set_atomically(Ordering::SeqCst)
+        } else {
+            self.word().set(marks | self.bit());
+            true
+        }
+    }
+}
+
+impl Block {
+    /// The block's mark, if the trace under way covers it.
+    #[inline(always)]
+    pub fn mark(self) -> Option<Mark> {
+        self.page.is_traced().then(|| Mark { word: self.page.marks(self.word()), index: self.index })
+    }
+
+    /// Whether the trace under way keeps the block. It keeps all that it does not cover.
+    #[inline]
+    pub fn survives(self) -> bool {
+        self.mark().is_none_or(|mark| mark.word().load(Ordering::SeqCst) & self.bit() != 0)
+    }
+
+    /// Keeps a pack from moving the block.
+    #[inline]
+    pub fn hold(self) {
+        if self.page.is_traced() && self.page.kind() != Kind::Manual && !self.is_held() {
+            self.page.note(Note::HasHeld);
+            self.page.held(self.word()).fetch_or(self.bit(), Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a collectable block is held.
+    #[inline]
+    pub fn is_held(self) -> bool {
+        self.page.held(self.word()).get() & self.bit() != 0
+    }
+
+    /// The block's place in the table that its page was numbered for.
+    #[inline(always)]
+    pub fn number(self) -> usize {
+        self.page.first_word() * 64 + self.index
+    }
+}
+
+/// A copy of the marks of all pages, for a search that marks more and then starts over.
+pub struct SavedMarks<'a> {
+    rest: AtRest<'a>,
+    words: Vec<u64>,
+}
+
+impl<'a> SavedMarks<'a> {
+    fn words(rest: AtRest) -> impl Iterator<Item = &'static AtomicU64> {
+        rest.pages().flat_map(|page| (0..page.words()).map(|word| page.marks(word)))
+    }
+
+    /// Copies the marks of a heap whose every page is traced, unless memory is short.
+    pub fn of(rest: AtRest<'a>) -> Option<SavedMarks<'a>> {
+        let mut words = Vec::new();
+        words.try_reserve_exact(SavedMarks::words(rest).count()).ok()?;
+        words.extend(SavedMarks::words(rest).map(Relaxed::get));
+        Some(SavedMarks { rest, words })
+    }
+
+    pub fn restore(&self) {
+        SavedMarks::words(self.rest).zip(&self.words).for_each(|(marks, &saved)| marks.set(saved));
+    }
+}

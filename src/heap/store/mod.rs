@@ -1,0 +1,257 @@
+//! The store of pages: taking runs, and putting them back.
+//!
+//! A free page is *dirty* until it is given back to the system, and reads as zero after that. The heap's committed
+//! pages are those in use and the dirty ones.
+
+use super::page::class::{Class, PAGE};
+use super::page::directory::Directory;
+use super::page::index::{PageIndex, Run};
+use super::page::kind::Kind;
+use super::page::{Note, Page, State};
+use crate::base::address::{Address, Span};
+use crate::base::bits::Bits;
+use crate::base::extent::Position;
+use crate::base::relaxed::Relaxed;
+use crate::os::kernel::{memory, time};
+use crate::os::sanitizer;
+use crate::runtime::options;
+use huge::{CHUNK_PAGES, HugePages, TRUSTED, Use};
+use runs::FreeRuns;
+use space::Space;
+use tables::Tables;
+
+mod discard;
+mod grow;
+pub(super) mod huge;
+mod runs;
+pub mod space;
+mod tables;
+
+/// A block of this size goes back to the system as soon as it is freed.
+pub const GIVEN_BACK_AT_ONCE: usize = 32 << 20;
+
+/// A heap with no limit of its own follows the option.
+pub fn limit_or_option(limit: usize) -> usize {
+    if limit == usize::MAX { options::HEAP_LIMIT.get() } else { limit }
+}
+
+/// What a new run is for.
+#[derive(Clone, Copy)]
+pub struct RunRequest {
+    pub kind: Kind,
+    /// The class of its hunks, or none for a large block.
+    pub class: Option<Class>,
+    pub pages: usize,
+    /// In bytes.
+    pub alignment: usize,
+    pub usage: Use,
+}
+
+/// The parts of a run just taken that are not zero.
+#[derive(Default)]
+pub struct DirtyParts {
+    pub dirty: Span,
+    /// Where collectable blocks were. Their pointers would keep garbage alive from inside a manual block.
+    pub stale: Span,
+}
+
+pub struct Store {
+    pub space: Space,
+    /// Pages below this are mapped, but for holes.
+    pub(in crate::heap) top: PageIndex,
+    pub(in crate::heap) highest_top: PageIndex,
+    pub(in crate::heap) free: FreeRuns<PageIndex>,
+    pub(in crate::heap) dirty: Bits<PageIndex>,
+    /// The dirty pages that were already so at the last decay.
+    pub(in crate::heap) aged: Bits<PageIndex>,
+    /// The dirty pages that last held collectable blocks.
+    pub(in crate::heap) stale: Bits<PageIndex>,
+    pub(in crate::heap) used_pages: usize,
+    pub(in crate::heap) dirty_pages: usize,
+    pub(in crate::heap) last_put_ns: u64,
+    pub(in crate::heap) huge: HugePages,
+    pub(in crate::heap) tables: Tables,
+    pub(in crate::heap) holes: Vec<Run>,
+    limit: usize,
+}
+
+impl Store {
+    pub const fn new(space: Space, limit: usize) -> Store {
+        Store {
+            space,
+            top: PageIndex::NONE,
+            highest_top: PageIndex::NONE,
+            free: FreeRuns::new(),
+            dirty: Bits::new(),
+            aged: Bits::new(),
+            stale: Bits::new(),
+            used_pages: 0,
+            dirty_pages: 0,
+            last_put_ns: 0,
+            huge: HugePages::new(),
+            tables: Tables::new(),
+            holes: Vec::new(),
+            limit,
+        }
+    }
+
+    /// The most bytes that may be committed.
+    pub fn limit(&self) -> usize {
+        limit_or_option(self.limit)
+    }
+
+    pub fn addresses(&self, pages: Run) -> Span {
+        self.space.addresses(pages)
+    }
+
+    /// The mapped stretches of pages.
+    fn stretches(&self) -> impl Iterator<Item = Span> {
+        let starts = core::iter::once(PageIndex::NONE).chain(self.holes.iter().map(|hole| hole.end));
+        let ends = self.holes.iter().map(|hole| hole.start).chain([self.top]);
+        starts.zip(ends).map(|(start, end)| self.addresses(Run::new(start, end)))
+    }
+
+    pub fn mappings(&self) -> impl Iterator<Item = Span> {
+        [self.space.directory.span(), self.space.tables.span()].into_iter().chain(self.stretches())
+    }
+
+    /// The lowest page from which `pages` are free, at this alignment.
+    pub fn lowest(&self, pages: usize, alignment: usize) -> Option<PageIndex> {
+        let start = self.free.lowest(pages + (alignment / PAGE).saturating_sub(1))?;
+        let aligned = self.addresses(Run::sized(start, 0)).start.align_up(alignment);
+        Some(PageIndex::from_number((aligned - self.space.base) / PAGE))
+    }
+
+    /// Takes a run and describes it in the directory. Every hunk is free, but a large block is live.
+    pub fn take(&mut self, directory: &Directory, request: RunRequest) -> Option<(&'static Page, DirtyParts)> {
+        let RunRequest { kind, class, pages, usage, .. } = request;
+        // Whole huge pages are cheaper to touch, to move and to give back.
+        let alignment = request.alignment.max(if pages >= TRUSTED / PAGE { CHUNK_PAGES * PAGE } else { PAGE });
+        self.admit(pages)?;
+        let start = self.lowest(pages, alignment).or_else(|| {
+            self.grow(directory, pages + alignment / PAGE - 1)?;
+            self.lowest(pages, alignment)
+        })?;
+        let hunks = class.map_or(1, |class| pages * PAGE / class.size());
+        let [before_free, before_types, table_size] = Page::table_layout(kind, class, hunks);
+        let table = self.tables.take(&mut self.space.tables, table_size)?;
+        // SAFETY: the table was just taken. Types need no first value.
+        unsafe { memory::clear(Span::sized(table, before_types)) };
+        let (run, page) = (Run::sized(start, pages), directory.entry(start));
+        let span = self.addresses(run);
+        page.first.set(class.map_or(span.start, |class| span.end - hunks * class.size()));
+        let dirty_parts = self.occupy(directory, page, run, usage);
+        page.free_bit.set((table + before_free).get() * 8);
+        page.len.set(pages as u32);
+        page.hunks.set(hunks as u16);
+        page.kind.set(kind as u8);
+        page.notes.set(0);
+        page.owner.set(0);
+        page.size.set(class.map_or(0, |class| class.size() as u32));
+        page.reciprocal.set(class.map_or(0, Class::reciprocal));
+        if let Some(class) = class {
+            page.class.set(class.index() as u8);
+            (0..page.words()).for_each(|word| page.free(word).set(page.valid(word)));
+        }
+        page.poison_free_hunks();
+        page.set_state(if class.is_some() { State::Loose } else { State::Large });
+        Some((page, dirty_parts))
+    }
+
+    /// Whether the limit allows `pages` more to be in use.
+    fn admit(&self, pages: usize) -> Option<()> {
+        (pages <= (self.limit() / PAGE).saturating_sub(self.used_pages)).then_some(())
+    }
+
+    /// Makes free pages part of the run that starts with `head`.
+    fn occupy(&mut self, directory: &Directory, head: &Page, run: Run, usage: Use) -> DirtyParts {
+        debug_assert!(self.free.bits().first(run, false).is_none());
+        sanitizer::unpoison(self.addresses(run));
+        self.free.set_free(run, false);
+        self.used_pages += run.len();
+        let (dirty, mut dirty_parts) = (self.dirty.count(run), DirtyParts::default());
+        if dirty > 0 {
+            dirty_parts.dirty = self.addresses(self.dirty.hull(run));
+            dirty_parts.stale = self.addresses(self.stale.hull(run));
+            self.mark_clean(run);
+        }
+        if dirty < run.len() {
+            self.huge.consider(&self.space, run, self.top, usage);
+            self.give_back_over_limit();
+        }
+        for index in Run::new(run.start.max(directory.index_of(head) + 1), run.end).step_by(1) {
+            directory.entry(index).first.set(head.first.get());
+            directory.entry(index).set_state(State::Rest);
+        }
+        dirty_parts
+    }
+
+    pub(in crate::heap) fn mark_clean(&mut self, pages: Run) {
+        self.dirty_pages -= self.dirty.count(pages);
+        for bits in [&mut self.dirty, &mut self.aged, &mut self.stale] {
+            bits.fill(pages, false);
+        }
+    }
+
+    /// Frees the run of `page`.
+    pub fn put(&mut self, directory: &Directory, page: &Page) {
+        debug_assert!(page.is_in_use());
+        let class = (!page.is_large()).then(|| page.class());
+        let [before_free, _, table_size] = Page::table_layout(page.kind(), class, page.hunks());
+        page.retire();
+        self.tables.put(&self.space.tables, Address::new(page.free_bit.get() / 8) - before_free, table_size);
+        self.vacate(directory, page, directory.run_of(page));
+    }
+
+    /// Frees `run`, which is all or the end of the run of `page`.
+    fn vacate(&mut self, directory: &Directory, page: &Page, run: Run) {
+        sanitizer::poison(self.addresses(run));
+        debug_assert!(self.free.bits().first(run, true).is_none());
+        self.free.set_free(run, true);
+        self.used_pages -= run.len();
+        self.dirty_pages += run.len();
+        self.dirty.fill(run, true);
+        if page.kind() != Kind::Manual {
+            self.stale.fill(run, true);
+        }
+        self.last_put_ns = time::coarse_now_ns();
+        if page.has(Note::Remapped) || run.len() * PAGE >= GIVEN_BACK_AT_ONCE {
+            self.map_afresh(run);
+            self.shrink(directory);
+        }
+    }
+
+    /// Cuts a large block down to `pages`.
+    pub fn shorten(&mut self, directory: &Directory, page: &Page, pages: usize) {
+        let old = directory.run_of(page);
+        if pages < old.len() {
+            page.len.set(pages as u32);
+            self.vacate(directory, page, Run::new(old.start + pages, old.end));
+        }
+    }
+
+    /// Grows a large block to `pages`, if the pages after it are free.
+    pub fn lengthen(&mut self, directory: &Directory, page: &Page, pages: usize) -> Option<DirtyParts> {
+        let old = directory.run_of(page);
+        self.admit(pages - old.len()).filter(|()| pages <= self.space.most_pages)?;
+        let more = Run::new(old.end, old.start + pages);
+        let is_free = |store: &Store| store.free.bits().first(more.start..more.end.min(store.top), false).is_none();
+        if more.end > self.top && is_free(self) {
+            self.grow(directory, more.len())?;
+        }
+        (more.end <= self.top && is_free(self)).then_some(())?;
+        let dirty_parts = self.occupy(directory, page, more, Use::Unknown);
+        page.len.set(pages as u32);
+        Some(dirty_parts)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        sanitizer::forget(self.addresses(Run::new(PageIndex::NONE, self.highest_top)));
+        for stretch in self.stretches() {
+            // SAFETY: the store mapped this, and its heap is going.
+            unsafe { memory::unmap(stretch) };
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Leak reports for the process heap.
+//!
+//! A report takes three steps: [`record`] notes where blocks come from, [`search`] finds and groups the leaks, and
+//! [`report`] hands them to the `hunkgc` command. [`live`] does the last two when that command asks from outside.
+
+#[cfg(feature = "malloc")]
+mod live;
+pub mod record;
+pub mod report;
+pub mod search;
+
+use crate::base::relaxed::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use crate::os::libc::environment;
+use crate::runtime::options;
+
+/// A build that does not serve `malloc` has no leak checks, and carries none of their code.
+pub const ARE_CHECKED: bool = cfg!(feature = "malloc");
+
+/// Reads the options and acts on them, once. Other objects' constructors may call the library before its own has run.
+#[inline(always)]
+pub fn load_options() {
+    static LOADED: AtomicBool = AtomicBool::new(false);
+    #[inline(never)]
+    fn load() {
+        if environment::is_ready() && !LOADED.swap(true, Ordering::Relaxed) {
+            options::load();
+            ARE_CHECKED.then(report::apply_options);
+        }
+    }
+    if !LOADED.get() {
+        load();
+    }
+}

@@ -1,0 +1,173 @@
+//! Where manual blocks come from: a [record](records) for each, which names its stack in the [`trie`] of all stacks.
+//!
+//! The fast paths know nothing of this. A thread whose every allocation matters has them pointed at blank bins, and
+//! `free` is turned away by a flag on the page. `malloc/recorded.rs` has the slow paths that then call this module.
+
+pub mod inherited;
+mod modules;
+pub mod records;
+pub mod sampler;
+pub mod trie;
+
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use once_cell::race::OnceRef;
+
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+use crate::base::fallible;
+use crate::base::relaxed::Relaxed;
+use crate::collect::attach;
+use crate::collect::heaps::AnyHeap;
+use crate::heap::allocate::Request;
+use crate::heap::page::block::Block;
+use crate::heap::page::kind::{Kind, TypeId};
+use crate::os::kernel::time;
+use crate::os::libc::glibc::images::Loader;
+use crate::os::libc::threads::Fork;
+use crate::os::output::say;
+use crate::os::unwind::walk::Frame;
+use crate::runtime::options::{self, StackMode};
+use crate::runtime::thread::{self, local};
+use crate::trace::counted::StoredCount;
+use records::Record;
+
+/// How stale the list of objects may be for a sample, which does not see the loader at work.
+const REFRESH_NS: u64 = 10_000_000;
+
+/// The exported function that a stack begins with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
+pub enum Allocator {
+    Malloc,
+    Calloc,
+    Realloc,
+    AlignedAlloc,
+    PosixMemalign,
+    Memalign,
+    Valloc,
+}
+
+impl Allocator {
+    /// What a call of this function asks the heap for.
+    #[inline(always)]
+    pub fn request(self, size: usize, alignment: usize) -> Request {
+        Request { alignment, zeroed: self == Allocator::Calloc, ..Request::new(TypeId::MANUAL, size) }
+    }
+
+    fn name(self) -> &'static str {
+        let mut names = "malloc calloc realloc aligned_alloc posix_memalign memalign valloc".split(' ');
+        names.nth(self as usize).unwrap_or_default()
+    }
+}
+
+/// The options have been read, and nothing has ever been recorded.
+static IS_IDLE: AtomicBool = AtomicBool::new(false);
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+static LOADER: OnceRef<Loader> = OnceRef::new();
+
+/// Whether slow paths can leave this module out.
+#[inline(always)]
+pub fn is_idle() -> bool {
+    !cfg!(feature = "malloc") || IS_IDLE.get()
+}
+
+/// Starts or stops recording, as the options say. Other threads follow at their next slow path.
+pub fn apply_options() {
+    match options::stacks() {
+        StackMode::Off => IS_IDLE.set(!HAS_BEGUN.get()),
+        mode => begin(mode),
+    }
+    if options::stacks() != StackMode::All {
+        records::note_gap();
+    }
+}
+
+#[cold]
+fn begin(mode: StackMode) {
+    HAS_BEGUN.set(true);
+    IS_IDLE.set(false);
+    if mode == StackMode::All {
+        records::expect_many();
+        let _ =
+            LOADER.get_or_try_init(|| Loader::get().and_then(fallible::try_box).map(|it| &*Box::leak(it)).ok_or(()));
+    }
+    if mode != StackMode::Off {
+        trie::refresh_modules();
+    }
+    route_fast_path();
+}
+
+/// Sends all of the thread's allocations down the slow path, or lets the fast path serve them again.
+#[inline(always)]
+pub fn route_fast_path() {
+    let local = local();
+    let sees_all = options::stacks() == StackMode::All || local.leaks_disabled.get() > 0 || sampler::is_in_burst();
+    local.fast_cache.set(if sees_all || local.cache.get().is_null() { thread::blank() } else { local.cache.get() });
+}
+
+/// Takes note of new objects if the owner of `frame` is the loader. It allocates after mapping each, before any runs.
+#[inline(always)]
+pub fn notice_loader(frame: Frame) {
+    if LOADER.get().is_some_and(|loader| loader.is_adding(frame.return_address())) {
+        trie::refresh_modules();
+    }
+}
+
+/// Records a new block, with its stack if `has_stack`.
+#[inline(always)]
+pub fn new_record(has_stack: bool, allocator: Allocator, frame: Frame) -> Record {
+    let stack_key = has_stack.then(|| trie::capture(allocator, frame).or_else(note_shortage)).flatten();
+    Record::new(stack_key).ignored_if(local().leaks_disabled.get() > 0)
+}
+
+/// Gives a block its record, or carries on without.
+#[inline(always)]
+pub fn attach(block: Block, record: Record) {
+    records::set(block, record).or_else(note_shortage);
+}
+
+/// Explains, once, the blocks with no stack that a later report may have.
+#[cold]
+fn note_shortage<T>() -> Option<T> {
+    static SAID: AtomicBool = AtomicBool::new(false);
+    if !SAID.swap(true, Ordering::Relaxed) {
+        say!("memory is short, so some blocks are not recorded; as leaks they cannot be named, suppressed or ignored");
+    }
+    None
+}
+
+pub fn refresh_for_sample() {
+    static NEXT_NS: AtomicU64 = AtomicU64::new(0);
+    let now = time::coarse_now_ns();
+    if now >= NEXT_NS.get() {
+        NEXT_NS.set(now + REFRESH_NS);
+        trie::refresh_modules();
+    }
+}
+
+/// Keeps the block that holds `address`, and all that it reaches, out of leak reports.
+pub fn ignore(address: Address) -> Result<(), Errno> {
+    let (owner, block) = AnyHeap::find(address).ok_or(Errno::INVALID)?;
+    if block.page.kind() != Kind::Manual {
+        // Of collectable blocks, only counted ones can leak.
+        let can_leak = matches!(owner, AnyHeap::Process) && StoredCount::of(block).is_some();
+        return if can_leak { attach::pin(block.address()) } else { Ok(()) };
+    }
+    begin(StackMode::Off);
+    let record = Some(records::of(block)).filter(|record| record.is_live()).unwrap_or(Record::new(None));
+    records::set(block, record.ignored_if(true)).ok_or(Errno::NO_MEMORY)
+}
+
+/// Adds `change` to how deep the thread is in a stretch whose blocks are ignored. Returns false if it is in none to leave.
+pub fn change_disabled(change: i32) -> bool {
+    let depth = local().leaks_disabled.get().checked_add_signed(change);
+    depth.inspect(|&depth| local().leaks_disabled.set(depth));
+    begin(StackMode::Off);
+    depth.is_some()
+}
+
+pub fn at_fork(step: Fork) {
+    trie::at_fork(step);
+    records::at_fork(step);
+}

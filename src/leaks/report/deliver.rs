@@ -1,0 +1,81 @@
+//! Handing findings to the `hunkgc` command, as `hunkgc_report_format::delivery` describes.
+
+use core::ffi::CStr;
+
+use hunkgc_report_format::delivery::{COMMAND_PATH, Ending, SUBCOMMAND, Verdict};
+use hunkgc_report_format::{Findings, Format, Occasion};
+
+use super::{plain, session, settings};
+use crate::base::fallible;
+use crate::os::kernel::socket::Socket;
+use crate::os::kernel::{auxiliary, file};
+use crate::os::libc::environment;
+use crate::runtime::helper::Helper;
+
+/// What the command needs to find debug data and to choose colours. It must not get the library itself.
+const PASSED_ON: [&CStr; 3] = [c"TERM", c"NO_COLOR", c"PATH"];
+
+/// Has `findings` reported by whoever can, unless memory is short. `standard_error` is where messages go.
+pub fn report(findings: &Findings, standard_error: i32) -> Option<Verdict> {
+    let mut answer = [0; Verdict::SIZE];
+    let verdict = |len, answer| (len == Verdict::SIZE).then(|| Verdict::decode(answer)).flatten();
+    if session::run().is_some() {
+        let question = findings.encode()?;
+        let len = connect().map_or(0, |socket| socket.ask(&question, &mut answer));
+        if let Some(verdict) = verdict(len, answer) {
+            return Some(verdict);
+        }
+    }
+    if findings.occasion == Occasion::TurnedOff
+        || (findings.leaks.is_empty() && findings.options.format != Format::Json)
+    {
+        return Some(Verdict { leaked_blocks: 0, ending: Ending::Unchanged });
+    }
+    let len = ask_command(SUBCOMMAND, findings, standard_error, &mut answer)?;
+    verdict(len, answer).or_else(|| plain::report(findings, standard_error))
+}
+
+/// Lets `hunkgc run` know that the final check has failed, which it could not tell from a child that was never checked.
+pub fn report_failure() {
+    drop(connect());
+}
+
+fn connect() -> Option<Socket> {
+    Socket::connect(session::run()?.socket.as_bytes()).ok()
+}
+
+/// Runs a hidden subcommand on `findings`, and returns how many bytes it answered, unless memory is short.
+pub fn ask_command(subcommand: &str, findings: &Findings, standard_error: i32, answer: &mut [u8]) -> Option<usize> {
+    let mut candidates = places(findings).map(|parts| fallible::try_concat(&parts));
+    let Some(command) = candidates.find(|path| path.as_deref().is_none_or(|path| file::is_executable(as_c_str(path))))
+    else {
+        return Some(0);
+    };
+    let (command, subcommand) = (command?, fallible::try_concat(&[subcommand.as_bytes(), b"\0"])?);
+    let mut variables = Vec::new();
+    for name in PASSED_ON {
+        let Some(value) = environment::variable(name) else { continue };
+        fallible::try_push(&mut variables, fallible::try_concat(&[name.to_bytes(), b"=", value.to_bytes_with_nul()])?)?;
+    }
+    let environment = fallible::try_collect(variables.iter().map(|variable| as_c_str(variable)))?;
+    Helper { arguments: [as_c_str(&command), as_c_str(&subcommand)], environment: &environment, standard_error }
+        .ask(&findings.encode()?, answer)
+}
+
+fn as_c_str(text: &[u8]) -> &CStr {
+    CStr::from_bytes_until_nul(text).unwrap_or_default()
+}
+
+/// The paths that the command may have, in parts and with a NUL: beside the library, also from a folder such as
+/// `lib/x86_64-linux-gnu`, and then on the `PATH`. A set-user-ID program has none.
+fn places(findings: &Findings) -> impl Iterator<Item = [&[u8]; 4]> {
+    let here = report_failure as fn() as usize as u64;
+    let library = findings.modules.iter().find(|it| it.unloaded.is_none() && (it.start..it.end).contains(&here));
+    let beside = library.into_iter().flat_map(|library| {
+        let folder = &library.path[..library.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
+        [&b"/"[..], b"/../"].map(|step| [folder, step, COMMAND_PATH.as_bytes(), b"\0"])
+    });
+    let folders = settings::variable(c"PATH").split(|&byte| byte == b':').filter(|folder| folder.starts_with(b"/"));
+    let is_trusted = !auxiliary::is_privileged();
+    beside.chain(folders.map(|folder| [folder, b"/", b"hunkgc", b"\0"])).filter(move |_| is_trusted)
+}

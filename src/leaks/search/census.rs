@@ -1,0 +1,28 @@
+//! The reachable heap, by origin.
+
+use hunkgc_report_format::{Amount, LiveGroup};
+
+use super::catalog::{Catalog, Provenance, add};
+use crate::base::fallible;
+use crate::base::table::{Table, try_entry};
+use crate::collect::pause::Pause;
+use crate::heap::page::kind::Kind;
+
+pub fn of_marked(pause: &Pause, catalog: &mut Catalog) -> Option<Vec<LiveGroup>> {
+    let mut sums = Table::<Provenance, Amount>::default();
+    let mut count = |(source, amount)| try_entry(&mut sums, source).map(|sum| add(sum.or_default(), amount));
+    for page in pause.pages() {
+        let mut blocks = page.marked_blocks().map(Provenance::of);
+        if page.is_recorded() || page.kind() == Kind::Typed {
+            blocks.try_for_each(&mut count)?;
+        } else if let Some((source, Amount { bytes, .. })) = blocks.next() {
+            let blocks = (0..page.words()).map(|word| u64::from(page.marked(word).count_ones())).sum();
+            count((source, Amount { blocks, bytes: blocks * bytes }))?;
+        }
+    }
+    let mut groups = Vec::new();
+    for (source, amount) in sums {
+        fallible::try_push(&mut groups, LiveGroup { origin: catalog.origin(source)?, amount, holder: None })?;
+    }
+    Some(groups)
+}

@@ -1,0 +1,78 @@
+//! A leak check of the process heap, from marking to findings.
+//!
+//! The collector's marker finds what is reachable: see [`reachability`], which starts from a [`root_set`]. Only what it
+//! leaves unmarked is looked at more closely: [`graph`] lays that out, and [`groups`] sums it up by origin. [`census`]
+//! sums up the rest, and [`holders`] also says what holds it.
+
+pub mod catalog;
+mod census;
+mod graph;
+mod groups;
+mod holders;
+pub mod reachability;
+mod references;
+pub mod root_set;
+
+use crate::base::address::Span;
+use crate::collect::heaps::AnyHeap;
+use crate::collect::pause::{self, Pause, Terms};
+use crate::collect::visitors::MarkVisitor;
+use catalog::Catalog;
+use graph::Graph;
+use hunkgc_report_format::Findings;
+use reachability::{Failure, Reachability};
+use references::References;
+use root_set::RootSet;
+
+/// What to say about reachable blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reachable {
+    Nothing,
+    Totals,
+    Holders,
+}
+
+#[derive(Clone, Copy)]
+pub struct CheckOptions {
+    pub reachable: Reachable,
+    pub shows_contents: bool,
+    pub lists_objects: bool,
+    /// Look for pointers at every byte.
+    pub is_unaligned: bool,
+    /// The most return addresses in a stack.
+    pub depth: usize,
+    /// The stack that the check runs on, unless that is among the library's own mappings. It is no root.
+    pub own_stack: Span,
+}
+
+/// Pauses the process heap on these terms, and checks it.
+pub fn run(terms: Terms, options: CheckOptions) -> Result<Findings, Failure> {
+    let check = |pause: &Pause| {
+        let reachability = Reachability::begin(pause);
+        let roots = reachability.roots(options.own_stack)?;
+        reachability.mark(&roots, MarkVisitor::new(pause.tracer(), false))?;
+        examine(&reachability, &roots, options).ok_or(Failure::NoMemory)
+    };
+    pause::pause(AnyHeap::Process, terms, check).map_err(Failure::Roots)?
+}
+
+/// Draws the findings from the marks, unless memory is short.
+fn examine(reachability: &Reachability, roots: &RootSet, options: CheckOptions) -> Option<Findings> {
+    let (pause, mut catalog) = (reachability.pause, Catalog::new(options.depth));
+    if options.is_unaligned {
+        References::with(pause, true, |references| references.mark_unaligned(pause, roots))?;
+    }
+    let graph = References::with(pause, options.is_unaligned, |references| Graph::of_unmarked(pause, references))?;
+    let (leaks, site_sets) = groups::of(&graph, options, &mut catalog)?;
+    let live = match options.reachable {
+        Reachable::Nothing => Vec::new(),
+        Reachable::Totals => census::of_marked(pause, &mut catalog)?,
+        Reachable::Holders => {
+            reachability.clear_marks();
+            References::with(pause, options.is_unaligned, |references| {
+                holders::of(pause, roots, references, &mut catalog)
+            })?
+        }
+    };
+    Some(Findings { leaks, site_sets, live, ..catalog.into_findings()? })
+}

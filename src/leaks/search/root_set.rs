@@ -1,0 +1,149 @@
+//! The roots of a search for leaks in the process heap.
+//!
+//! An unmodified program registers nothing, so beside a collection's roots these are its own anonymous mappings, and
+//! every block of every private heap. Manual blocks are not roots: they are what is searched for.
+
+use super::reachability::Failure;
+use crate::base::address::{Address, Span};
+use crate::base::fallible;
+use crate::collect::heaps::slots;
+use crate::collect::pause::Pause;
+use crate::heap::page::block::Block;
+use crate::heap::page::kind::Kind;
+use crate::heap::process::HEAP;
+use crate::leaks::record::{inherited, records};
+use crate::os::kernel::{auxiliary, proc};
+use crate::os::libc::glibc;
+use crate::os::libc::glibc::descriptors::{ThreadLayout, ThreadList};
+use crate::roots::{self, Label, Root, Source, stacks};
+use crate::runtime::metadata;
+use crate::runtime::stop::context::Context;
+use crate::runtime::stop::{StopError, World};
+
+/// The roots, in the order in which they are named as holders. The program's static data comes first.
+pub struct RootSet(pub Vec<Root>);
+
+impl RootSet {
+    /// `own_stack` is memory that the search itself runs on, and that is not among the library's own mappings.
+    pub fn find(world: &World, own_stack: Span) -> Result<RootSet, Failure> {
+        let mut list = Some(Vec::new());
+        let mut add = |root| _ = list.take_if(|list| fallible::try_push(list, root).is_none());
+        roots::for_each(world, &[Source::Statics, Source::Registered, Source::Threads], &mut add)
+            .map_err(Failure::Roots)?;
+        let mut add_mapping = |span| add(Root { label: Label::Mapping, span });
+        let mut excluded = dead_stacks(world)?;
+        push(&mut excluded, own_stack)?;
+        program_mappings(world, excluded)?.into_iter().for_each(&mut add_mapping);
+        slots::all().for_each(|private| private.heap.for_each_page(|page| page.for_each_live_span(&mut add_mapping)));
+        list.map(RootSet).ok_or(Failure::NoMemory)
+    }
+}
+
+/// Calls `each` with the blocks that this process does not answer for: the ignored ones, and its parent's.
+pub fn for_each_kept(pause: &Pause, mut each: impl FnMut(Block)) {
+    let is_child = records::is_in_fork_child();
+    let pages = pause.pages().filter(|page| page.kind() == Kind::Manual);
+    for page in pages.filter(|page| is_child || (page.is_recorded() && records::has_ignored())) {
+        page.live_blocks()
+            .filter(|&block| records::of(block).is_ignored() || (is_child && inherited::includes(block)))
+            .for_each(&mut each);
+    }
+}
+
+fn push(list: &mut Vec<Span>, span: Span) -> Result<(), Failure> {
+    fallible::try_push(list, span).ok_or(Failure::NoMemory)
+}
+
+/// The parts of threads' stacks that are not in use: below each stack pointer, and all for a thread that is not running.
+fn dead_stacks(world: &World) -> Result<Vec<Span>, Failure> {
+    let (layout, mut dead) = (ThreadLayout::get().ok_or(Failure::Roots(StopError::UnknownLibc))?, Vec::new());
+    for thread in world.threads().filter(|thread| is_at_home(thread)) {
+        let stack =
+            layout.descriptor(thread.thread_pointer).stack().filter(|stack| stack.contains(thread.stack_pointer));
+        stack.map_or(Ok(()), |stack| push(&mut dead, Span::new(stack.start, thread.stack_pointer)))?;
+    }
+    let mut outcome = Ok(());
+    layout.for_each_descriptor(|descriptor, list| {
+        let may_hold_inherited = list == ThreadList::Cached && inherited::is_unknown();
+        if !world.includes(descriptor) && !may_hold_inherited {
+            outcome = outcome.and(descriptor.stack().map_or(Ok(()), |stack| push(&mut dead, stack)));
+        }
+    });
+    outcome.map(|()| dead)
+}
+
+fn is_at_home(thread: &Context) -> bool {
+    stacks::of(thread).is_ok_and(|stacks| stacks[1].is_empty())
+}
+
+/// The dead part of the process's first stack, which is the mapping `stack`.
+fn below_first_pointer(world: &World, stack: Span) -> Span {
+    let uses_it = |thread: &Context| stacks::of(thread).is_ok_and(|all| all.iter().any(|it| stack.contains(it.end)));
+    match world.threads().find(|thread| stack.contains(thread.stack_pointer) && is_at_home(thread)) {
+        Some(thread) => Span::new(stack.start, thread.stack_pointer),
+        None if inherited::is_unknown() || world.threads().any(uses_it) => Span::EMPTY,
+        None => Span::new(stack.start, glibc::first_stack_arguments().start),
+    }
+}
+
+/// The private anonymous writable mappings, less the library's own and the `excluded`.
+fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
+    for heap in slots::all().map(|private| &private.heap).chain([&HEAP]) {
+        heap.for_each_mapping(|span| push(&mut excluded, span))?;
+    }
+    // Both lists have to be of the same moment, so neither may map or unmap anything as it grows.
+    let (mut mappings, mut count, mut has_room) = (Vec::new(), 0, true);
+    let list = |each: &mut dyn FnMut(proc::Mapping)| {
+        proc::for_each_mapping(each).map_err(|error| Failure::Roots(StopError::NoProc(error)))
+    };
+    list(&mut |_| count += 1)?;
+    mappings.try_reserve(count + 16).map_err(|_| Failure::NoMemory)?;
+    let own_mappings = metadata::mappings().ok_or(Failure::NoMemory)?;
+    list(&mut |mapping| {
+        if mapping.is_private_data && mapping.is_anonymous {
+            has_room &= mappings.len() < mappings.capacity();
+            mappings.extend(has_room.then_some(mapping.span));
+        }
+    })?;
+    if !has_room {
+        return Err(Failure::NoMemory);
+    }
+    own_mappings.into_iter().try_for_each(|span| push(&mut excluded, span))?;
+    if let Some(&stack) = mappings.iter().find(|span| span.contains(auxiliary::first_stack_top())) {
+        push(&mut excluded, below_first_pointer(world, stack))?;
+    }
+    subtract(&mappings, excluded)
+}
+
+/// The parts of `spans`, which are in order, that lie in none of the `excluded`.
+fn subtract(spans: &[Span], mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
+    excluded.sort_unstable_by_key(|span| span.start);
+    let (mut parts, mut excluded, mut from) = (Vec::new(), excluded.into_iter().peekable(), Address::NULL);
+    for span in spans {
+        from = from.max(span.start);
+        while let Some(gap) = excluded.next_if(|gap| gap.start < span.end) {
+            if from < gap.start {
+                push(&mut parts, Span::new(from, gap.start))?;
+            }
+            from = from.max(gap.end);
+        }
+        if from < span.end {
+            push(&mut parts, Span::new(from, span.end))?;
+        }
+    }
+    Ok(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn subtraction_handles_gaps_that_overlap_or_bridge_spans() {
+        use super::{Address, Span};
+        let spans = |ends: &[[usize; 2]]| -> Vec<_> {
+            ends.iter().map(|it| Span::new(Address::new(it[0]), Address::new(it[1]))).collect()
+        };
+        let excluded = spans(&[[18, 32], [0, 5], [12, 14], [13, 15], [50, 60]]);
+        let parts = super::subtract(&spans(&[[10, 20], [30, 40], [50, 60]]), excluded);
+        assert_eq!(parts.unwrap(), spans(&[[10, 12], [15, 18], [32, 40]]));
+    }
+}

@@ -1,0 +1,88 @@
+//! What runs when the library is loaded, at a `fork`, and at exit.
+
+use crate::base::relaxed::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering};
+
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+use crate::collect::heaps::{self, AnyHeap, slots};
+use crate::collect::{inhibit, pause};
+use crate::heap::process::{self, HEAP};
+use crate::leaks::{self, record, report};
+use crate::os::libc::glibc;
+use crate::os::libc::threads::{self, Fork};
+use crate::roots::{registered, stacks};
+use crate::runtime::{fork, metadata, options, stop};
+use crate::trace::parallel::pool;
+use crate::trace::types;
+
+// The numbers put these before the program's own constructors in a static link, and after its destructors.
+#[used]
+#[unsafe(link_section = ".init_array.00050")]
+static ON_LOAD: extern "C" fn() = on_load;
+#[used]
+#[unsafe(link_section = ".fini_array.00050")]
+static ON_EXIT: extern "C" fn() = on_exit;
+
+/// Every global lock, outermost first. A `fork` takes them in this order, and gives them up in reverse.
+const LOCKS: [fn(Fork); 10] = [
+    glibc::streams_at_fork,
+    pause::at_fork,
+    heaps::attachments_at_fork,
+    registered::at_fork,
+    types::at_fork,
+    slots::at_fork,
+    |step| HEAP.at_fork(step),
+    |step| leaks::ARE_CHECKED.then(|| record::at_fork(step)).unwrap_or(()),
+    metadata::at_fork,
+    inhibit::at_fork,
+];
+
+extern "C" fn on_load() {
+    leaks::load_options();
+    stacks::note_first_thread();
+    handle_forks();
+    // The library's references to its own functions are bound within it, so this names its own `malloc`.
+    leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
+}
+
+extern "C" fn on_exit() {
+    leaks::ARE_CHECKED.then(report::schedule_final_check);
+    if options::STATS.get() {
+        HEAP.print_stats();
+        AnyHeap::Process.collector().print();
+    }
+}
+
+/// Sets one option while the program runs, and acts on it.
+pub fn set_option(name: &[u8], value: &[u8]) -> Result<(), Errno> {
+    leaks::load_options();
+    let outcome = options::set(name, value);
+    leaks::ARE_CHECKED.then(report::apply_options);
+    // What the thread has claimed would get past `collect_every`.
+    process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP));
+    outcome
+}
+
+/// Registers the fork handlers, once. The first registered are the last to run before a `fork`, and the first after it.
+pub fn handle_forks() {
+    static REGISTERED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn before() {
+        fork::run(Fork::Before, &LOCKS);
+    }
+    extern "C" fn in_parent() {
+        fork::run(Fork::InParent, &LOCKS);
+    }
+    extern "C" fn in_child() {
+        // These forget the threads that the child lacks, and need no lock.
+        pool::forget_helpers();
+        stop::forget_threads();
+        if fork::run(Fork::InChild, &LOCKS) {
+            HEAP.forget_other_threads(process::existing_cache());
+        }
+        leaks::ARE_CHECKED.then(report::in_child);
+    }
+    if !REGISTERED.swap(true, Ordering::Relaxed) {
+        threads::at_fork(before, in_parent, in_child);
+    }
+}

@@ -1,0 +1,119 @@
+//! New blocks: manual ones, and collectable ones in any heap.
+
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+
+use super::{Answer, allocated, answer, null_with, recorded};
+use crate::base::WORD;
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+use crate::collect::heaps::AnyHeap;
+use crate::collect::trigger;
+use crate::heap::allocate::Request;
+use crate::heap::cache::Cache;
+use crate::heap::page::class::{ALIGNMENT, Class};
+use crate::heap::page::kind::TypeId;
+use crate::heap::process::{self, HEAP};
+use crate::leaks::record::{self, Allocator};
+use crate::trace::types;
+
+#[inline(always)]
+fn quickly(size: usize) -> Option<Address> {
+    process::bins().take_small(TypeId::MANUAL, size)
+}
+
+/// Allocates a manual block, with no record.
+#[inline(always)]
+pub fn manual(request: Request) -> Option<Address> {
+    let cache = process::cache()?;
+    let nearby = Class::of(request.size).filter(|_| request.is_plain());
+    nearby.and_then(|class| cache.allocate_nearby(TypeId::MANUAL, class)).or_else(|| HEAP.allocate(cache, request))
+}
+
+/// The slow path of a manual block. `alignment` is a power of two.
+#[inline(always)]
+fn slowly(size: usize, allocator: Allocator, alignment: usize) -> Answer {
+    if !record::is_idle() {
+        return recorded::allocate(size, allocator, alignment);
+    }
+    allocated(manual(allocator.request(size, alignment)))
+}
+
+#[inline(always)]
+pub fn malloc(size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn malloc_slowly(size: usize) -> Answer {
+        slowly(size, Allocator::Malloc, ALIGNMENT)
+    }
+    quickly(size).map_or_else(|| malloc_slowly(size), Address::as_ptr)
+}
+
+#[inline(always)]
+pub fn calloc(size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn calloc_slowly(size: usize) -> Answer {
+        slowly(size, Allocator::Calloc, ALIGNMENT)
+    }
+    // SAFETY: the block was just allocated, with at least this size.
+    quickly(size).map_or_else(|| calloc_slowly(size), |address| unsafe { libc::memset(address.as_ptr(), 0, size) })
+}
+
+/// `realloc` of NULL, which differs from `malloc` only in what its stack is recorded under.
+#[inline(always)]
+pub fn for_realloc(size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn for_realloc_slowly(size: usize) -> Answer {
+        slowly(size, Allocator::Realloc, ALIGNMENT)
+    }
+    quickly(size).map_or_else(|| for_realloc_slowly(size), Address::as_ptr)
+}
+
+#[inline(never)]
+pub extern "C" fn aligned(size: usize, allocator: Allocator, alignment: usize) -> Answer {
+    if alignment.is_power_of_two() { slowly(size, allocator, alignment) } else { null_with(Errno::INVALID) }
+}
+
+/// `posix_memalign`, which gives an error number and leaves `errno` alone.
+#[inline(always)]
+pub fn aligned_into(result: &mut MaybeUninit<Address>, alignment: usize, size: usize) -> c_int {
+    if alignment < WORD || !alignment.is_power_of_two() {
+        return libc::EINVAL;
+    }
+    if !record::is_idle() {
+        return recorded::allocate_into(result, alignment, size);
+    }
+    manual(Allocator::PosixMemalign.request(size, alignment))
+        .map(|address| result.write(address))
+        .map_or(libc::ENOMEM, |_| 0)
+}
+
+/// Allocates a collectable block in the process heap.
+#[inline(always)]
+pub fn collectable(type_id: TypeId, size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn collectable_slowly(size: usize, number: u16) -> Answer {
+        allocated(trigger::allocate(AnyHeap::Process, TypeId(number), size))
+    }
+    match process::bins().take_small(type_id, size) {
+        Some(address) => address.as_ptr(),
+        None => collectable_slowly(size, type_id.0),
+    }
+}
+
+/// The fast path of a private heap: a block from its innermost `road`, for a type by its number.
+#[inline(always)]
+pub fn quickly_in(road: &Cache, number: u32, size: usize) -> Option<Address> {
+    match types::registered(number) {
+        Some(type_id) => road.bins.take_small(type_id, size),
+        None => road.bins.take_small(types::built_in(number)?, size),
+    }
+}
+
+/// The slow path of any heap.
+#[inline(always)]
+pub fn slowly_in(owner: Result<AnyHeap, Errno>, number: u32, size: usize) -> Answer {
+    let allocate = |owner| {
+        trigger::allocate(owner, types::allocatable(number).ok_or(Errno::INVALID)?, size).ok_or(Errno::NO_MEMORY)
+    };
+    answer(owner.and_then(allocate))
+}

@@ -1,0 +1,145 @@
+//! Resizing any block of any heap. It keeps its type, its heap, its road and all that is attached to it.
+
+use super::free::{self, checked, release};
+use super::{Answer, allocate, answer, query, recorded};
+use crate::base::address::{Address, Span};
+use crate::base::errno::Errno;
+use crate::collect::heaps::AnyHeap;
+use crate::collect::trigger;
+use crate::heap::allocate::Request;
+use crate::heap::fault::Call;
+use crate::heap::page::block::Block;
+use crate::heap::page::class::Class;
+use crate::heap::page::kind::{Kind, TypeId};
+use crate::heap::{process, resize};
+use crate::leaks::record;
+use crate::os::arch::holding;
+use crate::os::kernel::memory;
+use crate::runtime::thread::Busy;
+use crate::trace::types::WEAK;
+
+/// Resizes the block at `address`, which is not null. With size 0 it is freed.
+#[inline(always)]
+pub fn realloc(address: Address, size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn by_moving(address: Address, size: usize, usable: usize) -> Answer {
+        move_own_hunk(address, usable, size).map_or_else(|| slowly(address, size), Address::as_ptr)
+    }
+    match process::bins().size_of(address) {
+        Some(usable) if size != 0 && record::is_idle() => {
+            if resize::suits(usable, size) {
+                address.as_ptr()
+            } else {
+                by_moving(address, size, usable)
+            }
+        }
+        _ => slowly(address, size),
+    }
+}
+
+#[inline(never)]
+extern "C" fn slowly(address: Address, size: usize) -> Answer {
+    match size {
+        0 => to_nothing(address),
+        _ if !record::is_idle() => recorded::resize(address, size),
+        _ => answer(unrecorded(address, size)),
+    }
+}
+
+/// Moves a hunk of the calling thread's, which has `usable` bytes and nothing attached, if a new one is nearby.
+#[inline(always)]
+fn move_own_hunk(address: Address, usable: usize, size: usize) -> Option<Address> {
+    let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of(size)?)?;
+    // SAFETY: the caller owns both blocks.
+    unsafe { memory::copy(Span::sized(address, size.min(usable)), new) };
+    free::free(address);
+    Some(new)
+}
+
+/// Resizes the block at `address` to `size`, which is not 0, and makes no record.
+#[inline(always)]
+pub(super) fn unrecorded(address: Address, size: usize) -> Result<Address, Errno> {
+    match query::hunk_at(address) {
+        Some(block) if !block.page.kind().is_zeroed() && block.suits(size) => Ok(address),
+        _ => resize_any(address, size),
+    }
+}
+
+#[inline(never)]
+fn resize_any(address: Address, size: usize) -> Result<Address, Errno> {
+    let (owner, block) = checked(address, Call::Realloc);
+    holding(address, || {
+        let stays = block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size);
+        if stays { Ok(address) } else { grow_or_move(owner, block, size) }
+    })
+}
+
+#[inline(never)]
+extern "C" fn to_nothing(address: Address) -> Answer {
+    checked(address, Call::Realloc);
+    free::free(address);
+    core::ptr::null_mut()
+}
+
+#[inline(always)]
+fn grow_or_move(owner: AnyHeap, block: Block, size: usize) -> Result<Address, Errno> {
+    if block.type_id() == WEAK {
+        return Err(Errno::INVALID);
+    }
+    let (heap, shrinks) = (owner.heap(), size <= block.size());
+    if !shrinks && block.page.is_large() && heap.resize_in_place(block, size) {
+        return Ok(block.address());
+    }
+    match relocate(owner, block, size) {
+        Err(_) if shrinks && heap.resize_in_place(block, size) => Ok(block.address()),
+        outcome => outcome,
+    }
+}
+
+#[inline(always)]
+fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<Address, Errno> {
+    let has_attachments = old.page.has_attachments();
+    if has_attachments && owner.attachments().get(old.address()).is_some_and(|attachment| attachment.is_pinned()) {
+        return Err(Errno::BUSY);
+    }
+    let roomy = old.successor(size);
+    let new = allocate_like(owner, old, roomy);
+    let new = new
+        .or_else(|| (roomy.size > size).then(|| allocate_like(owner, old, Request { size, ..roomy }))?)
+        .ok_or(Errno::NO_MEMORY)?;
+    // A trace must not find the contents in neither block, or half a block that its type says is whole.
+    let _busy = (old.page.kind() != Kind::Manual || old.page.is_large() || has_attachments).then(Busy::enter);
+    if has_attachments {
+        move_with_attachments(owner, old, new, size)?;
+    } else {
+        // SAFETY: the caller owns the old block, and the new one was just made for this size.
+        unsafe { owner.heap().move_contents(old, new, size) };
+    }
+    release(owner, old);
+    Ok(new)
+}
+
+#[inline(always)]
+fn allocate_like(owner: AnyHeap, old: Block, request: Request) -> Option<Address> {
+    let cache = match owner {
+        _ if request.type_id == TypeId::MANUAL => return allocate::manual(request),
+        AnyHeap::Process => return trigger::allocate(owner, request.type_id, request.size),
+        AnyHeap::Private(_) => old.page.cache()?,
+    };
+    let nearby = Class::of(request.size).and_then(|class| cache.allocate_nearby(request.type_id, class));
+    nearby.or_else(|| trigger::allocate_in(owner, cache, request))
+}
+
+/// The lock covers both moves, or the child of a `fork` could run the finalizer on a block that has no contents.
+#[cold]
+fn move_with_attachments(owner: AnyHeap, old: Block, new: Address, size: usize) -> Result<(), Errno> {
+    let new = owner.heap().directory.hunk_at(new).expect("a new block");
+    let mut attachments = owner.attachments();
+    let prepared = attachments.reserve_one().map(|()| {
+        // SAFETY: the caller owns the old block, and the new one was just made for this size.
+        unsafe { owner.heap().move_contents(old, new.address(), size) };
+        attachments.follow(old.address(), new);
+    });
+    drop(attachments);
+    prepared.inspect_err(|_| release(owner, new))
+}

@@ -1,0 +1,37 @@
+//! What the kernel tells a process as it starts, in the auxiliary vector.
+
+use crate::base::address::Address;
+
+fn entry(key: libc::c_ulong) -> usize {
+    // SAFETY: only reads the vector. The kernel gives every entry that is asked for, so `errno` stays as it is.
+    unsafe { libc::getauxval(key) as usize }
+}
+
+/// An address in the process's first stack, above every frame. The arguments and the environment lie between.
+pub fn first_stack_top() -> Address {
+    Address::new(entry(libc::AT_RANDOM))
+}
+
+/// Whether the kernel started the program through a loader.
+pub fn has_loader() -> bool {
+    entry(libc::AT_BASE) != 0
+}
+
+/// Whether the program has more privileges than its user, as a set-user-ID program does.
+pub fn is_privileged() -> bool {
+    entry(libc::AT_SECURE) != 0
+}
+
+pub fn page_size() -> usize {
+    entry(libc::AT_PAGESZ)
+}
+
+/// Where the program's headers are, and how many.
+pub fn program_headers() -> (Address, usize) {
+    (Address::new(entry(libc::AT_PHDR)), entry(libc::AT_PHNUM))
+}
+
+/// The path that `exec` was given, as a C string.
+pub fn executed_path() -> Address {
+    Address::new(entry(libc::AT_EXECFN))
+}

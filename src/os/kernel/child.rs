@@ -1,0 +1,90 @@
+//! Child processes that the program cannot notice: they run no fork handler, send no `SIGCHLD`, and `wait` skips them.
+
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU32, Ordering};
+use core::time::Duration;
+
+use super::process::ThreadId;
+use super::{call, time};
+use crate::base::address::Address;
+use crate::base::errno::Errno;
+
+/// Starts a child that shares this process's memory and runs `work` on `stack`. The kernel clears `shares` once it no
+/// longer does.
+///
+/// # Safety
+/// Until then the arguments must live, and the calling thread, whose variables the child has, must do nothing but wait.
+unsafe fn start(
+    stack: &mut [MaybeUninit<u8>],
+    work: &mut &mut dyn FnMut(),
+    flags: c_int,
+    shares: &AtomicU32,
+) -> Result<ThreadId, Errno> {
+    extern "C" fn run(work: *mut c_void) -> c_int {
+        // SAFETY: the argument is the address of `work`, whose owner waits meanwhile.
+        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+        0
+    }
+    let (top, none) = (stack.as_mut_ptr_range().end as usize & !15, core::ptr::null_mut::<c_void>());
+    let (flags, work) = (flags | libc::CLONE_VM | libc::CLONE_CHILD_CLEARTID, core::ptr::from_mut(work));
+    // SAFETY: the child has the stack to itself, and the caller vouches for the rest.
+    let id = unsafe { libc::clone(run, top as _, flags, work.cast(), none, none, shares.as_ptr()) };
+    if id < 0 { Err(Errno::current()) } else { Ok(ThreadId(id as u32)) }
+}
+
+/// Runs `work` in a child that shares this process's memory, and returns once that has ended or called `exec`. The
+/// calling thread cannot be stopped meanwhile, so the work must be short.
+pub fn borrow(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) -> Result<ThreadId, Errno> {
+    let errno = Errno::current();
+    // SAFETY: with this flag, the kernel does the waiting.
+    let outcome = unsafe { start(stack, &mut work, libc::CLONE_VFORK, &AtomicU32::new(1)) };
+    errno.set();
+    outcome
+}
+
+/// Like [`borrow`], for long work that never calls `exec`. The calling thread can be stopped, and the child then goes
+/// on, so it must stay out of the heap and take no lock.
+pub fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
+    let (errno, shares) = (Errno::current(), AtomicU32::new(1));
+    // SAFETY: this waits until the word is cleared, even if a filter refuses to let it reap.
+    if let Ok(child) = unsafe { start(stack, &mut work, 0, &shares) } {
+        reap(child, true);
+        while shares.load(Ordering::Acquire) != 0 {
+            time::sleep(Duration::from_millis(1));
+        }
+    }
+    errno.set();
+}
+
+/// Copies the process, with only the calling thread. The copy gets nothing back.
+///
+/// # Safety
+/// The copy may use no lock that another thread could hold.
+pub unsafe fn copy() -> Result<Option<ThreadId>, Errno> {
+    // SAFETY: with no flag, nothing is shared.
+    unsafe { call(libc::SYS_clone, []) }.map(|id| (id != 0).then_some(ThreadId(id as u32)))
+}
+
+/// Collects a child's remains, waiting for its end if `waits`. Returns whether it is gone.
+pub fn reap(child: ThreadId, waits: bool) -> bool {
+    let options = libc::__WALL | if waits { 0 } else { libc::WNOHANG };
+    loop {
+        // SAFETY: asks for no status.
+        match unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, options as usize]) } {
+            Err(Errno(libc::EINTR)) => {}
+            outcome => return outcome != Ok(0),
+        }
+    }
+}
+
+/// Replaces the calling child with the program that the first argument names. Returns only if that fails.
+///
+/// # Safety
+/// Both lists must be of C strings, and end in null.
+pub unsafe fn execute(arguments: &[Address], environment: &[Address]) {
+    // SAFETY: the caller vouches for the lists.
+    let _ = unsafe {
+        call(libc::SYS_execve, [arguments[0].get(), arguments.as_ptr() as usize, environment.as_ptr() as usize])
+    };
+}

@@ -1,0 +1,175 @@
+//! Files and descriptors, with buffers on the stack.
+
+use core::ffi::CStr;
+
+use super::call;
+use crate::base::errno::Errno;
+
+const HERE: usize = libc::AT_FDCWD as usize;
+
+/// An open file, which is closed on `exec` and when it is dropped.
+pub struct File(pub(super) i32);
+
+impl File {
+    fn open_with(path: &CStr, flags: i32) -> Result<File, Errno> {
+        let args = [HERE, path.as_ptr() as usize, (flags | libc::O_CLOEXEC) as usize, 0o600];
+        // SAFETY: `path` ends in NUL.
+        unsafe { call(libc::SYS_openat, args) }.map(|descriptor| File(descriptor as i32))
+    }
+
+    /// Opens a file for reading.
+    pub fn open(path: &CStr) -> Result<File, Errno> {
+        File::open_with(path, libc::O_RDONLY)
+    }
+
+    /// Opens a file for adding to its end. A new one is readable only by its owner.
+    pub fn create_or_append(path: &CStr) -> Result<File, Errno> {
+        File::open_with(path, libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND)
+    }
+
+    /// Opens an existing file, pipe or terminal for adding to its end, without waiting for a reader.
+    pub fn append(path: &CStr) -> Result<File, Errno> {
+        let file = File::open_with(path, libc::O_WRONLY | libc::O_APPEND | libc::O_NOCTTY | libc::O_NONBLOCK)?;
+        // SAFETY: the descriptor is new. From now on a write waits.
+        unsafe { call(libc::SYS_fcntl, [file.0 as usize, libc::F_SETFL as usize, libc::O_APPEND as usize]) }
+            .map(|_| file)
+    }
+
+    pub fn descriptor(&self) -> i32 {
+        self.0
+    }
+
+    /// Leaves the file open for good.
+    pub fn into_descriptor(self) -> i32 {
+        core::mem::ManuallyDrop::new(self).0
+    }
+
+    /// Reads from `offset`, and returns how many bytes came.
+    pub fn read_at(&self, offset: usize, buffer: &mut [u8]) -> Result<usize, Errno> {
+        // SAFETY: `buffer` is writable.
+        unsafe { call(libc::SYS_pread64, [self.0 as usize, buffer.as_mut_ptr() as usize, buffer.len(), offset]) }
+    }
+
+    /// Calls `line` with the start of each line: at most 256 bytes of it.
+    pub fn for_each_line(&self, mut line: impl FnMut(&[u8])) -> Result<(), Errno> {
+        let (mut buffer, mut current) = ([0; 1024], [0; 256]);
+        let (mut offset, mut len) = (0, 0);
+        loop {
+            let count = self.read_at(offset, &mut buffer)?;
+            if count == 0 {
+                return Ok(());
+            }
+            offset += count;
+            for &byte in &buffer[..count] {
+                if byte == b'\n' {
+                    line(&current[..core::mem::take(&mut len)]);
+                } else if len < current.len() {
+                    current[len] = byte;
+                    len += 1;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        close(self.0);
+    }
+}
+
+/// Writes all of `bytes`, and returns whether that worked.
+pub fn write_all(descriptor: i32, mut bytes: &[u8]) -> bool {
+    while !bytes.is_empty() {
+        // SAFETY: `bytes` is readable.
+        match unsafe { call(libc::SYS_write, [descriptor as usize, bytes.as_ptr() as usize, bytes.len()]) } {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno(libc::EINTR)) => {}
+            Err(_) => return false,
+        }
+    }
+    true
+}
+
+/// Closes a descriptor of the library's own.
+pub fn close(descriptor: i32) {
+    // SAFETY: touches no memory.
+    let _ = unsafe { call(libc::SYS_close, [descriptor as usize]) };
+}
+
+/// Closes every descriptor but those in `kept`, which is in order. Only for a child.
+pub fn close_all_but(kept: &[i32]) {
+    const MOST_WITHOUT_RANGES: usize = 1 << 16;
+    let mut first = 0;
+    for end in kept.iter().map(|&kept| kept as usize).chain([i32::MAX as usize]) {
+        // SAFETY: touches no memory.
+        if first < end && unsafe { call(libc::SYS_close_range, [first, end - 1]) }.is_err() {
+            (first..end.min(MOST_WITHOUT_RANGES)).for_each(|descriptor| close(descriptor as i32));
+        }
+        first = end + 1;
+    }
+}
+
+/// Makes `to` a copy of `from`, which stays open across `exec`. Only for a child.
+pub fn copy_to(from: i32, to: i32) {
+    // SAFETY: touches no memory.
+    let _ = unsafe { call(libc::SYS_dup3, [from as usize, to as usize]) };
+}
+
+/// A copy of a descriptor, with the lowest free number from `least`.
+pub fn copy_above(descriptor: i32, least: usize) -> Result<File, Errno> {
+    // SAFETY: touches no memory.
+    unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_DUPFD_CLOEXEC as usize, least]) }
+        .map(|new| File(new as i32))
+}
+
+pub fn is_open(descriptor: i32) -> bool {
+    // SAFETY: touches no memory.
+    unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFD as usize]) }.is_ok()
+}
+
+/// The ends of a new pipe: for reading, and for writing.
+pub fn pipe() -> Result<[File; 2], Errno> {
+    let mut ends = [0i32; 2];
+    // SAFETY: `ends` is writable.
+    unsafe { call(libc::SYS_pipe2, [ends.as_mut_ptr() as usize, libc::O_CLOEXEC as usize]) }.map(|_| ends.map(File))
+}
+
+/// The device and the inode of an open file.
+pub fn identity(descriptor: i32) -> Option<(u64, u64)> {
+    // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize]).ok()?;
+        Some((status.st_dev, status.st_ino))
+    }
+}
+
+/// How many links a file or a folder has. This takes no descriptor.
+pub fn link_count(path: &CStr) -> Result<usize, Errno> {
+    // SAFETY: `path` ends in NUL, and zero bytes are a valid `stat`, which the kernel then fills.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_newfstatat, [HERE, path.as_ptr() as usize, &raw mut status as usize])?;
+        Ok(status.st_nlink as usize)
+    }
+}
+
+pub fn is_executable(path: &CStr) -> bool {
+    // SAFETY: `path` ends in NUL.
+    unsafe { call(libc::SYS_faccessat, [HERE, path.as_ptr() as usize, libc::X_OK as usize]) }.is_ok()
+}
+
+/// The target of a symbolic link, cut off at the length of `buffer`.
+pub fn read_link<'a>(link: &CStr, buffer: &'a mut [u8]) -> Result<&'a [u8], Errno> {
+    // SAFETY: `link` ends in NUL, and `buffer` is writable.
+    unsafe { call(libc::SYS_readlinkat, [HERE, link.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }
+        .map(|len| &buffer[..len])
+}
+
+/// The working directory, which is empty if it has gone.
+pub fn working_directory(buffer: &mut [u8]) -> &[u8] {
+    // SAFETY: `buffer` is writable.
+    let len = unsafe { call(libc::SYS_getcwd, [buffer.as_mut_ptr() as usize, buffer.len()]) };
+    &buffer[..len.map_or(0, |len| len - 1)]
+}

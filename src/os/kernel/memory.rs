@@ -1,0 +1,141 @@
+//! Mappings: making, moving and dropping them.
+
+use once_cell::race::OnceNonZeroUsize;
+
+use super::{auxiliary, call};
+use crate::base::address::{Address, Span};
+use crate::base::errno::Errno;
+use crate::os::output::fatal;
+
+const READ_WRITE: usize = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+/// No system page is smaller.
+pub const LEAST_SYSTEM_PAGE: usize = 4096;
+
+/// The size of a system page.
+pub fn system_page() -> usize {
+    static SIZE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    SIZE.get_or_init(|| auxiliary::page_size().try_into().expect("a page size")).get()
+}
+
+/// The whole system pages inside `span`. If there is none, the empty answer still lies inside it.
+pub fn whole_pages(span: Span) -> Span {
+    span.aligned_inward(system_page())
+}
+
+/// # Safety
+/// With `MAP_FIXED`, nothing may still use the range.
+unsafe fn mmap(address: Address, size: usize, flags: i32) -> Result<Address, Errno> {
+    // SAFETY: the caller vouches for anything that is replaced.
+    unsafe { call(libc::SYS_mmap, [address.get(), size, READ_WRITE, (ANONYMOUS | flags) as usize, usize::MAX, 0]) }
+        .map(Address::new)
+}
+
+/// Maps zeroed memory wherever the kernel likes.
+pub fn map(size: usize) -> Result<Address, Errno> {
+    // SAFETY: replaces nothing.
+    unsafe { mmap(Address::NULL, size, 0) }
+}
+
+/// Maps zeroed memory at `span`. `EEXIST` means that something else is there.
+pub fn map_at(span: Span) -> Result<(), Errno> {
+    // SAFETY: replaces nothing.
+    let address = unsafe { mmap(span.start, span.len(), libc::MAP_FIXED_NOREPLACE) }?;
+    if address == span.start {
+        return Ok(());
+    }
+    // Old kernels and emulators take the address as a hint.
+    // SAFETY: the mapping was just made, and nobody has seen it.
+    unsafe { unmap(Span::sized(address, span.len())) };
+    Err(Errno(libc::EEXIST))
+}
+
+/// Replaces `span` with a new mapping, which forgets its protection and can merge with its neighbours.
+///
+/// # Safety
+/// The range must be the caller's, and its contents unneeded.
+pub unsafe fn map_afresh(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.inspect_err(|_| mend(span)).is_ok()
+}
+
+/// After a call that failed to replace `span`: the kernel unmaps the old pages before it checks its limits.
+#[cold]
+fn mend(span: Span) {
+    // SAFETY: with these flags the call only checks that the range is mapped.
+    let checked = unsafe { call(libc::SYS_msync, [span.start.get(), span.len(), libc::MS_ASYNC as usize]) };
+    if checked == Err(Errno::NO_MEMORY) && map_at(span.clone()).is_err() {
+        fatal!("out of memory: the kernel took {span} from the heap, and does not give it back");
+    }
+}
+
+/// # Safety
+/// The range must be the caller's, and never used again.
+pub unsafe fn unmap(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    span.is_empty() || unsafe { call(libc::SYS_munmap, [span.start.get(), span.len()]) }.is_ok()
+}
+
+/// Gives whole system pages back. They read as zero only if this returns true: it fails on locked memory.
+///
+/// # Safety
+/// The range must be the caller's, and its contents unneeded.
+pub unsafe fn discard(span: Span) -> bool {
+    // SAFETY: the caller owns the range.
+    span.is_empty()
+        || unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), libc::MADV_DONTNEED as _]) }.is_ok()
+}
+
+/// Moves the system pages of `source` to `target` without copying, and leaves `source` mapped but empty.
+///
+/// # Safety
+/// Both ranges must be the caller's, and the target's contents unneeded.
+pub unsafe fn move_pages(source: Span, target: Address) -> bool {
+    let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) as usize;
+    // SAFETY: the caller owns both ranges.
+    unsafe { call(libc::SYS_mremap, [source.start.get(), source.len(), source.len(), flags, target.get()]) }
+        .inspect_err(|_| mend(Span::sized(target, source.len())))
+        .is_ok()
+}
+
+/// Asks for huge pages in `span`, or for none.
+pub fn advise_huge(span: Span, huge: bool) {
+    let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), advice as usize]) };
+}
+
+/// How many bytes of the whole system pages in `span` are resident.
+pub fn resident_bytes(span: Span) -> usize {
+    let mut flags = [0u8; 256];
+    let (span, step) = (whole_pages(span), flags.len() * system_page());
+    let count = |piece: Span| {
+        let size = piece.len();
+        // SAFETY: `flags` has a byte for each page asked about.
+        let known = unsafe { call(libc::SYS_mincore, [piece.start.get(), size, flags.as_mut_ptr() as usize]) }.is_ok();
+        flags[..size / system_page()].iter().filter(|&&flag| known && flag & 1 != 0).count()
+    };
+    span.pieces(step).map(count).sum::<usize>() * system_page()
+}
+
+/// Fills `span` with zero bytes.
+///
+/// # Safety
+/// The range must be the caller's.
+#[inline]
+pub unsafe fn clear(span: Span) {
+    // SAFETY: the caller owns the range.
+    unsafe { libc::memset(span.start.as_ptr(), 0, span.end - span.start) };
+}
+
+/// Copies `source` to `target`.
+///
+/// # Safety
+/// Both ranges must be the caller's, and apart.
+#[inline]
+pub unsafe fn copy(source: Span, target: Address) {
+    // SAFETY: the caller owns both ranges.
+    unsafe {
+        core::ptr::copy_nonoverlapping(source.start.as_ptr::<u8>(), target.as_ptr::<u8>(), source.end - source.start)
+    };
+}

@@ -1,0 +1,94 @@
+//! The calling process and its threads: their numbers, names and limits.
+
+use core::ffi::CStr;
+
+use super::call;
+use crate::base::errno::Errno;
+
+/// The kernel's number for a thread or a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId(pub u32);
+
+impl ThreadId {
+    fn ask(number: libc::c_long) -> ThreadId {
+        // SAFETY: the three calls that come here take no arguments.
+        ThreadId(unsafe { call(number, []) }.unwrap_or(0) as u32)
+    }
+
+    /// The calling thread.
+    pub fn current() -> ThreadId {
+        ThreadId::ask(libc::SYS_gettid)
+    }
+
+    /// The process's first thread, whose number is the process's.
+    pub fn first() -> ThreadId {
+        ThreadId::ask(libc::SYS_getpid)
+    }
+
+    /// The process's parent.
+    pub fn parent() -> ThreadId {
+        ThreadId::ask(libc::SYS_getppid)
+    }
+
+    /// Whether `process` certainly has no such thread any more.
+    pub fn has_left(self, process: ThreadId) -> bool {
+        // SAFETY: signal 0 only checks.
+        unsafe { call(libc::SYS_tgkill, [process.0 as usize, self.0 as usize, 0]) == Err(Errno(libc::ESRCH)) }
+    }
+}
+
+/// Ends the process at once.
+pub fn exit(status: u8) -> ! {
+    loop {
+        // SAFETY: ends the process.
+        let _ = unsafe { call(libc::SYS_exit_group, [status.into()]) };
+    }
+}
+
+/// Shows two words to a tracer, as the arguments of a `getpid`, which ignores them.
+pub fn show_to_tracer(words: [usize; 2]) {
+    // SAFETY: the call changes nothing.
+    let _ = unsafe { call(libc::SYS_getpid, words) };
+}
+
+pub fn name_thread(name: &CStr) {
+    // SAFETY: the name ends in NUL.
+    let _ = unsafe { call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, name.as_ptr() as usize]) };
+}
+
+/// Whether descendants that lose their parent become this process's children.
+pub fn adopts_orphans() -> bool {
+    let mut is_subreaper = 0i32;
+    // SAFETY: the flag is writable.
+    let _ = unsafe { call(libc::SYS_prctl, [libc::PR_GET_CHILD_SUBREAPER as usize, &raw mut is_subreaper as usize]) };
+    is_subreaper != 0 || ThreadId::first().0 == 1
+}
+
+/// Returns the soft and the hard limit on a resource, and sets them if `new` is given.
+fn exchange_limits(resource: usize, new: Option<&[usize; 2]>) -> Option<[usize; 2]> {
+    let (mut old, new) = ([0; 2], new.map_or(0, |limits| limits.as_ptr() as usize));
+    // SAFETY: each is a soft and a hard limit.
+    unsafe { call(libc::SYS_prlimit64, [0, resource, new, old.as_mut_ptr() as usize]) }.ok().map(|_| old)
+}
+
+pub fn forbid_core_dumps() {
+    exchange_limits(libc::RLIMIT_CORE as usize, Some(&[0, 0]));
+}
+
+/// While it exists, the process may open as many files as its hard limit allows.
+pub struct DescriptorLimit([usize; 2]);
+
+impl DescriptorLimit {
+    const RESOURCE: usize = libc::RLIMIT_NOFILE as usize;
+
+    pub fn raise() -> Option<DescriptorLimit> {
+        let [_, hard] = exchange_limits(Self::RESOURCE, None)?;
+        exchange_limits(Self::RESOURCE, Some(&[hard, hard])).map(DescriptorLimit)
+    }
+}
+
+impl Drop for DescriptorLimit {
+    fn drop(&mut self) {
+        exchange_limits(Self::RESOURCE, Some(&self.0));
+    }
+}

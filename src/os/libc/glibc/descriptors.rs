@@ -1,0 +1,162 @@
+//! What glibc keeps for threads that run, have ended, or have been joined: a descriptor at the top of each stack, and
+//! the thread-local storage that it leads to.
+//!
+//! The layouts come from the symbols that glibc exports for debuggers. A thread may be stopped half-way through changing
+//! any of this, so every read is checked.
+
+use super::{Description, described, loader_variable, objects};
+use crate::base::WORD;
+use crate::base::address::{Address, Span};
+use crate::os::arch::{self, weak_symbol};
+use crate::os::kernel::memory;
+use crate::os::kernel::probe::{self, try_read};
+
+const MOST_THREADS: usize = 1 << 22;
+/// How many keys have their values in the descriptor, and in each of the tables that glibc allocates for later ones.
+pub const KEYS_PER_TABLE: usize = 32;
+
+/// Which of glibc's lists a descriptor is on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ThreadList {
+    /// Not yet joined, with a stack of glibc's.
+    Used,
+    /// Not yet joined, with the process's first stack or one that the program gave.
+    User,
+    /// Joined or detached, and kept for reuse.
+    Cached,
+}
+
+/// Where a thread's static thread-local storage and its descriptor lie.
+#[derive(Clone, Copy)]
+pub struct ThreadLayout {
+    /// The size of the storage, with the part of the descriptor that is on its side of the thread pointer.
+    locals: usize,
+    descriptor: usize,
+}
+
+impl ThreadLayout {
+    pub fn get() -> Option<ThreadLayout> {
+        type Ask = extern "C" fn(&mut usize, &mut usize);
+        let descriptor = described!("sizeof_pthread").size()?;
+        let ask = weak_symbol!("_dl_get_tls_static_info");
+        // SAFETY: the function, if present, has this signature, and only reads two variables.
+        let ask = unsafe { core::mem::transmute::<Address, Option<Ask>>(ask) }?;
+        let (mut locals, mut alignment) = (0, 0);
+        ask(&mut locals, &mut alignment);
+        Some(ThreadLayout { locals, descriptor })
+    }
+
+    /// The descriptor of the thread with this thread pointer.
+    pub fn descriptor(self, thread_pointer: Address) -> Descriptor {
+        Descriptor { thread_pointer, layout: self }
+    }
+
+    /// Calls `each` with every descriptor. Fails if this C library does not say where its lists are.
+    ///
+    /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
+    pub fn for_each_descriptor(self, mut each: impl FnMut(Descriptor, ThreadList)) -> Option<()> {
+        let link = described!("pthread_list").offset()?;
+        // In a static link the lists are variables of their own.
+        let head = |field, alone: Address| loader_variable(field).or(alone.non_null());
+        let used = head(described!("rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used"))?;
+        let user = head(described!("rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user"))?;
+        // In the loader the third list has no symbol, but follows the other two.
+        let cached = weak_symbol!("_dl_stack_cache").non_null().unwrap_or(user + 2 * WORD);
+        let below_pointer = if arch::LOCALS_BELOW_POINTER { 0 } else { self.descriptor };
+        for (head, list) in [(used, ThreadList::Used), (user, ThreadList::User), (cached, ThreadList::Cached)] {
+            core::iter::successors(try_read::<Address>(head), |&node| try_read(node))
+                .take_while(|&node| node != head && (link + self.locals..isize::MAX as usize).contains(&node.get()))
+                .take(MOST_THREADS)
+                .for_each(|node| each(self.descriptor(node - link + below_pointer), list));
+        }
+        Some(())
+    }
+}
+
+/// A `struct pthread`.
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    pub thread_pointer: Address,
+    layout: ThreadLayout,
+}
+
+impl Descriptor {
+    /// Its words, which hold the thread's argument, its result, its first keys, and the addresses of its tables.
+    pub fn span(self) -> Span {
+        let (pointer, size) = (self.thread_pointer, self.layout.descriptor);
+        if arch::LOCALS_BELOW_POINTER {
+            Span::sized(pointer, size)
+        } else {
+            Span::new(pointer - size, self.table_pointer().end)
+        }
+    }
+
+    /// Its words, and the thread's static thread-local storage.
+    pub fn with_locals(self) -> Span {
+        let (span, locals) = (self.span(), self.layout.locals);
+        if arch::LOCALS_BELOW_POINTER {
+            Span::new(span.end - locals, span.end)
+        } else {
+            Span::new(span.start, self.thread_pointer + locals)
+        }
+    }
+
+    /// The word that points to the table of thread-local storage, which glibc keeps for the stack's next thread.
+    pub fn table_pointer(self) -> Span {
+        let start = self.thread_pointer + arch::LOCALS_TABLE_AT;
+        Span::sized(start, WORD)
+    }
+
+    fn field<T: Copy>(self, field: Description) -> Option<T> {
+        try_read(self.span().start + field.offset()?)
+    }
+
+    /// The thread's number, as glibc knows it. The kernel clears it when the thread ends.
+    pub fn id(self) -> Option<i32> {
+        self.field(described!("pthread_tid"))
+    }
+
+    pub fn has_ended(self) -> bool {
+        self.id().is_some_and(|id| id <= 0)
+    }
+
+    /// All of the thread's stack, with its guard, its static thread-local storage and this descriptor.
+    ///
+    /// No symbol gives the two fields, but only they are a start below the descriptor and a size that ends just above it.
+    pub fn stack(self) -> Option<Span> {
+        let span = Some(self.span()).filter(|&span| probe::is_readable(span))?;
+        let ends = Span::sized(span.end, self.with_locals().len() + memory::system_page());
+        Span::new(span.start, span.end - WORD).step_by(WORD).rev().find_map(|at| {
+            // SAFETY: the descriptor is readable.
+            let (start, size) = unsafe { (at.read::<Address>(), (at + WORD).read::<usize>()) };
+            let end = start.checked_add(size).filter(|&end| ends.contains(end))?;
+            (size < start.get() && start < span.start).then_some(Span::new(start, end))
+        })
+    }
+
+    /// The tables of the keys whose values are not in the descriptor.
+    fn key_tables(self) -> Option<impl Iterator<Item = Span>> {
+        const TABLES: usize = 32;
+        let size = described!("sizeof_pthread_key_data_level2").size()?;
+        let tables = self.field::<[Address; TABLES]>(described!("pthread_specific"))?;
+        Some(tables.into_iter().skip(1).filter_map(Address::non_null).map(move |table| Span::sized(table, size)))
+    }
+
+    /// The thread's storage of `size` bytes for the object with this `index`, if it has used that.
+    fn dynamic_locals(self, index: usize, size: usize) -> Option<Span> {
+        const ENTRY: usize = 2 * WORD;
+        let table = try_read::<Address>(self.table_pointer().start)?;
+        let last_index = try_read::<usize>(table.saturating_sub(ENTRY))?;
+        let start = try_read::<Address>(table + index * ENTRY).filter(|_| index <= last_index)?.non_null()?;
+        // The address of storage that was never used is -1.
+        Some(Span::new(start, start.checked_add(size)?))
+    }
+}
+
+/// Calls `each` with the values of `threads` that glibc keeps in blocks from `malloc`, which may be another allocator's.
+pub fn for_each_allocated(threads: impl Iterator<Item = Descriptor> + Clone, mut each: impl FnMut(Span)) {
+    threads.clone().filter_map(Descriptor::key_tables).flatten().for_each(&mut each);
+    objects::for_each_with_dynamic_locals(|index, size| {
+        threads.clone().filter_map(|thread| thread.dynamic_locals(index, size)).for_each(&mut each)
+    });
+}

@@ -1,0 +1,98 @@
+//! The roots of the process heap, as one list with labels.
+//!
+//! A collection gives each root to the marker as it is found. A leak check keeps the list, adds the program's own
+//! mappings, and uses the labels to say what holds a block.
+
+pub mod registered;
+pub mod stacks;
+mod threads;
+
+use crate::base::address::Span;
+use crate::heap::process::HEAP;
+use crate::os::kernel::process::ThreadId;
+use crate::os::libc::glibc::objects;
+use crate::runtime::stop::{StopError, World};
+use crate::trace::{Marker, Reference};
+
+/// What a root is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    /// The data of a loaded object.
+    Static,
+    Registered,
+    ThreadLocal(ThreadId),
+    /// A thread's registers, or one of its stacks.
+    Stack(ThreadId),
+    /// What the C library keeps beside all that, such as the result of a thread that has ended.
+    Libc,
+    /// Private anonymous memory, which is zero where it was never touched.
+    Mapping,
+}
+
+/// Words that may be pointers.
+#[derive(Clone, Copy)]
+pub struct Root {
+    pub label: Label,
+    pub span: Span,
+}
+
+/// A group of roots that a search may want.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Statics,
+    Registered,
+    Threads,
+}
+
+/// Calls `each` with the roots of the `sources`, in that order. If it fails, some are missing.
+pub fn for_each(world: &World, sources: &[Source], mut each: impl FnMut(Root)) -> Result<(), StopError> {
+    let mut add = |label, span: Span| {
+        if !span.is_empty() {
+            each(Root { label, span })
+        }
+    };
+    for source in sources {
+        match source {
+            Source::Statics => {
+                // The heap's own record has addresses that lie in large blocks.
+                let add_data =
+                    |span: Span| span.without(Span::of(&HEAP)).into_iter().for_each(|part| add(Label::Static, part));
+                objects::for_each_data_segment(add_data).then_some(()).ok_or(StopError::HiddenObject)?
+            }
+            Source::Registered => registered::for_each_range(|span| add(Label::Registered, span)),
+            Source::Threads => threads::for_each(world, &mut add)?,
+        }
+    }
+    Ok(())
+}
+
+/// Gives the roots of the `sources` to a marker, which fails if some are missing.
+pub fn visit(world: &World, sources: &[Source], marker: &mut Marker, mut seen: impl FnMut(Root)) {
+    let outcome = for_each(world, sources, |root| {
+        root.visit(marker);
+        seen(root);
+    });
+    outcome.unwrap_or_else(|error| marker.tracer().fail(error));
+}
+
+/// Gives a marker the registers and stacks of the thread that asked for its trace.
+pub fn visit_own_stack(marker: &mut Marker) {
+    let own = marker.tracer().own;
+    let outcome = threads::for_each_stack(own, &mut |label, span| Root { label, span }.visit(marker));
+    outcome.unwrap_or_else(|error| marker.tracer().fail(error));
+}
+
+impl Root {
+    pub fn visit(self, marker: &mut Marker) {
+        match self.label {
+            _ if self.span.is_empty() => {}
+            Label::Stack(_) => {
+                marker.visit_frames(self.span);
+                // The stack may itself be a block.
+                marker.visit(self.span.end - 1, Reference::Conservative);
+            }
+            Label::Mapping => marker.add_anonymous_range(self.span),
+            _ => marker.add_range(self.span),
+        }
+    }
+}

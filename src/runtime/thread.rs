@@ -1,0 +1,141 @@
+//! The library's thread-local storage.
+//!
+//! It is declared in assembly with the initial-exec model, because `thread_local!` in a shared library calls
+//! `__tls_get_addr`. It stays tiny, because `dlopen` has little static storage to give.
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, compiler_fence};
+
+use crate::base::address::{Address, AtomicAddress};
+use crate::base::relaxed::Relaxed;
+use crate::os::arch;
+use crate::os::kernel::signal;
+
+/// Zero bytes that stand in for the cache of a thread that has none, so that fast paths need no test. They are viewed
+/// as cells, but lie in read-only memory, which is no root: every fast path fails on them before it writes.
+#[repr(C, align(128))]
+pub struct Blank(UnsafeCell<[u8; 17 << 10]>);
+
+unsafe extern "C" {
+    static hunkgc_blank: Blank;
+}
+
+#[inline(always)]
+pub fn blank() -> Address {
+    Address::of(&raw const hunkgc_blank)
+}
+
+/// One thread's variables. They are atomics because signal handlers read them.
+#[repr(C)]
+pub struct Local {
+    /// The cache that fast paths use: `cache`, or [`blank`] to send every call down the slow path.
+    pub fast_cache: AtomicAddress,
+    /// The thread's cache, or 0.
+    pub cache: AtomicAddress,
+    /// While the library runs on a stack of its own, the address of the thread's context as it left the program's.
+    pub(super) departure: AtomicAddress,
+    /// On that stack, the thread only waits, and no signal handler can run.
+    pub(super) is_waiting_away: AtomicBool,
+
+    busy: AtomicU32,
+    stop_wanted: AtomicBool,
+    /// The thread has begun to run its destructors.
+    pub ending: AtomicBool,
+    pub in_finalizer: AtomicBool,
+    pub(super) draws_on_reserve: AtomicBool,
+    /// How deep the thread is in `__lsan_disable`.
+    pub leaks_disabled: AtomicU32,
+    /// For sampling stacks: the bytes until the next burst.
+    pub until_sample: AtomicU32,
+    /// The allocations left in this burst, and the size that it is for.
+    pub burst_left: AtomicU32,
+    pub burst_size: AtomicU32,
+    /// How many layers hold their locks for a `fork`.
+    pub(super) fork_depth: AtomicU32,
+    pub(super) mask_before_fork: AtomicU64,
+}
+
+impl Local {
+    pub fn is_busy(&self) -> bool {
+        self.busy.get() != 0
+    }
+}
+
+core::arch::global_asm!(
+    ".pushsection .rodata.hunkgc_blank, \"a\", %progbits",
+    ".balign {alignment}",
+    ".globl hunkgc_blank",
+    ".hidden hunkgc_blank",
+    "hunkgc_blank:",
+    ".zero {size}",
+    ".popsection",
+    ".pushsection .tdata, \"awT\", %progbits",
+    ".balign 8",
+    ".globl hunkgc_local",
+    ".hidden hunkgc_local",
+    ".type hunkgc_local, %tls_object",
+    "hunkgc_local:",
+    ".quad hunkgc_blank",
+    ".zero {rest}",
+    ".popsection",
+    alignment = const align_of::<Blank>(),
+    size = const size_of::<Blank>(),
+    rest = const size_of::<Local>() - 8,
+);
+
+/// The calling thread's variables.
+#[inline(always)]
+pub fn local() -> &'static Local {
+    // SAFETY: the assembly above reserves and initialises a `Local`, which lives as long as the thread.
+    unsafe { &*arch::thread_pointer().wrapping_offset(arch::local_offset() as isize).as_ptr() }
+}
+
+/// While one exists, the thread cannot be stopped: a request to stop takes effect when the last one ends.
+pub struct Busy(&'static Local);
+
+impl Busy {
+    #[inline(always)]
+    pub fn enter() -> Busy {
+        let local = local();
+        local.busy.set(local.busy.get() + 1);
+        compiler_fence(Ordering::SeqCst);
+        Busy(local)
+    }
+
+    /// Ends a `Busy` that was forgotten.
+    pub fn leave() {
+        drop(Busy(local()));
+    }
+
+    /// Whether the calling thread is busy.
+    pub fn now() -> bool {
+        local().is_busy()
+    }
+
+    /// Called by the stop signal's handler. Returns whether the stop has to wait.
+    pub(super) fn defers_stop() -> bool {
+        local().stop_wanted.set(Busy::now());
+        Busy::now()
+    }
+}
+
+impl Drop for Busy {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(Ordering::SeqCst);
+        debug_assert!(self.0.is_busy());
+        let depth = self.0.busy.get() - 1;
+        self.0.busy.set(depth);
+        compiler_fence(Ordering::SeqCst);
+        if self.0.stop_wanted.get() && depth == 0 {
+            stop_now();
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn stop_now() {
+    local().stop_wanted.set(false);
+    signal::send_to_self();
+}
