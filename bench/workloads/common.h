@@ -36,7 +36,7 @@ static inline double ms_since(uint64_t start_ns) { return (now_ns() - start_ns) 
 
 /* A field of /proc/self/status, such as "VmRSS:". */
 static inline double status_mib(const char *field) {
-  FILE *file = must(fopen("/proc/self/status", "r"));
+  FILE *file = (FILE *)must(fopen("/proc/self/status", "r"));
   char line[256];
   double kib = 0;
   while (fgets(line, sizeof line, file))
