@@ -10,26 +10,30 @@ BENCH_HARNESS := $(CARGO_TARGET_DIR)/tool/hunkgc-bench
 
 # Without the -fno-builtin flags the compiler removes the very calls that are measured.
 BENCH_CFLAGS := -O2 -g -Wall -Wextra -Werror -pthread \
-  -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free
+  -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free \
+  -fno-builtin-aligned_alloc -fno-builtin-posix_memalign
 BENCH_LINK_HUNKGC := -Iinclude -Lbuild/lib -Wl,--no-as-needed -lhunkgc -Wl,-rpath,'$$ORIGIN/../../../lib'
 
 # $(call bench_programs,FLAVOUR,PATTERN): the programs that the sources matching PATTERN give in that flavour.
-bench_programs = $(patsubst $(BENCH_SOURCES)/%.c,$(BENCH_OUT)/$(1)/%,$(wildcard $(BENCH_SOURCES)/$(2).c))
+bench_programs = $(patsubst $(BENCH_SOURCES)/%,$(BENCH_OUT)/$(1)/%, \
+  $(basename $(wildcard $(BENCH_SOURCES)/$(2).c $(BENCH_SOURCES)/$(2).cpp)))
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned startup leaks collector libgc heaps scaling
+BENCH_SUITES := malloc untuned embedding startup leaks collector stacks libgc heaps scaling footprint
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
-BENCH_SUITES += embedding
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
 BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check
 BENCH_NEEDS_collector := $(call bench_collector,hunkgc) $(call bench_collector,boehm)
+BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly
+BENCH_NEEDS_libgc := $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
 BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \
   $(BENCH_OUT)/hunkgc/collector/fragment $(BENCH_OUT)/boehm/collector/fragment
 BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/scaling/mark \
   $(BENCH_OUT)/boehm/scaling/mark
+BENCH_NEEDS_footprint := $(addprefix $(BENCH_OUT)/plain/footprint/,burst idle_threads prefork watch compiled.ii)
 BENCH_CHOSEN := $(or $(filter $(BENCH_SUITES),$(BENCH)),$(BENCH_SUITES))
 
 .PHONY: bench bench-harness bench-peers instruction-counts
@@ -54,9 +58,21 @@ $(BENCH_OUT)/plain/%: $(BENCH_SOURCES)/%.cpp
 	@mkdir -p $(@D)
 	@$(CXX) -std=c++17 $(BENCH_CFLAGS) $< -o $@
 
+$(BENCH_OUT)/plain/%.ii: $(BENCH_SOURCES)/%.cpp
+	@mkdir -p $(@D)
+	@$(CXX) -E $< -o $@
+
 $(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
 	@mkdir -p $(@D)
 	@$(CC) $(BENCH_CFLAGS) $< -o $@ $(BENCH_LINK_HUNKGC)
+
+$(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.cpp $(BENCH_HEADERS) | all
+	@mkdir -p $(@D)
+	@$(CXX) -std=c++17 $(BENCH_CFLAGS) $< -o $@ $(BENCH_LINK_HUNKGC)
+
+$(BENCH_OUT)/boehm/%: $(BENCH_SOURCES)/%.cr
+	@mkdir -p $(@D)
+	@CRYSTAL_CACHE_DIR=$(CURDIR)/$(BENCH_OUT)/crystal crystal build --release --no-debug $< -o $@
 
 $(BENCH_OUT)/boehm/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)

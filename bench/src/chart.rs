@@ -3,6 +3,7 @@
 //! The scale is logarithmic, so that half and double are equally long.
 
 use crate::comparison::Comparison;
+use crate::svg::{self, text};
 
 const WIDTH: f64 = 900.0;
 const ROW: f64 = 20.0;
@@ -46,11 +47,7 @@ impl Chart {
         for group in &self.0 {
             y = group.draw(y, &mut shapes);
         }
-        Some(format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{y}' viewBox='0 0 {WIDTH} {y}' \
-             font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n{}\n</svg>\n",
-            shapes.join("\n")
-        ))
+        Some(svg::document(WIDTH, y, &shapes))
     }
 }
 
@@ -87,9 +84,4 @@ impl Row {
 
 fn offset(ratio: f64) -> f64 {
     ratio.clamp(1.0 / LONGEST, LONGEST).log2() * PIXELS_PER_DOUBLING
-}
-
-fn text(x: f64, y: f64, anchor: &str, bold: bool, words: &str) -> String {
-    let weight = if bold { " font-weight='bold'" } else { "" };
-    format!("<text x='{x:.1}' y='{y}' text-anchor='{anchor}' fill='#222'{weight}>{words}</text>")
 }

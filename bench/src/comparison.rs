@@ -17,6 +17,7 @@ pub struct Quantity {
 pub const TIME: Quantity = Quantity { title: "time", figure: SECONDS, unit: "ms", scale: 1e3 };
 pub const MEMORY: Quantity = Quantity { title: "peak memory", figure: PEAK_MIB, unit: "MiB", scale: 1.0 };
 
+#[derive(Clone)]
 struct Row {
     workload: String,
     baseline: f64,
@@ -25,7 +26,7 @@ struct Row {
 
 pub struct Comparison {
     pub field: Field,
-    quantity: Quantity,
+    pub quantity: Quantity,
     rows: Vec<Row>,
 }
 
@@ -49,6 +50,20 @@ impl Comparison {
     /// Each workload with one contestant's ratio.
     pub fn column(&self, column: usize) -> impl Iterator<Item = (&str, f64)> {
         self.rows.iter().map(move |row| (row.workload.as_str(), row.ratios[column]))
+    }
+
+    pub fn ratio(&self, workload: &str, column: usize) -> Option<f64> {
+        self.column(column).find(|&(name, _)| name == workload).map(|(_, ratio)| ratio)
+    }
+
+    /// Each workload with every contestant's ratio.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, &[f64])> {
+        self.rows.iter().map(|row| (row.workload.as_str(), &row.ratios[..]))
+    }
+
+    pub fn without(&self, workloads: &[&str]) -> Self {
+        let rows = self.rows.iter().filter(|row| !workloads.contains(&row.workload.as_str()));
+        Self { rows: rows.cloned().collect(), ..Self::new(&self.field, self.quantity) }
     }
 
     pub fn mean(&self, column: usize) -> f64 {

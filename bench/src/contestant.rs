@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::Result;
-use crate::job::Job;
+use crate::job::{Job, options_with};
 use crate::paths::{self, Flavour};
 
 pub struct Peer {
@@ -11,22 +11,33 @@ pub struct Peer {
     /// A path, or a name for the loader to look up.
     library: &'static str,
     remedy: &'static str,
+    /// A variable that changes how it works, with its value.
+    pub setting: Option<(&'static str, &'static str)>,
 }
 
-/// The first of these to take part is the baseline. glibc is preloaded like the rest, to displace an allocator that a
-/// program links itself.
+const fn peer(name: &'static str, library: &'static str, remedy: &'static str) -> Peer {
+    Peer { name, library, remedy, setting: None }
+}
+
+const JEMALLOC: Peer = peer("jemalloc", "libjemalloc.so.2", "install libjemalloc2");
+
+/// The first of these to take part is the baseline, unless a suite prefers another. glibc is preloaded like the rest,
+/// to displace an allocator that a program links itself.
 pub const PEERS: &[Peer] = &[
-    Peer { name: "mimalloc", library: "build/bench/peers/libmimalloc.so", remedy: "run make bench-peers" },
-    Peer { name: "glibc", library: "libc.so.6", remedy: "use a system with glibc" },
-    Peer { name: "snmalloc", library: "build/bench/peers/libsnmallocshim.so", remedy: "run make bench-peers" },
-    Peer { name: "jemalloc", library: "libjemalloc.so.2", remedy: "install libjemalloc2" },
-    Peer { name: "tcmalloc", library: "libtcmalloc_minimal.so.4", remedy: "install libtcmalloc-minimal4" },
+    peer("mimalloc", "build/bench/peers/libmimalloc.so", "run make bench-peers"),
+    peer("glibc", "libc.so.6", "use a system with glibc"),
+    peer("snmalloc", "build/bench/peers/libsnmallocshim.so", "run make bench-peers"),
+    JEMALLOC,
+    Peer { name: "jemalloc-bg", setting: Some(("MALLOC_CONF", "background_thread:true")), ..JEMALLOC },
+    peer("tcmalloc", "libtcmalloc_minimal.so.4", "install libtcmalloc-minimal4"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// A build of hunkgc: targets are judged for it.
     Subject,
+    /// A subject again, with `background=1`.
+    Background,
     Peer,
     /// The baseline again: its distance from 1.00 shows the noise.
     Control,
@@ -37,6 +48,8 @@ pub struct Contestant {
     pub name: String,
     pub role: Role,
     preload: Option<String>,
+    /// A variable that changes how its allocator works, with its value.
+    pub setting: Option<(&'static str, String)>,
 }
 
 impl Contestant {
@@ -46,20 +59,27 @@ impl Contestant {
     }
 
     pub fn peer(peer: &Peer) -> Result<Self> {
+        let setting = peer.setting.map(|(variable, value)| (variable, value.into()));
         Self::preloading(peer.name.into(), Role::Peer, peer.library)
+            .map(|contestant| Self { setting, ..contestant })
             .map_err(|error| format!("{} is missing ({error}): {}", peer.name, peer.remedy).into())
     }
 
     pub fn boehm() -> Self {
-        Self { name: "Boehm".into(), role: Role::Peer, preload: None }
+        Self { name: "Boehm".into(), role: Role::Peer, preload: None, setting: None }
     }
 
     pub fn control(&self) -> Self {
-        Self { name: "control".into(), role: Role::Control, preload: self.preload.clone() }
+        Self { name: "control".into(), role: Role::Control, ..self.clone() }
+    }
+
+    fn with_background(&self) -> Self {
+        let setting = Some(("HUNKGC_OPTIONS", options_with("background=1")));
+        Self { name: format!("{}-bg", self.name), role: Role::Background, setting, ..self.clone() }
     }
 
     fn preloading(name: String, role: Role, library: &str) -> Result<Self> {
-        let contestant = Self { name, role, preload: Some(library.into()) };
+        let contestant = Self { name, role, preload: Some(library.into()), setting: None };
         let probe = contestant.runs(Job::new(paths::program(Flavour::Plain, "serves_malloc"))).run(None)?;
         let server = probe.output.trim_end();
         if Path::new(server).file_name() != Path::new(library).file_name() {
@@ -70,9 +90,15 @@ impl Contestant {
 
     /// The job, on this contestant's allocator.
     pub fn runs(&self, job: Job) -> Job {
+        self.preloads_through("LD_PRELOAD", job)
+    }
+
+    /// A job that starts the measured program itself, and preloads into it the library that `variable` names.
+    pub fn preloads_through(&self, variable: &str, job: Job) -> Job {
         let job = Job { label: self.name.clone(), ..job };
+        let job = self.setting.iter().fold(job, |job, (name, value)| job.env(name, value));
         match &self.preload {
-            Some(library) => job.env("LD_PRELOAD", library),
+            Some(library) => job.env(variable, library),
             None => job,
         }
     }
@@ -99,6 +125,15 @@ impl Contestant {
 pub struct Field(pub Vec<Contestant>);
 
 impl Field {
+    /// Has each subject followed by itself with `background=1`.
+    pub fn with_background(self) -> Self {
+        let both = |contestant: Contestant| {
+            let background = (contestant.role == Role::Subject).then(|| contestant.with_background());
+            std::iter::once(contestant).chain(background)
+        };
+        Self(self.0.into_iter().flat_map(both).collect())
+    }
+
     pub fn jobs(&self, job_for: impl Fn(&Contestant) -> Job) -> Vec<Job> {
         self.0.iter().map(job_for).collect()
     }

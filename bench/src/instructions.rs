@@ -7,8 +7,18 @@ use crate::job::Job;
 use crate::paths::{self, Flavour, INSTRUCTION_COUNTS};
 use crate::table::Table;
 
-const FAST_PATHS: [&str; 7] =
-    ["malloc_free", "malloc_free_many", "free_remote", "realloc", "calloc_free", "gc_alloc", "gc_heap_alloc"];
+const FAST_PATHS: [&str; 10] = [
+    "malloc_free",
+    "malloc_free_many",
+    "free_remote",
+    "realloc",
+    "calloc_free",
+    "aligned_alloc_free",
+    "posix_memalign_free",
+    "new_delete",
+    "gc_alloc",
+    "gc_heap_alloc",
+];
 /// Counted at this many operations and at twice as many, so that start-up cancels.
 const OPERATIONS: u64 = 200_000;
 /// Refills vary by a fraction with the C library's `memset`; an instruction added to a fast path adds a whole one.

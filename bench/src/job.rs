@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
+use crate::timeline::{self, Followed, Point};
 use crate::{Result, os};
 
 /// The harness's part in a workload that is a server: it gives the work, ends the server, and returns what to check.
@@ -26,6 +27,8 @@ pub struct Job {
     pub environment: Vec<(String, String)>,
     pub input: Option<String>,
     pub client: Option<Client>,
+    /// Asks for a timeline.
+    pub followed: Option<Followed>,
 }
 
 pub struct Run {
@@ -35,6 +38,7 @@ pub struct Run {
     pub peak_mib: f64,
     /// The `name=value` lines of standard error.
     pub figures: HashMap<String, f64>,
+    pub timeline: Vec<Point>,
 }
 
 impl Job {
@@ -52,10 +56,9 @@ impl Job {
         self
     }
 
-    /// Sets the number of marking threads, for either collector. Other `HUNKGC_OPTIONS` pass through.
+    /// Sets the number of marking threads, for either collector.
     pub fn markers(self, count: usize) -> Self {
-        let others = std::env::var("HUNKGC_OPTIONS").unwrap_or_default();
-        self.env("GC_MARKERS", &count.to_string()).env("HUNKGC_OPTIONS", format!("{others} markers={count}").trim())
+        self.env("GC_MARKERS", &count.to_string()).env("HUNKGC_OPTIONS", &options_with(&format!("markers={count}")))
     }
 
     pub fn run(&self, core: Option<usize>) -> Result<Run> {
@@ -72,7 +75,11 @@ impl Job {
         let start = Instant::now();
         let mut child = command.spawn()?;
         let answer = self.client.as_ref().map(|client| client.drive(&mut child));
-        let usage = os::wait(child)?;
+        let (usage, timeline) = match self.followed {
+            Some(followed) => timeline::record(child.id(), followed, || os::wait(child)),
+            None => (os::wait(child), Vec::new()),
+        };
+        let usage = usage?;
         let wall_seconds = start.elapsed().as_secs_f64();
 
         let messages = text_of(stderr)?;
@@ -85,7 +92,7 @@ impl Job {
         }
         let output = answer.unwrap_or_else(|| text_of(stdout))?;
         let figures = parse_figures(&messages);
-        Ok(Run { output, cpu_seconds: usage.cpu_seconds, wall_seconds, peak_mib: usage.peak_mib, figures })
+        Ok(Run { output, cpu_seconds: usage.cpu_seconds, wall_seconds, peak_mib: usage.peak_mib, figures, timeline })
     }
 
     fn stdin(&self) -> Result<Stdio> {
@@ -106,6 +113,11 @@ impl Client {
         }
         answer
     }
+}
+
+/// A value for `HUNKGC_OPTIONS`, through which the harness's own settings pass.
+pub fn options_with(option: &str) -> String {
+    format!("{} {option}", std::env::var("HUNKGC_OPTIONS").unwrap_or_default()).trim().into()
 }
 
 fn text_of(mut file: File) -> Result<String> {

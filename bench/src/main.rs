@@ -10,14 +10,18 @@ mod contestant;
 mod instructions;
 mod job;
 mod measure;
+mod memory_chart;
 mod options;
 mod os;
 mod paths;
 mod redis;
+mod regressions;
 mod stats;
 mod suites;
+mod svg;
 mod table;
 mod target;
+mod timeline;
 
 use std::process::ExitCode;
 

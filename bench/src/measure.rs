@@ -7,7 +7,8 @@ use std::collections::HashMap;
 
 use crate::Result;
 use crate::job::{Job, Run};
-use crate::stats::median;
+use crate::stats::{geometric_mean, median};
+use crate::timeline::Point;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Schedule {
@@ -15,6 +16,8 @@ pub enum Schedule {
     Together,
     /// One at a time on any core, compared by wall time.
     InTurn,
+    /// All at once on any core. For figures of memory, which the contestants do not share.
+    SideBySide,
 }
 
 pub struct Plan<'a> {
@@ -27,7 +30,11 @@ pub struct Plan<'a> {
 
 /// One job's figures, a value per round. Beside the workload's own there are `SECONDS` and `PEAK_MIB`.
 #[derive(Default)]
-pub struct Samples(HashMap<String, Vec<f64>>);
+pub struct Samples {
+    figures: HashMap<String, Vec<f64>>,
+    /// The last round's, if the job asked for one.
+    pub timeline: Vec<Point>,
+}
 
 pub const SECONDS: &str = "seconds";
 pub const PEAK_MIB: &str = "peak_mib";
@@ -37,12 +44,20 @@ impl Samples {
         let seconds = if schedule == Schedule::Together { run.cpu_seconds } else { run.wall_seconds };
         for (name, value) in run.figures.into_iter().chain([(SECONDS.into(), seconds), (PEAK_MIB.into(), run.peak_mib)])
         {
-            self.0.entry(name).or_default().push(value);
+            self.figures.entry(name).or_default().push(value);
         }
+        self.timeline = run.timeline;
+    }
+
+    /// One figure of several jobs, averaged round by round.
+    pub fn geometric_mean(parts: &[&Self], figure: &str) -> Self {
+        let mean = |round: usize| geometric_mean(parts.iter().map(|part| part.values(figure)[round]));
+        let means = (0..parts[0].values(figure).len()).map(mean).collect();
+        Self { figures: HashMap::from([(figure.into(), means)]), ..Self::default() }
     }
 
     fn values(&self, figure: &str) -> &[f64] {
-        self.0.get(figure).unwrap_or_else(|| panic!("the workload printed no figure '{figure}'"))
+        self.figures.get(figure).unwrap_or_else(|| panic!("the workload printed no figure '{figure}'"))
     }
 
     pub fn median(&self, figure: &str) -> f64 {
@@ -74,13 +89,15 @@ pub fn measure(jobs: &[Job], plan: &Plan) -> Result<Vec<Samples>> {
 }
 
 fn run_round<'a>(jobs: impl Iterator<Item = &'a Job>, plan: &Plan) -> Vec<Result<Run>> {
-    match plan.schedule {
-        Schedule::InTurn => jobs.map(|job| job.run(None)).collect(),
-        Schedule::Together => std::thread::scope(|scope| {
-            let threads: Vec<_> = jobs.map(|job| scope.spawn(|| job.run(Some(plan.core)))).collect();
-            threads.into_iter().map(|thread| thread.join().expect("running a job does not panic")).collect()
-        }),
-    }
+    let core = match plan.schedule {
+        Schedule::InTurn => return jobs.map(|job| job.run(None)).collect(),
+        Schedule::Together => Some(plan.core),
+        Schedule::SideBySide => None,
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.map(|job| scope.spawn(move || job.run(core))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("running a job does not panic")).collect()
+    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ use crate::contestant::PEERS;
 use crate::suites::{SUITES, Suite};
 use crate::{Result, paths};
 
+pub const USUAL_ROUNDS: usize = 5;
+
 pub struct Options {
     pub suites: Vec<&'static Suite>,
     /// Empty means every workload.
@@ -11,7 +13,8 @@ pub struct Options {
     /// `None` leaves the choice to each suite.
     pub peers: Option<Vec<String>>,
     pub libraries: Vec<String>,
-    pub rounds: usize,
+    /// `None` leaves the choice to each suite.
+    pub rounds: Option<usize>,
     pub alone: bool,
     pub control: bool,
     pub core: Option<usize>,
@@ -27,9 +30,10 @@ Suites (default: all):
 Options:
   --only A,B       Run only these workloads, named as in the tables
   --peers A,B      Allocators to run beside: {}
-  --library PATH   A build of hunkgc (default: {}); repeat it to compare builds
-  --rounds N       Runs of each contestant, of which the median counts (default: 5)
-  --alone          Run single-threaded contestants one at a time too, and compare wall time
+  --library PATH   A build of hunkgc (default: {}); with two, the run ends with
+                   the rows in which the second is worse
+  --rounds N       Runs of each contestant, of which the median counts (default: {USUAL_ROUNDS}; footprint: 1)
+  --alone          Run all contestants one at a time, and compare wall time
   --no-control     Do not run the baseline a second time
   --core N         The core for single-threaded workloads (default: the last)
 ",
@@ -58,7 +62,7 @@ impl Options {
             only: Vec::new(),
             peers: None,
             libraries: Vec::new(),
-            rounds: 5,
+            rounds: None,
             alone: false,
             control: true,
             core: None,
@@ -70,7 +74,7 @@ impl Options {
                 "--only" => options.only.extend(list(value()?)),
                 "--peers" => options.peers = Some(list(value()?)),
                 "--library" => options.libraries.push(value()?.into()),
-                "--rounds" => options.rounds = number(argument, value()?, 1)?,
+                "--rounds" => options.rounds = Some(number(argument, value()?, 1)?),
                 "--core" => options.core = Some(number(argument, value()?, 0)?),
                 "--alone" => options.alone = true,
                 "--no-control" => options.control = false,

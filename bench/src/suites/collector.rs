@@ -49,6 +49,7 @@ fn compare_workloads(bench: &mut Bench, field: &Field) {
         return;
     }
     [&time, &memory, &pause].iter().for_each(|comparison| comparison.print("collector"));
+    [&time, &pause].iter().for_each(|comparison| bench.compare_builds_on("collector", comparison));
     bench.chart.add("collector", &time, &memory);
     for (column, library) in field.in_role(Role::Subject) {
         bench.judge(library, "collector: mean speed / Boehm's", 1.0 / time.mean(column), AtLeast(2.0));
@@ -72,6 +73,9 @@ fn compare_markers(bench: &mut Bench, field: &Field) {
         table.row(name, [one, two, ratio(speed(column)), ratio(gain(column))]);
     }
     table.print();
+    for (row, samples) in [("collector: markers, one", one), ("collector: markers, two", two)] {
+        bench.compare_builds(row, field, |column| samples[column].ratio_to(&samples[field.baseline().0], FIGURE));
+    }
     for (column, library) in field.in_role(Role::Subject) {
         bench.judge(library, "collector: speed of one collection of graph / Boehm's", speed(column), AtLeast(3.0));
         bench.judge(library, "collector: gain from a second marker on graph", gain(column), AtLeast(1.6));

@@ -33,6 +33,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     time.print("embedding");
     memory.print("embedding");
+    bench.compare_builds_on("embedding", &time);
     for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty()) {
         bench.judge(
             library,

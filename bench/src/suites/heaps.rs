@@ -53,6 +53,8 @@ fn fragment(bench: &mut Bench) {
         );
     }
     table.print();
+    let pack_time = |column: usize| samples[column].ratio_to(&samples[field.baseline().0], "pack_ms");
+    bench.compare_builds("heaps: pack time, fragment", &field, pack_time);
     for (column, library) in field.in_role(Role::Subject) {
         let [live, packed] = ["live_mib", "rss_packed_mib"].map(|figure| samples[column].median(figure));
         bench.judge(library, "heaps: fragment's MiB after a pack (1.25 x live + 8)", packed, AtMost(1.25 * live + 8.0));
@@ -76,6 +78,7 @@ fn road(bench: &mut Bench) -> Result<()> {
             }
         }
         time.print(&format!("heaps: road, by {function}, against malloc and free"));
+        bench.compare_builds_on(&format!("heaps: road, by {function}"), &time);
         for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty()) {
             let what = format!("heaps: mean speed of roads by {function} / mimalloc's");
             bench.judge(library, what, 1.0 / time.mean(column), AtLeast(3.0));

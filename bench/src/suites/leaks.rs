@@ -79,6 +79,10 @@ fn overhead(bench: &mut Bench, subject: &Contestant) {
         let jobs = Vec::from_iter([plain.clone(), plain].into_iter().chain(modes));
         let plan = Plan { expected: expected(name), ..bench.plan(Together) };
         let Some(samples) = bench.measure(name, &jobs, &plan) else { continue };
+        let time = |samples_of: &Samples| samples_of.ratio_to(&samples[0], SECONDS);
+        for (mode, checked) in MODES.iter().zip(&samples[2..]) {
+            bench.regressions.note(format!("leaks: time, {name}, stacks={mode}"), time(checked), time(&samples[1]));
+        }
         let peers = peer_runs(bench, &job);
         for (_, figure, unit, table, rows) in &mut tables {
             let baseline = samples[0].median(figure);

@@ -1,4 +1,4 @@
-//! Stock programs that link `libgc.so.1`, on Boehm's and on ours.
+//! Stock programs, and one in Crystal, that link `libgc.so.1`, on Boehm's and on ours.
 
 use std::fs;
 
@@ -7,11 +7,13 @@ use crate::bench::Bench;
 use crate::comparison::{Comparison, MEMORY, TIME};
 use crate::job::Job;
 use crate::measure::{Plan, Schedule};
-use crate::paths::{self, installed};
+use crate::paths::{self, Flavour, installed};
 use crate::target::Bound::{AtLeast, AtMost};
 
 /// A child's peak is at least the harness's own size, so w3m, whose page and outputs swell that, comes last.
 const CLIENTS: [&str; 5] = ["neko", "poke", "ecl", "guile", "w3m"];
+/// The number is that of the fibers. Each has a target of its own, and stays out of the clients' means.
+const FIBERS: [&str; 3] = ["crystal-1", "crystal-1000", "crystal-10000"];
 const SETTINGS: [(&str, Schedule, Option<usize>); 2] =
     [("libgc, one marker", Schedule::Together, Some(1)), ("libgc, default markers", Schedule::InTurn, None)];
 
@@ -24,12 +26,33 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 }
 
 fn compare(bench: &mut Bench, scratch: &str) -> Result<()> {
+    let (fibers, clients) = (measure(bench, &FIBERS, scratch)?, measure(bench, &CLIENTS, scratch)?);
+    for (((title, ..), [time, memory]), [fiber_time, fiber_memory]) in SETTINGS.into_iter().zip(&clients).zip(&fibers) {
+        [time, memory, fiber_time, fiber_memory].iter().for_each(|comparison| comparison.print(title));
+        [time, fiber_time].iter().for_each(|comparison| bench.compare_builds_on(title, comparison));
+        for (column, library) in time.field.subjects_against("Boehm") {
+            if !time.is_empty() {
+                bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
+                bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
+            }
+            for (name, ratio) in fiber_time.column(column) {
+                bench.judge(library, format!("{title}: {name}'s time / Boehm's"), ratio, AtMost(1.0));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Time and memory, for each of the settings.
+fn measure(bench: &mut Bench, names: &[&str], scratch: &str) -> Result<[[Comparison; 2]; 2]> {
     let field = bench.beside_boehm();
     let mut tables = SETTINGS.map(|_| [TIME, MEMORY].map(|quantity| Comparison::new(&field, quantity)));
-    for name in CLIENTS.into_iter().filter(|name| bench.wants(name)).collect::<Vec<_>>() {
+    for name in names.iter().copied().filter(|name| bench.wants(name)).collect::<Vec<_>>() {
         let Some(job) = bench.unless_missing(client(name, scratch)) else { continue };
-        // The layout of w3m's page depends on its version, so there the contestants need only agree.
-        let expected = (name != "w3m").then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
+        // The layout of w3m's page depends on its version, and the fibers check their own strings, so there the
+        // contestants need only agree.
+        let has_record = name != "w3m" && !FIBERS.contains(&name);
+        let expected = has_record.then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
         for ((_, schedule, markers), tables) in SETTINGS.into_iter().zip(&mut tables) {
             let job = markers.into_iter().fold(job.clone(), Job::markers);
             let jobs: Result<Vec<_>> = field.0.iter().map(|contestant| contestant.serves_libgc(job.clone())).collect();
@@ -39,15 +62,7 @@ fn compare(bench: &mut Bench, scratch: &str) -> Result<()> {
             }
         }
     }
-    for ((title, ..), [time, memory]) in SETTINGS.into_iter().zip(&tables) {
-        time.print(title);
-        memory.print(title);
-        for (column, library) in field.subjects_against("Boehm").filter(|_| !time.is_empty()) {
-            bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
-            bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
-        }
-    }
-    Ok(())
+    Ok(tables)
 }
 
 fn source(name: &str) -> String {
@@ -56,6 +71,11 @@ fn source(name: &str) -> String {
 
 /// The job for a client, with any files that it needs made in `scratch`.
 fn client(name: &str, scratch: &str) -> Result<Job> {
+    if let Some(fibers) = name.strip_prefix("crystal-") {
+        // The program is built only where the compiler is installed.
+        installed("crystal", "crystal")?;
+        return Ok(Job::new(paths::program(Flavour::Boehm, "libgc/fibers")).args([fibers]));
+    }
     let program = Job::new(installed(name, if name == "guile" { "guile-3.0" } else { name })?);
     Ok(match name {
         "w3m" => {

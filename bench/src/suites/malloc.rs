@@ -11,6 +11,8 @@ use crate::paths::{self, Flavour, installed};
 use crate::target::Bound::{AtMost, Under};
 
 const EXPECTED: &str = include_str!("../../workloads/malloc/expected.txt");
+/// `phase` trades time for memory, and has targets of its own. The other two count only towards the worst time.
+const OUTSIDE_THE_MEANS: [&str; 3] = ["phase", "batches", "pipeline"];
 
 pub fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
     let compiled = |name| Job::new(paths::program(Flavour::Plain, &format!("malloc/{name}")));
@@ -30,6 +32,8 @@ pub fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
         plain("large", Together),
         plain("phase", Together),
         plain("threads", InTurn),
+        plain("batches", Together),
+        plain("pipeline", InTurn),
         ("lua", Together, interpreter("lua5.4").map(|job| job.args([script("objects.lua")]))),
         ("python", Together, interpreter("python3").map(python)),
         ("sqlite", Together, interpreter("sqlite3").map(sqlite)),
@@ -59,25 +63,44 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         time.print("malloc");
         memory.print("malloc");
         bench.chart.add("malloc", &time, &memory);
-        judge(bench, &time, &memory);
+        bench.compare_builds_on("malloc", &time);
+        judge_means(bench, &time.without(&OUTSIDE_THE_MEANS), &memory.without(&OUTSIDE_THE_MEANS));
+        judge_single_workloads(bench, &time, &memory);
+        judge_worst_time(bench, &time.without(&["phase"]));
     }
     Ok(())
 }
 
-fn judge(bench: &mut Bench, time: &Comparison, memory: &Comparison) {
-    for (column, library) in time.field.subjects_against("mimalloc") {
-        bench.judge(library, "malloc: mean time / mimalloc's", time.mean(column), AtMost(0.90));
+fn judge_means(bench: &mut Bench, time: &Comparison, memory: &Comparison) {
+    let mean = format!("malloc: mean of {}", time.rows().count());
+    for (column, library) in time.field.subjects_against("mimalloc").filter(|_| !time.is_empty()) {
+        bench.judge(library, format!("{mean}, time / mimalloc's"), time.mean(column), AtMost(0.83));
         for (other, peer) in time.field.in_role(Role::Peer).skip(1) {
-            let ratio = time.mean(column) / time.mean(other);
-            bench.judge(library, format!("malloc: mean time / {peer}'s"), ratio, Under(1.0));
+            bench.judge(library, format!("{mean}, time / {peer}'s"), time.mean(column) / time.mean(other), Under(1.0));
         }
-        if let Some((name, ratio)) = time.column(column).max_by(|a, b| a.1.total_cmp(&b.1)) {
-            bench.judge(library, format!("malloc: worst time / mimalloc's ({name})"), ratio, AtMost(1.2));
+        bench.judge(library, format!("{mean}, peak memory / mimalloc's"), memory.mean(column), AtMost(0.85));
+    }
+}
+
+fn judge_single_workloads(bench: &mut Bench, time: &Comparison, memory: &Comparison) {
+    for (column, library) in time.field.subjects_against("mimalloc") {
+        for (name, bound) in [("lua", 0.80), ("python", 0.80), ("phase", 1.6)] {
+            let Some(ratio) = time.ratio(name, column) else { continue };
+            bench.judge(library, format!("malloc: {name}'s time / mimalloc's"), ratio, AtMost(bound));
         }
-        for (name, ratio) in time.column(column).filter(|(name, _)| ["lua", "python"].contains(name)) {
-            bench.judge(library, format!("malloc: {name}'s time / mimalloc's"), ratio, AtMost(0.80));
+    }
+    let glibc = memory.field.names().position(|name| name == "glibc");
+    for (column, library) in memory.field.in_role(Role::Subject) {
+        if let Some((own, glibc)) = memory.ratio("phase", column).zip(glibc.and_then(|it| memory.ratio("phase", it))) {
+            bench.judge(library, "malloc: phase's peak memory / glibc's", own / glibc, AtMost(1.0));
         }
-        bench.judge(library, "malloc: mean peak memory / mimalloc's", memory.mean(column), AtMost(1.0));
+    }
+}
+
+/// This suite and `untuned` share the target.
+pub fn judge_worst_time(bench: &mut Bench, time: &Comparison) {
+    for (column, library) in time.field.subjects_against("mimalloc") {
+        bench.judge_worst(library, "malloc and untuned: worst time / mimalloc's", time.column(column), 1.15);
     }
 }
 

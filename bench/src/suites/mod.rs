@@ -2,11 +2,13 @@
 
 mod collector;
 mod embedding;
+mod footprint;
 mod heaps;
 mod leaks;
 mod libgc;
 mod malloc;
 mod scaling;
+mod stacks;
 mod startup;
 mod untuned;
 
@@ -22,7 +24,7 @@ pub struct Suite {
 pub const SUITES: &[Suite] = &[
     Suite {
         name: "malloc",
-        summary: "Ten C workloads and four interpreters, beside five allocators",
+        summary: "Twelve C workloads and four interpreters, beside five allocators",
         run: malloc::run,
     },
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
@@ -30,7 +32,13 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "leaks", summary: "Leak checking, beside LeakSanitizer, heaptrack and valgrind", run: leaks::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
-    Suite { name: "libgc", summary: "Five stock programs that link Boehm, on it and on hunkgc", run: libgc::run },
+    Suite { name: "stacks", summary: "Collecting beside deep stacks and coroutines", run: stacks::run },
+    Suite {
+        name: "libgc",
+        summary: "Five stock programs and Crystal's fibers, on Boehm and on hunkgc",
+        run: libgc::run,
+    },
     Suite { name: "heaps", summary: "Packs, roads, private heaps, audits and ephemerons", run: heaps::run },
     Suite { name: "scaling", summary: "Ten times the heap; 2, 16 and 200 threads", run: scaling::run },
+    Suite { name: "footprint", summary: "Resident memory of services and commands, beside glibc", run: footprint::run },
 ];

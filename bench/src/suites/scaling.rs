@@ -81,6 +81,8 @@ fn report(bench: &mut Bench, field: &Field, grid: &Grid, what: &str, figure: &st
     for (shape, Shape { name, .. }) in grid.shapes.iter().enumerate() {
         let cell = |column| format!("{} ({:.2})", amount(cost(shape, column)), growth(shape, column));
         table.row(*name, (0..field.0.len()).map(cell));
+        let ratio = |column| cost(shape, column) / cost(shape, field.baseline().0);
+        bench.compare_builds(&format!("scaling: {what}, {name}"), field, ratio);
     }
     table.print();
     for (shape, Shape { name, .. }) in grid.shapes.iter().enumerate().filter(|(row, shape)| shape.from != *row) {

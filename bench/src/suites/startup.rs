@@ -16,12 +16,14 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     let field = bench.beside_all_allocators()?;
     let jobs = field.jobs(|contestant| contestant.runs(Job::new("/bin/true")));
-    let plan = Plan { rounds: bench.options.rounds * STARTS_PER_ROUND, ..bench.plan(Schedule::InTurn) };
+    let usual = bench.plan(Schedule::InTurn);
+    let plan = Plan { rounds: usual.rounds * STARTS_PER_ROUND, ..usual };
     let Some(samples) = bench.measure("true", &jobs, &plan) else { return Ok(()) };
 
     let mut time = Comparison::new(&field, Quantity { unit: "µs", scale: 1e6, ..TIME });
     time.add("true", &samples);
     time.print("startup");
+    bench.compare_builds_on("startup", &time);
     for (column, library) in field.subjects_against("mimalloc") {
         bench.judge(library, "startup: time / mimalloc's", time.mean(column), AtMost(1.0));
     }

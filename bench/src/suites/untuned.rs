@@ -1,5 +1,6 @@
 //! Programs of other kinds. They show whether tuning carries over, for as long as nobody tunes on them.
 
+use super::malloc::judge_worst_time;
 use crate::bench::Bench;
 use crate::comparison::{Comparison, MEMORY, TIME};
 use crate::job::Job;
@@ -35,9 +36,11 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 
     time.print("untuned");
     memory.print("untuned");
+    bench.compare_builds_on("untuned", &time);
     for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty()) {
-        bench.judge(library, "untuned: mean time / mimalloc's", time.mean(column), AtMost(0.95));
+        bench.judge(library, "untuned: mean time / mimalloc's", time.mean(column), AtMost(0.94));
     }
+    judge_worst_time(bench, &time);
     Ok(())
 }
 
