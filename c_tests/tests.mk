@@ -21,13 +21,14 @@ test-programs: all
 TEST_OUT := $(TEST_PREFIX)/tests
 TEST_LIB := $(abspath $(TEST_PREFIX)/lib)
 TEST_LINKED := -L$(TEST_LIB) -Wl,-rpath,$(TEST_LIB) -lhunkgc
+TEST_PRELOADED := -include c_tests/support/preloaded.h
 
 # Flags by kind, which is the folder's name. Without -fno-builtin the compiler would answer for malloc.
-TEST_FLAGS_malloc := -fno-builtin
-TEST_FLAGS_misuse := -fno-builtin
+TEST_FLAGS_malloc := -fno-builtin $(TEST_PRELOADED)
+TEST_FLAGS_misuse := -fno-builtin $(TEST_PRELOADED)
 TEST_FLAGS_collector := $(TEST_LINKED)
 TEST_FLAGS_hardening := -fno-builtin $(TEST_LINKED)
-TEST_FLAGS_leaks := -Wl,--as-needed $(TEST_LINKED)
+TEST_FLAGS_leaks := $(TEST_PRELOADED) -Wl,--as-needed $(TEST_LINKED)
 TEST_FLAGS_programs := $(TEST_LINKED)
 TEST_FLAGS_libgc := -lgc
 TEST_FLAGS_linking := -fno-builtin

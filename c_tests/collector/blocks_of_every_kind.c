@@ -85,7 +85,7 @@ SCENARIO(realloc_keeps_a_block_manual_or_collectable) {
   for (int i = 0; i < N; i++)
     manual[i] = hide(gc_realloc(need(16), 3000)), collectable[i] = hide(realloc(gc_alloc(16), 5000));
   scrub();
-  gc_collect();
+  must_collect(NULL);
   int died = 0;
   for (int i = 0; i < N; i++) {
     CHECK(gc_base(show(manual[i])) == show(manual[i]));
@@ -98,6 +98,7 @@ SCENARIO(malloc_never_collects) {
   CHECK(gc_alloc(16));
   for (int i = 0; i < 2000; i++) CHECK(realloc(need(1000), 100000));
   CHECK(collection_count(NULL) == 0);
+  must_collect(NULL);
 }
 
 SCENARIO(gc_base_takes_any_address) {

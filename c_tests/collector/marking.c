@@ -57,10 +57,10 @@ SCENARIO(with_no_address_space_left) {
   scrub();
   rlim_t limit = status_field("VmSize:") * KIB + 256 * KIB;
   CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0);
-  gc_collect();
+  must_collect(NULL);
   CHECK(gone(garbage, 500, 0) >= MOST_OF(500));
   check_wide();
-  gc_pack();
+  must_pack(NULL);
   check_wide();
 }
 
@@ -70,7 +70,7 @@ SCENARIO(with_no_file_descriptor_left) {
   CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32}) == 0);
   while (open("/dev/null", O_RDONLY) >= 0) continue;
   for (int i = 0; i < 20000; i++) CHECK(gc_alloc_leaf(1000));
-  gc_collect();
+  must_collect(NULL);
   for (int i = 0; i < 5000; i++) stamped(999);
   CHECK(all_intact(held, 100, 0));
 }
@@ -97,7 +97,7 @@ SCENARIO(a_random_graph_exactly) {
     }
   CHECK(found > NODES / 2 && found < NODES);
   root = nodes[0];
-  gc_heap_collect(heap);
+  must_collect(heap);
   for (int i = 0; i < NODES; i++) CHECK(reachable[i] ? is_cell(nodes[i], i) : !gc_base(nodes[i]));
 }
 
@@ -139,7 +139,7 @@ static NOINLINE uintptr_t lost_table(void) {
 SCENARIO(an_unreachable_malloc_block_stays_and_is_a_root) {
   volatile uintptr_t hidden = lost_table();
   collect_checked();
-  gc_pack();
+  must_pack(NULL);
   CHECK(gc_base(show(hidden)) == show(hidden) && all_intact(show(hidden), 100, 0));
 }
 

@@ -37,7 +37,7 @@ static void free_twice(void *unused UNUSED) {
 static void free_around_a_collection(void *unused UNUSED) {
   void *block = blame(victim());
   gc_free(block);
-  gc_heap_collect(heap);
+  must_collect(heap);
   free(block);
 }
 
@@ -75,7 +75,7 @@ SCENARIO(free_of_a_hunk_not_yet_given_out) { check_everywhere(free_next_hunk, "h
 
 static void free_collected(void *unused UNUSED) {
   void *block = blame(victim());
-  gc_heap_collect(heap);
+  must_collect(heap);
   gc_free(block);
 }
 
@@ -105,7 +105,7 @@ SCENARIO(writing_to_dead_blocks_corrupts_nothing) {
     for (size_t i = 0; i < COUNT(blocks); i++) blocks[i] = new_cell(heaps[h], NULL, i);
     for (size_t i = 1; i < COUNT(blocks); i += 2) gc_free(blocks[i]), memset(blocks[i], 'p', sizeof *blocks[i]);
     list = sparse_list(heaps[h], 5000, 1);
-    gc_heap_collect(heaps[h]);
+    must_collect(heaps[h]);
     check_list(list, 5000);
     CHECK(gc_heap_verify(heaps[h]) == 0);
   }

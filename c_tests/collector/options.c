@@ -79,12 +79,13 @@ SCENARIO_WITH(collect_every_loses_nothing_inside_a_call, "collect_every=1") {
     gc_weak *weak = *(void **)batch[i];
     CHECK(gc_weak_key(weak) == batch[i] && intact(gc_weak_value(weak), i));
   }
+  CHECK(collection_count(NULL) >= COUNT(batch));
 }
 
 SCENARIO_WITH(collect_every_leaves_private_heaps_alone, "collect_every=1") {
   gc_heap *heap = heap_rooted_at(NULL, 0);
   check_list(sparse_list(heap, 100, 1), 100);
-  CHECK(collection_count(heap) == 0);
+  CHECK(collection_count(heap) == 0 && collections_during(10) == 10);
 }
 
 enum { N = 300 };
@@ -98,7 +99,7 @@ static int tagged_blocks_lost(void) {
     tables[i % 3][i] = ~hidden[i] | (uintptr_t)0xfff9 << 48;
   }
   collect_checked();
-  gc_pack();
+  must_pack(NULL);
   for (int i = 0; i < N; i++) CHECK(tables[i % 3][i] == (~hidden[i] | (uintptr_t)0xfff9 << 48));
   return gone(hidden, N, 0);
 }
@@ -112,7 +113,7 @@ SCENARIO(pointer_mask_set_later) {
 static long threads_after_a_large_collection(void) {
   struct cell **wide = gc_alloc(300000 * sizeof *wide);
   for (int i = 0; i < 300000; i++) wide[i] = new_cell(NULL, NULL, i);
-  gc_collect();
+  must_collect(NULL);
   CHECK(is_cell(wide[1234], 1234));
   return status_field("Threads:");
 }

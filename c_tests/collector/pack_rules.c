@@ -40,7 +40,7 @@ SCENARIO(a_second_pack_has_little_to_do) {
 static void check_pack_when_full(void) {
   for (struct cell *cell; (cell = try_cell(heap, 64, root, 0));) root = cell;
   size_t count = thin_list(root, 4);
-  gc_heap_collect(heap);
+  must_collect(heap);
   CHECK_ERROR(gc_heap_alloc(heap, GC_LEAF, 8 * MIB), NULL, ENOMEM);
   CHECK(gc_heap_pack(heap) >= 8 * MIB && gc_heap_alloc(heap, GC_LEAF, 8 * MIB) && gc_heap_verify(heap) == 0);
   check_list(root, count);
@@ -61,7 +61,7 @@ static void check_large_blocks(size_t smallest, size_t count) {
     memset(root + 1, (int)id + 1, size - sizeof *root);
   }
   char *base = gc_heap_base(heap), *old_top = (char *)root, *top = base;
-  gc_heap_pack(heap);
+  must_pack(heap);
   check_list(root, count);
   for (struct cell *cell = root; cell; cell = cell->next) {
     size_t size = size_of_number(cell->id, smallest);
@@ -88,7 +88,7 @@ SCENARIO(resident_memory_follows_live_bytes) {
   heap = heap_rooted_at(&root, 0);
   long before = rss_mib();
   root = sparse_list(heap, 100000, 20);
-  gc_heap_pack(heap);
+  must_pack(heap);
   at_most("MiB resident with 3 of 61 live", rss_mib() - before, 12);
   check_list(root, 100000);
 }
@@ -101,7 +101,7 @@ SCENARIO(the_empty_part_of_a_pinned_page_goes_back) {
     struct cell *cell = try_cell(heap, 256, NULL, i);
     if (i % 256 == 0) CHECK(gc_pin(pinned[i / 256] = cell) == 0);
   }
-  gc_heap_pack(heap);
+  must_pack(heap);
   at_most("MiB resident with one block pinned in each 64 KiB of 64 MiB", rss_mib() - before, by_system_page(16));
   for (int i = 0; i < 1024; i++) CHECK(is_cell(pinned[i], i * 256));
 }
@@ -112,7 +112,7 @@ SCENARIO(conservative_and_malloc_blocks_stay) {
   for (int i = 0; i < N; i++) *(void **)(table[i] = gc_alloc(32)) = stamped(i), manual[i] = filled(32, i);
   for (int i = 0; i < N; i++)
     if (i % 10) table[i] = NULL, free(manual[i]);
-  gc_pack();
+  must_pack(NULL);
   CHECK(moved_bytes(NULL) == 0);
   for (int i = 0; i < N; i += 10) CHECK(intact(*(void **)table[i], i) && all_bytes(manual[i], 32, i));
 }
@@ -127,7 +127,7 @@ SCENARIO(a_conservative_block_moves_but_not_what_it_refers_to) {
       *box = memset(gc_heap_alloc(heap, GC_LEAF, 16), (int)cell->id, 16);
       cell->other = (void *)box;
     }
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(moved_bytes(heap) > 0);
   for (struct cell *cell = root; cell; cell = cell->next) {
     void *leaf = *(void **)cell->other;
@@ -153,7 +153,7 @@ SCENARIO(a_callback_writes_through_a_returned_address) {
     *owner = (struct cell){root, (void *)buffer, i, ~(uint64_t)i};
     if (i % 10 == 0) root = owner;
   }
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(moved_bytes(heap) > 0);
   for (int i = 49990; i >= 0; i -= 10, root = root->next)
     for (int k = 0; k < 4; k++) CHECK(is_cell(root, i) && is_cell(((struct cell **)root->other)[k], i * 4 + k));
@@ -162,7 +162,7 @@ SCENARIO(a_callback_writes_through_a_returned_address) {
 SCENARIO(nothing_moves_outside_a_pack) {
   root = sparse_list(NULL, N, 10);
   for (int i = 0; i < 1000000; i++) CHECK(gc_alloc_leaf(64));
-  gc_collect();
+  must_collect(NULL);
   CHECK(collection_count(NULL) > 1 && moved_bytes(NULL) == 0);
   check_list(root, N);
 }

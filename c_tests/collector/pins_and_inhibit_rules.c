@@ -30,7 +30,7 @@ SCENARIO(a_pin_stays_through_realloc_in_place) {
   gc_heap *heap = heap_rooted_at(NULL, 0);
   struct cell *cell = try_cell(heap, MIB, NULL, 1);
   CHECK(gc_pin(cell) == 0 && gc_realloc(cell, 100) == cell);
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(is_cell(cell, 1) && gc_unpin(cell) == 0);
 }
 

@@ -23,6 +23,7 @@ SCENARIO(never_collects_unasked) {
   struct cell *first = new_cell(heap, NULL, 1);
   for (int i = 0; i < 50000; i++) CHECK(gc_heap_alloc(heap, GC_LEAF, 4096));
   CHECK(is_cell(first, 1) && collection_count(heap) == 0 && collection_count(NULL) == 0);
+  CHECK(must_collect(heap) >= 50000 * 4096);
 }
 
 SCENARIO(a_limit_of_1_mib_serves_a_few_sizes_for_ever) {
@@ -183,7 +184,7 @@ SCENARIO(a_safepoint_does_nothing_in_a_small_or_unchanged_heap) {
   gc_heap_safepoint(heap);
   uint64_t collections = collection_count(heap);
   for (int i = 0; i < 10000; i++) new_cell(heap, NULL, 0), CHECK(gc_heap_safepoint(heap) == 0);
-  CHECK(collection_count(heap) == collections && moved_bytes(heap) == 0);
+  CHECK(collections == 1 && collection_count(heap) == 1 && moved_bytes(heap) == 0);
   check_list(root, 500000);
 }
 

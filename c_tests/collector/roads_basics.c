@@ -62,7 +62,7 @@ int main(void) {
   }
   CHECK(gc_heap_stat(heap, GC_STAT_LIVE_BYTES) < 1 << 20);
   check();
-  gc_heap_pack(heap);
+  must_pack(heap);
   check();
   gc_heap_destroy(heap);
   return 0;

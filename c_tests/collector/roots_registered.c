@@ -43,7 +43,7 @@ SCENARIO(a_callback_serves_automatic_collections_and_is_updated_by_a_pack) {
   CHECK(gc_add_root_callback(visit_hidden, hidden) == 0);
   hidden[0] = hide(sparse_list(NULL, 20000, 10));
   for (uint64_t wanted = collection_count(NULL) + 2; collection_count(NULL) < wanted;) CHECK(gc_alloc_leaf(4096));
-  gc_pack();
+  must_pack(NULL);
   CHECK(moved_bytes(NULL) > 0);
   check_list(show(hidden[0]), 20000);
 }
@@ -57,7 +57,7 @@ SCENARIO(visit_range_keeps_blocks_in_place) {
     table[i] = (char *)new_cell(heap, NULL, i) + i % 32;
     for (int k = 0; k < 50; k++) new_cell(heap, NULL, 0);
   }
-  gc_heap_pack(heap);
+  must_pack(heap);
   for (int i = 0; i < N; i++) CHECK(is_cell((void *)((char *)table[i] - i % 32), i) && !gc_base(table[N + i]));
 }
 
@@ -73,10 +73,10 @@ static void *hold_private_blocks_on_stack(void *unused) {
   }
   struct cell *in_register = new_cell(heap, NULL, 7);
   scrub();
-  gc_heap_collect(heap);
+  must_collect(heap);
   int died = 0;
   for (int i = 0; i < N; i++) died += !gc_base(in_global[i]);
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(died >= MOST_OF(N) && is_cell(in_register, 7));
   for (int i = 0; i < N; i++) CHECK(is_cell(held[i], i)), check_list(held[i]->next, 2);
   gc_heap_destroy(heap);
@@ -104,7 +104,7 @@ static void check_visits_in(gc_heap *heap) {
                     foreign, need(10),  new_cell(other, NULL, 0)};
   memcpy(foreign, values, sizeof foreign);
   asked = sparse_list(heap, 5000, 10);
-  gc_heap_pack(heap);
+  must_pack(heap);
   check_list(asked, 5000);
 }
 
@@ -148,7 +148,7 @@ static void collect_with_allocating_callback(void *variant) {
     CHECK(gc_add_root_callback(allocate_in_roots, NULL) == 0);
   if (bits & 2)
     root = gc_heap_alloc(forbidden_heap, register_type((gc_type_info){.name = "bad", .trace = allocate_in_trace}), 16);
-  gc_heap_collect(forbidden_heap);
+  must_collect(forbidden_heap);
   CHECK(gc_heap_verify(forbidden_heap) == 0);
 }
 

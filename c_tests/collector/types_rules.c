@@ -17,8 +17,8 @@ SCENARIO(a_trace_gets_its_heaps_context) {
   shared->next = new_cell(NULL, NULL, 5);
   root = gc_heap_alloc(heap, type, sizeof *root);
   *root = (struct cell){.next = new_cell(heap, NULL, 6), .id = 1};
-  gc_pack();
-  gc_heap_pack(heap);
+  must_pack(NULL);
+  must_pack(heap);
   CHECK(is_cell(shared->next, 5) && is_cell(root->next, 6));
 }
 
@@ -29,7 +29,7 @@ SCENARIO(a_trace_overrides_pointer_words_and_the_description_is_copied) {
   gc_heap *heap = heap_rooted_at(&root, 0);
   root = gc_heap_alloc(heap, type, sizeof *root);
   *root = (struct cell){new_cell(heap, NULL, 1), new_cell(heap, NULL, 2), 1, 0};
-  gc_heap_collect(heap);
+  must_collect(heap);
   CHECK(is_cell(root->next, 1) && !gc_base(root->other));
 }
 
@@ -41,7 +41,7 @@ SCENARIO(each_bit_stands_for_its_word) {
       struct cell **block = gc_heap_alloc(heap, type, words * 8);
       for (int i = 0; i < words; i++) block[i] = new_cell(heap, NULL, i);
       root = (void *)block;
-      gc_heap_collect(heap);
+      must_collect(heap);
       for (int i = 0; i < words; i++) CHECK(is_cell(block[i], i) == ((i < 63 ? i : 63) == bit));
     }
 }
@@ -52,7 +52,7 @@ SCENARIO(pointer_words_may_hold_any_value) {
   uint64_t state = 1;
   for (struct cell *cell = root; cell; cell = cell->next)
     cell->other = (void *)(uintptr_t)(next_random(&state) * (cell->id % 2 ? 1 : -1l));
-  gc_heap_pack(heap);
+  must_pack(heap);
   check_list(root, 5000);
   state = 1;
   for (struct cell *cell = root; cell; cell = cell->next)
@@ -65,7 +65,7 @@ static void check_many_types(gc_heap *heap) {
   static gc_type types[TYPES];
   for (int t = 0; t < TYPES; t++)
     types[t] = register_type((gc_type_info){.name = "one of many", .pointer_words = 1u << t % 2});
-  gc_heap_collect(heap);
+  must_collect(heap);
   long before = status_field("RssAnon:");
   for (int i = 0; i < TYPES * SIZES; i++) {
     void **block = gc_heap_alloc(heap, types[i % TYPES], 32 + i / TYPES * 16);
@@ -75,7 +75,7 @@ static void check_many_types(gc_heap *heap) {
     root = (void *)block;
   }
   at_most("KiB resident for 210 KiB in 500 types and 6 sizes", status_field("RssAnon:") - before, 4096);
-  gc_heap_pack(heap);
+  must_pack(heap);
   void **block = (void **)root;
   for (int i = TYPES * SIZES - 1; i >= 0; block = block[i-- % 2])
     CHECK(block && gc_base(block) == block && block[2] == (void *)(uintptr_t)i);
@@ -93,8 +93,8 @@ SCENARIO(a_pack_keeps_each_blocks_type) {
     void **block = gc_heap_alloc(heap, types[i % 2], 16);
     if (i % 11 == 0) block[i % 2] = root, root = (void *)block;
   }
-  gc_heap_pack(heap);
-  gc_heap_collect(heap);
+  must_pack(heap);
+  must_collect(heap);
   CHECK(moved_bytes(heap) > 0 && live_bytes(heap) == (100000 / 11 + 1) * 16);
 }
 
@@ -105,7 +105,7 @@ static void *register_many(void *row) {
   for (int i = 0; i < EACH; i++) {
     gc_type type = registered[(uintptr_t)row][i] = register_type((gc_type_info){.name = "racing", .pointer_words = 1});
     CHECK(gc_alloc_typed(type, 16));
-    if (i % 500 == 0) gc_collect();
+    if (i % 500 == 0) must_collect(NULL);
   }
   return NULL;
 }

@@ -41,7 +41,7 @@ static int is_cleared(const gc_weak *weak) { return !gc_weak_key(weak) && !gc_we
 SCENARIO(a_value_lives_exactly_as_long_as_its_key) {
   make_private_pairs();
   for (int i = 0; i < N; i += 2) keys[i] = NULL;
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(moved_bytes(heap) > 0);
   for (int i = 0; i < N; i++) CHECK(i % 2 ? is_pair(i) : is_cleared(weaks[i]));
   CHECK(live_bytes(heap) == N * (gc_size(weaks[0]) + sizeof(struct cell)));
@@ -54,7 +54,7 @@ SCENARIO(a_dead_reference_keeps_no_value) {
     if (i % 2) gc_free(weaks[i]);
     weaks[i] = NULL;
   }
-  gc_heap_collect(heap);
+  must_collect(heap);
   CHECK(live_bytes(heap) == N * sizeof(struct cell));
   for (int i = 0; i < N; i++) gc_free(keys[i]), keys[i] = NULL;
   CHECK(gc_heap_verify(heap) == 0);
@@ -72,7 +72,7 @@ static void check_free_and_realloc(void) {
   }
   CHECK(is_cleared(second));
   for (int i = 0; i < N; i += 2) keys[i] = new_cell(heap, NULL, i);  // likely at the freed addresses
-  gc_heap_pack(heap);
+  must_pack(heap);
   for (int i = 0; i < N; i++) CHECK(i % 2 ? is_pair(i) : is_cleared(weaks[i]));
   CHECK(gc_heap_verify(heap) == 0);
 }
@@ -86,7 +86,7 @@ SCENARIO(a_value_is_followed_through_realloc) {
     void *larger = gc_realloc(gc_weak_value(weaks[i]), 300);
     CHECK(larger && gc_weak_value(weaks[i]) == larger);
   }
-  gc_heap_pack(heap);
+  must_pack(heap);
   for (int i = 0; i < N; i++) CHECK(is_pair(i));
 }
 
@@ -95,7 +95,7 @@ SCENARIO(a_pin_keeps_a_key) {
   struct cell *key = keys[0];
   keys[0] = NULL;
   CHECK(gc_pin(key) == 0);
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(gc_weak_key(weaks[0]) == key && is_cell(gc_weak_value(weaks[0]), N));
 }
 
@@ -111,7 +111,7 @@ SCENARIO(cleared_before_finalizers_and_for_good) {
   weakly[0] = keys[0];
   keys[0] = NULL;
   for (int round = 0; round < 2; round++) {
-    gc_heap_collect(heap);
+    must_collect(heap);
     CHECK(is_cell(keys[0], 0) && is_cleared(weaks[0]) && !weakly[0]);
   }
 }
@@ -122,7 +122,7 @@ SCENARIO(a_reference_that_only_a_dying_block_holds_stays_valid) {
   make_private_pairs();
   CHECK(gc_set_finalizer(new_cell(heap, (void *)weaks[0], 0), resurrect_reference, NULL) == 0);
   weaks[0] = NULL;
-  gc_heap_pack(heap);
+  must_pack(heap);
   CHECK(weaks[0] && is_pair(0));
 }
 
@@ -143,10 +143,10 @@ static void check_chain(int shuffled) {
   }
   for (int i = 0; i < LINKS; i++) CHECK(table[i] = gc_weak_new(chain[order[i]], chain[order[i] + 1]));
   keys[0] = chain[0];
-  gc_heap_collect(heap);
+  must_collect(heap);
   for (int i = 0; i < LINKS; i++) CHECK(is_cell(gc_weak_value(table[i]), order[i] + 1));
   keys[0] = chain[LINKS / 2];
-  gc_heap_collect(heap);
+  must_collect(heap);
   for (int i = 0; i < LINKS; i++) CHECK(is_cleared(table[i]) == (order[i] < LINKS / 2));
 }
 
@@ -157,7 +157,7 @@ SCENARIO(a_chain_through_the_references_themselves) {
   CHECK(heap = gc_heap_new(0, roots, NULL));
   keys[0] = new_cell(heap, NULL, 0);
   for (int i = 0; i < 200000; i++) CHECK(extra = gc_weak_new(keys[0], extra));
-  gc_heap_pack(heap);
+  must_pack(heap);
   int length = 0;
   for (gc_weak *weak = extra; weak; weak = gc_weak_value(weak)) length += gc_weak_key(weak) == keys[0];
   CHECK(length == 200000);
@@ -167,7 +167,7 @@ SCENARIO(a_weak_visit_in_roots_follows_or_clears) {
   make_private_pairs();
   for (int i = 0; i < N; i++) weakly[i] = (void *)((char *)gc_weak_value(weaks[i]) + 8);
   for (int i = 0; i < N; i += 2) keys[i] = NULL;
-  gc_heap_pack(heap);
+  must_pack(heap);
   for (int i = 0; i < N; i++) CHECK((char *)weakly[i] == (i % 2 ? (char *)gc_weak_value(weaks[i]) + 8 : NULL));
 }
 
@@ -191,7 +191,7 @@ static NOINLINE void make_watchers(void) {
 static int watchers_cleared_by_a_pack(void) {
   make_watchers();
   scrub();
-  gc_heap_pack(heap);
+  must_pack(heap);
   int cleared = 0;
   for (struct cell *watcher = extra; watcher; watcher = watcher->next) {
     if (watcher->id % 2)

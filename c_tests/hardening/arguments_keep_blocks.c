@@ -14,7 +14,7 @@ static void *ask(void *argument UNUSED) {
 
 int main(void) {
   pthread_t thread = start_thread(ask, 0);
-  for (int round = 0; round < 300; round++) gc_collect();
+  for (int round = 0; round < 300; round++) must_collect(NULL);
   STORE(is_done, 1);
   join_thread(thread);
 }

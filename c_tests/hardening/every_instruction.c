@@ -61,9 +61,11 @@ static void *take_over(void *unused) {
   return unused;
 }
 
-static void examine(int halt) {
-  gc_collect();
-  CHECKF(gc_heap_verify(NULL) == 0 && gc_check_leaks() == 0, "after instruction %d", halt);
+static void collect(int halt UNUSED) { must_collect(NULL); }
+static void verify(int halt) { CHECKF(gc_heap_verify(NULL) == 0, "unsound after instruction %d", halt); }
+static void check_leaks(int halt) { CHECKF(must_check_leaks() == 0, "a leak after instruction %d", halt); }
+
+static void fork_and_take_over(int halt) {
   pid_t child = fork();
   if (child == 0) {
     join_thread(start_thread(take_over, 0));
@@ -75,7 +77,7 @@ static void examine(int halt) {
 static void examine_each_step(void (*calls)(int)) {
   fill(foreign, COUNT(foreign), 4 * SIZE);
   scrub();
-  step_through(calls, examine);
+  step_through(calls, (action *[]){collect, verify, check_leaks, fork_and_take_over, NULL});
 }
 
 static int finalized;
@@ -102,10 +104,10 @@ static void use_attachments(int is_stepped) {
   CHECK(intact(show(pinned), 5));
 }
 
-static void pack(int halt UNUSED) { gc_pack(); }
+static void pack(int halt UNUSED) { must_pack(NULL); }
 
 SCENARIO(blocks_that_only_an_argument_holds) {
-  step_through(use_attachments, pack);
+  step_through(use_attachments, (action *[]){pack, NULL});
   scrub();
   gc_collect();
   CHECK(finalized == 2);

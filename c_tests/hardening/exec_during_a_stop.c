@@ -4,7 +4,7 @@
 static int collections;
 
 static void *collect_for_good(void *argument UNUSED) {
-  for (;; INCREMENT(collections)) gc_collect();
+  for (;; INCREMENT(collections)) must_collect(NULL);
   return NULL;
 }
 

@@ -25,7 +25,7 @@ int main(void) {
     pid_t child = fork();
     if (child == 0) {
       moving = NULL;
-      gc_collect();
+      must_collect(NULL);
       _exit(0);
     }
     CHECK(wait_for_child(child) == 0);

@@ -30,7 +30,7 @@ static void **grow(int depth) {
 
 static int count(void **node) { return node && gc_base(node) ? 1 + count(node[0]) + count(node[1]) : 0; }
 static void visit_tree(gc_visitor *visitor, void *context UNUSED) { tree = gc_visit(visitor, tree); }
-static void collect(void) { gc_heap_collect(heap); }
+static void collect(void) { must_collect(heap); }
 
 static void interrupt(void (*work)(void)) {
   tree = grow(16);

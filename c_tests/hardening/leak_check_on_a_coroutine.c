@@ -5,14 +5,15 @@
 static int is_done;
 
 static void *collect_until_done(void *argument UNUSED) {
-  while (!LOAD(is_done)) gc_collect();
+  do must_collect(NULL);
+  while (!LOAD(is_done));
   return NULL;
 }
 
 static void hold_and_check(void) {
   void *volatile slots[100];
   stamp_into(slots, NULL, COUNT(slots), 0);
-  for (int round = 0; round < 50; round++) CHECK(gc_check_leaks() == 0 && all_intact(slots, COUNT(slots), 0));
+  for (int round = 0; round < 50; round++) CHECK(must_check_leaks() == 0 && all_intact(slots, COUNT(slots), 0));
 }
 
 int main(void) {

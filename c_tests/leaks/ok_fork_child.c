@@ -1,5 +1,6 @@
 // A forked child exits; a block held by a thread that fork did not copy is not its leak, and its status must stay 0.
 //
+// canaries: 2
 // expect: direct=0/0 indirect=0/0
 #include "leaks.h"
 
@@ -23,7 +24,7 @@ int main(void) {
   while (sem_wait(&ready)) {
   }
   pid_t child = fork();
-  if (child == 0) exit(0);
+  if (child == 0) lose_canary(), exit(0);
   if (child < 0 || waitpid(child, &status, 0) != child) abort();
   return status != 0;
 }

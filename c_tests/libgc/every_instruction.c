@@ -12,7 +12,7 @@ static int finalized;
 static void *filled(void *block) { return memset(block, FILLING, SIZE); }
 static int lives(void *block) { return block && GC_base(block) && all_bytes(block, SIZE, FILLING); }
 static void finalize(void *block, void *data UNUSED) { finalized += lives(block); }
-static void collect_at(int halt UNUSED) { GC_gcollect(); }
+static void collect_at(int halt UNUSED) { must_collect(); }
 
 static void allocate(int is_stepped) {
   GC_descr descriptor = GC_make_descriptor((GC_word[]){3}, 3);
@@ -63,12 +63,12 @@ static void pass_blocks(int is_stepped) {
 
 SCENARIO(new_blocks) {
   GC_INIT();
-  step_through(allocate, collect_at);
+  step_through(allocate, (action *[]){collect_at, NULL});
 }
 
 SCENARIO(blocks_that_only_an_argument_holds) {
   GC_INIT();
-  step_through(pass_blocks, collect_at);
+  step_through(pass_blocks, (action *[]){collect_at, NULL});
   collect();
   CHECKF(finalized == 4, "%d were finalized", finalized);
 }

@@ -106,13 +106,13 @@ SCENARIO(an_expanded_heap_is_filled_before_a_collection) {
   GC_INIT();
   size_t before = GC_get_heap_size();
   CHECK(GC_expand_hp(64 * MIB) && GC_get_heap_size() >= before + 64 * MIB && GC_get_free_bytes() >= 60 * MIB);
-  CHECK(collections_during(32 * MIB) <= 1);
+  CHECK(collections_during(32 * MIB) <= 1 && collections_during(256 * MIB) >= 1);
 }
 
 SCENARIO(the_initial_size_comes_from_the_environment) {
   given("GC_INITIAL_HEAP_SIZE", "65536k");
   GC_INIT();
-  CHECK(GC_get_heap_size() >= 64 * MIB && collections_during(32 * MIB) <= 1);
+  CHECK(GC_get_heap_size() >= 64 * MIB && collections_during(32 * MIB) <= 1 && collections_during(256 * MIB) >= 1);
 }
 
 SCENARIO(a_smaller_divisor_collects_less_often) {
@@ -142,6 +142,8 @@ SCENARIO(the_environment_can_forbid_collections) {
   given("GC_DONT_GC", "1");
   GC_INIT();
   CHECK(GC_is_disabled() && collections_during(32 * MIB) == 0 && GC_get_heap_size() >= 32 * MIB);
+  GC_enable();
+  must_collect();
 }
 
 SCENARIO(disabling_nests_and_stops_even_explicit_collections) {

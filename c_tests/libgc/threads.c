@@ -100,7 +100,7 @@ SCENARIO(a_blocking_thread_may_be_cancelled) {
 
 static void *collect_until_done(void *unused UNUSED) {
   while (!LOAD(done)) {
-    GC_gcollect();
+    must_collect();
     usleep(100);
   }
   return NULL;

@@ -105,7 +105,7 @@ SCENARIO(a_correct_program_runs_clean) {
     kept[slot] = step % 3 == 1 && kept[slot] ? memset(gc_realloc(kept[slot], size), 7, size) : new_block(size);
     if (step % 2000 == 0) (step % 4000 ? gc_heap_collect : gc_heap_pack)(heap);
   }
-  CHECK(gc_heap_verify(heap) == 0);
+  CHECK(gc_heap_stat(heap, GC_STAT_COLLECTIONS) == 20 && gc_heap_verify(heap) == 0);
 }
 
 SCENARIO(a_destroyed_heap_leaves_no_poison) {

@@ -67,3 +67,26 @@ static inline uint64_t live_bytes(const gc_heap *heap) { return gc_heap_stat(hea
 static inline uint64_t committed_bytes(const gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_COMMITTED_BYTES); }
 static inline uint64_t moved_bytes(const gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_MOVED_BYTES); }
 static inline uint64_t collection_count(const gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_COLLECTIONS); }
+
+// A collection or a pack that is refused keeps every block, so a test that blocks survive needs these.
+static inline size_t must_collect(gc_heap *heap) {
+  uint64_t before = collection_count(heap);
+  size_t reclaimed = gc_heap_collect(heap);
+  CHECKF(collection_count(heap) > before, "a collection was refused");
+  return reclaimed;
+}
+
+static inline size_t must_pack(gc_heap *heap) {
+  uint64_t before = gc_heap_stat(heap, GC_STAT_PACKS);
+  size_t given_back = gc_heap_pack(heap);
+  CHECKF(gc_heap_stat(heap, GC_STAT_PACKS) > before, "a pack was refused");
+  return given_back;
+}
+
+// How many blocks have leaked. A check that is refused returns 0 too, and only errno tells.
+static inline size_t must_check_leaks(void) {
+  errno = 0;
+  size_t leaked = gc_check_leaks();
+  CHECKF(errno == 0, "a leak check was refused with errno %d", errno);
+  return leaked;
+}

@@ -16,6 +16,17 @@ NOINLINE UNUSED static void lose(size_t size) {
   sink = NULL;
 }
 
+// A report with no leak looks the same as no check at all. So the runner repeats such a test with TEST_CANARY set to a
+// size, and then expects exactly the block that is lost here.
+static inline void lose_canary(void) {
+  const char *size = getenv("TEST_CANARY");
+  if (size) lose(atoi(size)), scrub();
+}
+
+#ifndef PLUGIN
+__attribute__((constructor)) static void lose_first_canary(void) { lose_canary(); }
+#endif
+
 #ifndef __cplusplus
 void __lsan_disable(void);
 void __lsan_enable(void);

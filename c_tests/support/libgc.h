@@ -17,9 +17,16 @@ static NOINLINE UNUSED void scrub(void) {
   for (size_t i = 0; i < sizeof pad; i++) pad[i] = 0;
 }
 
+// A collection that is refused keeps every block, so a test that blocks survive needs this.
+static inline void must_collect(void) {
+  GC_word before = GC_get_gc_no();
+  GC_gcollect();
+  CHECKF(GC_get_gc_no() != before, "a collection was refused");
+}
+
 static NOINLINE UNUSED void collect(void) {
   scrub();
-  GC_gcollect();
+  must_collect();
 }
 
 // Runs `body(0)` to `body(MANY - 1)` in frames that are then wiped.
