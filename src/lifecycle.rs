@@ -33,7 +33,7 @@ const LOCKS: [fn(Fork); 10] = [
     types::at_fork,
     slots::at_fork,
     |step| HEAP.at_fork(step),
-    |step| leaks::ARE_CHECKED.then(|| record::at_fork(step)).unwrap_or(()),
+    |step| _ = leaks::ARE_CHECKED.then(|| record::at_fork(step)),
     metadata::at_fork,
     inhibit::at_fork,
 ];

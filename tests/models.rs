@@ -9,6 +9,8 @@ use loom::thread;
 mod remote;
 #[path = "../src/trace/parallel/termination.rs"]
 mod termination;
+#[path = "../src/heap/cache/version.rs"]
+mod version;
 
 use remote::RemoteFree;
 

@@ -30,7 +30,7 @@ pub fn out_of_memory(size: usize) -> Address {
     GC_oom_fn.get().map_or(Address::NULL, |ask| ask(size))
 }
 
-/// Allocates a collectable block of exactly the order's size.
+/// Allocates a collectable block of exactly the request's size.
 pub fn collectable(request: Request) -> Option<Address> {
     let class = Class::of(request.size).filter(|_| request.is_plain() && COLLECT_EVERY.get() == 0);
     in_heap(|| {

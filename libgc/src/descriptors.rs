@@ -3,7 +3,7 @@
 use core::ffi::c_uint;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use hunkgc::embed::{Address, Marker, Reference, Relaxed, Span, WORD, environment, fallible, ones};
+use hunkgc::embed::{Address, Marker, Reference, Relaxed, Span, WORD, fallible, ones};
 
 use crate::Word;
 use crate::messages::fail;

@@ -17,7 +17,7 @@ pub struct FirstWords(pub Span);
 
 impl fmt::Display for FirstWords {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for (position, address) in self.0.clone().step_by(WORD).take(4).enumerate() {
+        for (position, address) in self.0.step_by(WORD).take(4).enumerate() {
             let space = if position == 0 { "" } else { " " };
             match probe::try_read::<usize>(address) {
                 Some(word) => write!(out, "{space}{word:#x}"),

@@ -67,7 +67,7 @@ impl DirtyParts {
         };
         // SAFETY: the pages were just taken, and nobody else knows of them.
         unsafe {
-            if !span.is_empty() && (span.len() < GIVEN_BACK_AT_ONCE || !memory::discard(span.clone())) {
+            if !span.is_empty() && (span.len() < GIVEN_BACK_AT_ONCE || !memory::discard(span)) {
                 memory::clear(span);
             }
         }

@@ -64,7 +64,7 @@ impl Heap {
             |word| page.free(word).get(),
             |span| {
                 let span = memory::whole_pages(span);
-                let resident = memory::resident_bytes(span.clone());
+                let resident = memory::resident_bytes(span);
                 if resident > 0 {
                     self.store.lock().withdraw_huge_pages(self.directory.run_of(page));
                     // SAFETY: the hunks are free, and free hunks hold no state.

@@ -112,7 +112,7 @@ impl Heap {
         while step >= PAGE && done + PAGE <= len {
             let piece = Span::new(start + done, start + (done + step).min(len / PAGE * PAGE));
             // SAFETY: the caller owns both blocks.
-            if unsafe { memory::move_pages(piece.clone(), new + done) } {
+            if unsafe { memory::move_pages(piece, new + done) } {
                 [old.page, target].iter().for_each(|page| page.note(Note::Remapped));
                 done += piece.len();
                 step *= 2;
@@ -124,7 +124,7 @@ impl Heap {
             let piece = Span::new(start + offset, start + (offset + CHUNK).min(len));
             // SAFETY: the caller owns both blocks. Dropping each piece keeps a huge block from being held twice.
             unsafe {
-                memory::copy(piece.clone(), new + offset);
+                memory::copy(piece, new + offset);
                 if len >= REMAPPED {
                     memory::discard(memory::whole_pages(piece));
                 }

@@ -44,8 +44,8 @@ impl Heap {
         let (store, mut used) = (self.store.lock(), 0);
         for page in self.directory.pages() {
             let run = self.directory.run_of(page);
-            require(page.span() == store.addresses(run.clone()), "a run is not where its entry is", Some(page))?;
-            require(store.free.bits().count(run.clone()) == 0, "a page is both in use and free", Some(page))?;
+            require(page.span() == store.addresses(run), "a run is not where its entry is", Some(page))?;
+            require(store.free.bits().count(run) == 0, "a page is both in use and free", Some(page))?;
             let leads_here = |address| self.directory.page_at(address).is_some_and(|head| core::ptr::eq(head, page));
             require(page.span().step_by(PAGE).all(leads_here), "a later page does not lead to its run", Some(page))?;
             self.verify_page(page)?;

@@ -40,7 +40,7 @@ pub fn forget(span: Span) {
     let Some(ask) = (unsafe { core::mem::transmute::<Address, Option<Ask>>(ask) }) else { return };
     let (mut scale, mut offset) = (0, 0);
     ask(&mut scale, &mut offset);
-    unpoison(span.clone());
+    unpoison(span);
     let shadow = |address: Address| Address::new((address.get() >> scale) + offset);
     // SAFETY: these bytes describe only `span`, and are zero now.
     unsafe { memory::discard(memory::whole_pages(Span::new(shadow(span.start), shadow(span.end)))) };

@@ -129,6 +129,7 @@ unsafe fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) ->
 mod tests {
     use super::*;
     use crate::heap::process::HEAP;
+    use crate::trace::Address;
 
     #[test]
     fn both_ways_keep_exactly_the_words_that_point_into_the_heap() {

@@ -33,7 +33,7 @@ impl Subject {
         }
         let dead = self.settle(marked, if packs { roots } else { self.graph.select(|_| true) }, kept);
         if !packs {
-            assert_eq!(bytes, dead.iter().map(|node| node.size).sum());
+            assert_eq!(bytes, dead.iter().map(|node| node.size).sum::<usize>());
             assert!(dead.iter().all(|node| gc_base(node.address as _).is_null()));
         }
     }

@@ -103,7 +103,7 @@ impl Subject {
     pub fn add(&mut self, dice: &mut Dice) {
         let size = any_size(dice);
         if !self.is_private() && dice.one_in(16) {
-            let block = allocate_manual(Request::new(TypeId::MANUAL, size)).unwrap();
+            let block = allocate_manual(Request::new(TypeId::MANUAL, size)).unwrap().get();
             words(block, gc_size(block as _)).fill(0);
             self.adopt(dice, Kind::Manual, block as _, size);
         } else {

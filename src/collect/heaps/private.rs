@@ -42,7 +42,7 @@ impl PrivateHeap {
         static MADE: AtomicU64 = AtomicU64::new(0);
         options::load();
         let limit = if limit == 0 { DEFAULT_LIMIT } else { limit.min(GREATEST_SPAN) };
-        // Offsets have to fit 32 bits where they can. FreedHunk addresses keep big blocks from failing on fragmentation.
+        // Offsets have to fit 32 bits where they can. Spare addresses keep big blocks from failing on fragmentation.
         let span =
             if limit <= DEFAULT_LIMIT { DEFAULT_LIMIT } else { (2 * limit).min(GREATEST_SPAN).next_multiple_of(CHUNK) };
         let mut roads = Vec::new();

@@ -129,7 +129,7 @@ impl BumpBin {
         let base = page.address_of(word * 64);
         for run in runs_in(bits) {
             let span = Span::new(base + run.start * size, base + (run.end + more * 64) * size);
-            sanitizer::unpoison(span.clone());
+            sanitizer::unpoison(span);
             if page.kind().is_zeroed() {
                 // SAFETY: the hunks are free, and this thread owns their page.
                 unsafe { memory::clear(span) };

@@ -47,8 +47,8 @@ impl Store {
         if pages.end.number() > self.space.most_pages {
             return Err(Errno::NO_MEMORY);
         }
-        let span = self.addresses(pages.clone());
-        memory::map_at(span.clone())?;
+        let span = self.addresses(pages);
+        memory::map_at(span)?;
         if self.cover(pages.end).is_none() {
             // SAFETY: the mapping was just made.
             unsafe { memory::unmap(span) };

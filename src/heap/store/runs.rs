@@ -82,7 +82,7 @@ impl<P: Position> FreeRuns<P> {
     pub fn set_free(&mut self, range: impl Into<Extent<P>>, free: bool) {
         let range = range.into();
         if !range.is_empty() {
-            self.bits.fill(range.clone(), free);
+            self.bits.fill(range, free);
             self.summarise(range.start.number() / 64..range.end.number().div_ceil(64));
         }
     }

@@ -34,7 +34,7 @@ impl Region {
         if size > self.mapped {
             let roomy = size.max(self.mapped + self.mapped / 4).next_multiple_of(PAGE).min(self.room);
             let span = Span::new(self.start + self.mapped, self.start + roomy);
-            (roomy >= size && memory::map_at(span.clone()).is_ok()).then_some(())?;
+            (roomy >= size && memory::map_at(span).is_ok()).then_some(())?;
             if roomy >= CHUNK {
                 memory::advise_huge(Span::new(self.start, span.end), false);
             }

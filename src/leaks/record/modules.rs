@@ -96,7 +96,7 @@ impl Modules {
             let known = &mut self.current[position];
             known.is_in_stacks = true;
             // SAFETY: the object has a function that is running.
-            unsafe { reader.read(known.image.unwind_index.clone(), known.image.span.end, address) }
+            unsafe { reader.read(known.image.unwind_index, known.image.span.end, address) }
         });
         if self.rules.try_reserve(1).is_ok() {
             self.rules.insert(address, rule);

@@ -129,8 +129,8 @@ impl References<'_, '_> {
 pub fn for_each_root_word(Root { label, span }: Root, step: usize, mut each: impl FnMut(Address, Address)) {
     match label {
         Label::Mapping if span.len() > 1 << 20 => {
-            proc::for_each_touched(span.clone(), |part| for_each_word(part, step, &mut each))
+            proc::for_each_touched(span, |part| for_each_word(part, step, &mut each))
         }
-        _ => for_each_word(span.clone(), step, each),
+        _ => for_each_word(span, step, each),
     }
 }

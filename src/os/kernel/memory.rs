@@ -64,7 +64,7 @@ pub unsafe fn map_afresh(span: Span) -> bool {
 fn mend(span: Span) {
     // SAFETY: with these flags the call only checks that the range is mapped.
     let checked = unsafe { call(libc::SYS_msync, [span.start.get(), span.len(), libc::MS_ASYNC as usize]) };
-    if checked == Err(Errno::NO_MEMORY) && map_at(span.clone()).is_err() {
+    if checked == Err(Errno::NO_MEMORY) && map_at(span).is_err() {
         fatal!("out of memory: the kernel took {span} from the heap, and does not give it back");
     }
 }

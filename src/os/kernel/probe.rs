@@ -122,17 +122,17 @@ mod tests {
     #[test]
     fn readable_parts_leave_out_a_guard_page() {
         let (page, start) = (system_page(), map(8 * system_page()).unwrap());
-        assert!(is_readable(start..start + 8 * page));
+        assert!(is_readable(Span::sized(start, 8 * page)));
         // SAFETY: the mapping is this test's.
         assert_eq!(unsafe { libc::mprotect((start + 3 * page).as_ptr(), page, libc::PROT_NONE) }, 0);
-        assert!(!is_readable(start..start + 8 * page));
+        assert!(!is_readable(Span::sized(start, 8 * page)));
         let mut bytes = 0;
-        for_each_readable(start + 8..start + 8 * page - 8, |part| {
-            assert!(!part.contains(&(start + 3 * page)));
+        for_each_readable(Span::new(start + 8, start + 8 * page - 8), |part| {
+            assert!(!part.contains(start + 3 * page));
             bytes += part.len();
         });
         assert_eq!(bytes, 7 * page - 16);
-        assert_eq!(map_at(start..start + page), Err(Errno(libc::EEXIST)));
+        assert_eq!(map_at(Span::sized(start, page)), Err(Errno(libc::EEXIST)));
     }
 
     #[test]

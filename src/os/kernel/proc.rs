@@ -120,13 +120,13 @@ mod tests {
     #[test]
     fn only_written_pages_count_as_touched() {
         let (page, start) = (memory::system_page(), memory::map(600 * memory::system_page()).unwrap());
-        memory::advise_huge(start..start + 600 * page, false);
+        memory::advise_huge(Span::sized(start, 600 * page), false);
         for index in [3, 4, 599] {
             // SAFETY: the mapping is this test's.
-            unsafe { ((start + index * page) as *mut u8).write_volatile(1) };
+            unsafe { (start + index * page).as_ptr::<u8>().write_volatile(1) };
         }
         let mut parts = Vec::new();
-        for_each_touched(start..start + 600 * page, |part| {
+        for_each_touched(Span::sized(start, 600 * page), |part| {
             parts.push(((part.start - start) / page, part.len() / page))
         });
         assert_eq!(parts, [(3, 2), (599, 1)]);

@@ -38,7 +38,6 @@ pub fn undescribed_rule(address: Address) -> Option<Rule> {
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
 /// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
-
 macro_rules! call_with_frame {
     ($function:path) => {
         core::arch::naked_asm!(

@@ -151,7 +151,7 @@ fn start(entry: &'static PoolEntry) -> bool {
 }
 
 extern "C" fn help(entry: *mut c_void) -> *mut c_void {
-    // SAFETY: `start` passes a entry, and those are never freed.
+    // SAFETY: `start` passes an entry, and those are never freed.
     let entry: &'static PoolEntry = unsafe { &*entry.cast() };
     process::name_thread(c"hunkgc-marker");
     if warm_up(entry) {

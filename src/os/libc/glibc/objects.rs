@@ -201,7 +201,7 @@ mod tests {
         let mut spans = Vec::new();
         assert!(super::for_each_data_segment(|span| spans.push(span)));
         for address in [super::Address::of(&VARIABLE), in_libc] {
-            assert_eq!(spans.iter().filter(|span| span.contains(&address)).count(), 1);
+            assert_eq!(spans.iter().filter(|span| span.contains(address)).count(), 1);
         }
     }
 }
