@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_uint};
 
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Relaxed, Rules, StopError, Terms, World,
+    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Rules, StopError, Terms, World,
     collect, process, start_markers,
 };
 

@@ -5,7 +5,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use hunkgc::embed::{Address, AddressMap, Block, Escaped, Fork, Lock, Relaxed, address_map, print_line, probe};
+use hunkgc::embed::{Address, AddressMap, Block, Escaped, Fork, Lock, address_map, print_line, probe};
 
 use crate::pointers::is_dead;
 use crate::settings::Text;

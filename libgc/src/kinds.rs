@@ -7,7 +7,7 @@ use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::AtomicU64;
 
 use hunkgc::embed::types::{TraceFn, Type};
-use hunkgc::embed::{Address, Block, HEAP, Marker, Relaxed, Span, TypeId, WORD, fallible, types};
+use hunkgc::embed::{Address, Block, HEAP, Marker, Span, TypeId, WORD, fallible, types};
 
 use crate::Word;
 use crate::descriptors::Descriptor;

@@ -4,7 +4,7 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, Relaxed, WORD, address_map};
+use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, WORD, address_map};
 
 use crate::messages::fail;
 use crate::pointers::{GC_base, is_dead};

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int};
 
-use hunkgc::embed::{Escaped, Relaxed, print_line};
+use hunkgc::embed::{Escaped, print_line};
 
 use crate::Word;
 use crate::settings::{Text, settings};

@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, Block, HEAP, Offsets, Relaxed, WORD, holding};
+use hunkgc::embed::{Address, Block, HEAP, Offsets, WORD, holding};
 
 use crate::messages::fail;
 use crate::settings::{EXTRA_BYTES, Variable};

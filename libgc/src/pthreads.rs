@@ -6,7 +6,7 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use hunkgc::embed::{Address, Fork, Relaxed, add_fork_handlers, fork, futex};
+use hunkgc::embed::{Address, Fork, add_fork_handlers, fork, futex};
 use libc::{pthread_attr_t, pthread_t, sigset_t};
 
 use crate::settings::{SUSPEND_SIGNAL, Text};

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use hunkgc::embed::{
-    Address, AddressMap, Block, Fork, HEAP, Lock, Marker, Relaxed, Source, Span, WORD, World, address_map, fallible,
+    Address, AddressMap, Block, Fork, HEAP, Lock, Marker, Source, Span, WORD, World, address_map, fallible,
     for_each_root, probe,
 };
 

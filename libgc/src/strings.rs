@@ -1,6 +1,6 @@
 //! Copies of strings, in atomic blocks.
 
-use hunkgc::embed::{Address, Errno, Relaxed};
+use hunkgc::embed::{Address, Errno};
 
 use crate::allocate::GC_malloc_atomic;
 use crate::settings::Text;
