@@ -7,8 +7,10 @@ OBJCOPY ?= objcopy
 CARGO_TARGET_DIR ?= target
 SOURCES := $(shell find src report-format/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
 
+# src/os/unwind/lookup.rs says why the unwinder's look-up is replaced.
+OWN_UNWINDER := -static-libgcc -Wl,-u,hunkgc_find_object,--defsym=_dl_find_object=hunkgc_find_object
 # The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
-SHARED_FLAGS := -shared -static-libgcc -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
+SHARED_FLAGS := -shared $(OWN_UNWINDER) -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
   -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs -Wl,--defsym=__register_atfork=hunkgc_register_atfork
 SYSTEM_LIBS := -lpthread -ldl -lm
 

@@ -4,6 +4,7 @@
 //! [`caller`] recovers all of one frame's registers. The processor's file has the register numbers and the assembly.
 
 pub mod caller;
+mod lookup;
 pub mod rule;
 pub mod walk;
 

@@ -62,6 +62,26 @@ pub fn for_each_listing(mut each: impl FnMut(Listing)) {
     objects::for_each_library(Object::program().as_ref(), |record, map| each(Listing::of(record, map)));
 }
 
+/// The loaded object that holds `address`, after the loader's record of it, and with the span of its segments.
+///
+/// Another thread may be unloading other libraries, so their headers are left alone. Nearly every library starts at its
+/// bias, which makes the nearest bias below the address the right one. Only if it is not are the others tried.
+pub fn object_at(address: Address) -> Option<(Address, Object, Span)> {
+    let holder = |record| {
+        let (object, span) = Listing { record, ..Listing::default() }.object()?;
+        span.contains(address).then_some((record, object, span))
+    };
+    holder(Address::NULL).or_else(|| {
+        let (program, mut nearest) = (Object::program(), None);
+        objects::for_each_library(program.as_ref(), |record, map| {
+            nearest = nearest.max((map.bias <= address.get()).then_some((map.bias, record)));
+        });
+        let mut found = nearest.and_then(|(_, record)| holder(record));
+        objects::for_each_library(program.as_ref(), |record, _| found = found.take().or_else(|| holder(record)));
+        found
+    })
+}
+
 #[derive(PartialEq, Eq)]
 pub struct Image {
     pub path: Vec<u8>,
@@ -131,10 +151,7 @@ pub struct Loader {
 impl Loader {
     pub fn get() -> Option<Loader> {
         let record = objects::first_namespace(Object::program().as_ref());
-        let (inside, mut code) = (try_read::<Namespace>(record)?.breakpoint, Span::EMPTY);
-        for_each_listing(|listing| {
-            listing.object().filter(|(_, span)| span.contains(inside)).into_iter().for_each(|(_, span)| code = span)
-        });
+        let code = object_at(try_read::<Namespace>(record)?.breakpoint).map_or(Span::EMPTY, |(_, _, span)| span);
         Some(Loader { record, code })
     }
 
