@@ -11,8 +11,6 @@ void *volatile *locals(void) { return local; }
 #else
 #include "collector.h"
 #include "scenario.h"
-#include <gnu/libc-version.h>
-#include <link.h>
 
 static void *open_plugin(void) {
   char path[PATH_MAX];
@@ -30,21 +28,12 @@ static void check_variables(void *plugin) {
   CHECK(all_intact(global, N, 0) && all_intact(locals(), N, N));
 }
 
+// glibc 2.34 does not link the records of namespaces, so `make test-libcs` tries another way of finding them.
 SCENARIO(variables_are_roots) {
   void *first = open_plugin(), *second = open_plugin();
   check_variables(first);
   CHECK(dlclose(first) == 0);
   check_variables(second);
-}
-
-// glibc 2.34 leaves the version at 1, and does not link the records of namespaces. Later ones may keep them elsewhere.
-SCENARIO(with_no_list_of_namespaces) {
-  errno = ENOTSUP;
-  if (strverscmp(gnu_get_libc_version(), "2.41") >= 0) skip("this glibc cannot pass for 2.34");
-  void *plugin = open_plugin();
-  for (ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag != DT_NULL; entry++)
-    if (entry->d_tag == DT_DEBUG) ((struct r_debug *)entry->d_un.d_ptr)->r_version = 1;
-  check_variables(plugin);
 }
 
 static void *allocate_for_good(void *argument UNUSED) {

@@ -3,6 +3,9 @@
 // expect: direct=0/0 indirect=0/0
 #include "leaks.h"
 
+#include <gnu/libc-version.h>
+#include <stdio_ext.h>
+
 static int rounds;
 
 static void *brief(void *block) {
@@ -24,7 +27,10 @@ static void *churn(void *seed) {
 static void *read_forever(void *unused) {
   int ends[2];
   CHECK(pipe(ends) == 0);
-  fgetc(fdopen(ends[0], "r"));
+  FILE *stream = fdopen(ends[0], "r");
+  // From 2.38 glibc's own exit waits for every stream's lock, so there the reader must not hold one.
+  if (strverscmp(gnu_get_libc_version(), "2.38") >= 0) __fsetlocking(stream, FSETLOCKING_BYCALLER);
+  fgetc(stream);
   return unused;
 }
 
