@@ -123,7 +123,7 @@ static void *first_call(void *which) {
     case 6: CHECK(collection_count(NULL) == 0); break;
     case 7: CHECK(gc_heap_new(0, NULL, NULL)); break;
     case 8: CHECK(gc_unpin(&which) == -1); break;
-    default: CHECK(gc_heap_audit(NULL, 0, NULL, NULL) == 0);
+    default: CHECK(must_audit(NULL) == 0);
   }
   collect_checked();
   return NULL;

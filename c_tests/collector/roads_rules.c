@@ -88,7 +88,7 @@ SCENARIO(a_pack_keeps_each_block_in_its_road) {
   enter();
   result = sparse_list(heap, 1000, 10);
   gc_heap_pack(heap);
-  CHECK(moved_bytes(heap) > 0 && live_bytes(heap) == 6000 * sizeof *root && gc_heap_audit(heap, 0, NULL, NULL) == 0);
+  CHECK(moved_bytes(heap) > 0 && live_bytes(heap) == 6000 * sizeof *root && must_audit(heap) == 0);
   check_list(result, 1000);
   result = NULL;
   leave_keeping(NULL);

@@ -23,7 +23,7 @@ static void use_and_recover(void) {
   refusals = 0;
   use_small_blocks(NULL);
   collect_checked();
-  CHECK(refusals == 0 && gc_heap_verify(NULL) == 0);
+  CHECK(refusals == 0 && gc_heap_verify(NULL) == 0 && must_check_leaks() == 0);
 }
 
 int main(int argc, char **argv) {

@@ -135,23 +135,28 @@ static void prepare_shell(void) {
 
 static const char *script;
 
-static void run_script(void) {
+// Returns whether there was an answer.
+static int run_script(void) {
   const struct outcome *run = in_child(shell, script);
   const char *count = strstr(run->output, "lost ");
   // The loader needs memory too.
-  if (!strstr(run->output, "started") && !strstr(run->output, "cannot check")) return;
+  if (!strstr(run->output, "started") && !strstr(run->output, "cannot check")) return 0;
   CHECKF(count, "status %#x: %s", run->status, run->output);
   char summary[60];
   snprintf(summary, sizeof summary, " leaked in %ld allocation(s)", atol(count + strlen("lost ")));
   int is_refused = run->status == 2 << 8 && strstr(run->output, "because memory is short");
   int is_right = strstr(count, "lost 0.") ? run->status == 0 : run->status == 23 << 8 && strstr(run->output, summary);
   CHECKF((is_refused || is_right) && !strstr(run->output, "statically"), "status %#x: %s", run->status, run->output);
+  return is_right;
 }
+
+static void try_script(void) { run_script(); }
 
 static void fail_each_call_of(const char *text) {
   script = text;
   prepare_shell();
-  fail_each_call(1, run_script);
+  CHECKF(run_script(), "there is no answer even when no call fails");
+  fail_each_call(1, try_script);
 }
 
 SCENARIO(at_exit) { fail_each_call_of("TO_LEAK=1 HUNKGC_OPTIONS=leaks=1:suppressions=/dev/null $SELF"); }

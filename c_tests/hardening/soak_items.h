@@ -95,7 +95,7 @@ static void rebuild_in_road(struct item *item, uint64_t *random) {
   CHECK(gc_heap_leave(item->heap, visit_slot, &item->parts[0]) == 0);
   gc_heap_pack(item->heap);
   gc_heap_collect(item->heap);  // what was kept for a finalizer
-  CHECK(gc_heap_verify(item->heap) == 0 && gc_heap_audit(item->heap, 0, NULL, NULL) == 0);
+  CHECK(gc_heap_verify(item->heap) == 0 && must_audit(item->heap) == 0);
 }
 
 // A part leaves its item before it is freed, or a leak check could find a dangling reference.

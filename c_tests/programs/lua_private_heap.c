@@ -37,7 +37,7 @@ static void roots(gc_visitor *visitor, void *context) { gc_visit_range(visitor, 
 
 static int collect_and_pack(lua_State *caller) {
   (void)caller;
-  CHECK(gc_heap_audit(heap, 0, NULL, NULL) == 0);  // Lua leaks nothing
+  CHECK(must_audit(heap) == 0);  // Lua leaks nothing
   gc_heap_collect(heap);
   gc_heap_pack(heap);
   CHECK(gc_heap_stat(heap, GC_STAT_MOVED_BYTES) == 0 && gc_heap_verify(heap) == 0);

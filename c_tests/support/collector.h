@@ -90,3 +90,11 @@ static inline size_t must_check_leaks(void) {
   CHECKF(errno == 0, "a leak check was refused with errno %d", errno);
   return leaked;
 }
+
+// How many findings there are, which are printed.
+static inline size_t must_audit(gc_heap *heap) {
+  errno = 0;
+  size_t findings = gc_heap_audit(heap, 0, NULL, NULL);
+  CHECKF(errno == 0, "an audit was refused with errno %d", errno);
+  return findings;
+}
