@@ -165,6 +165,10 @@ int gc_add_roots(const void *start, size_t size);
 // Undoes one `gc_add_roots` with this start.
 int gc_remove_roots(const void *start);
 
+// Names the stack of the coroutine that the calling thread is about to switch to, or has just switched to. While the
+// thread is on it, nothing beyond its end is scanned. A size of 0 names none.
+void gc_set_stack(const void *start, size_t size);
+
 // Has `roots` called whenever the process heap is traced.
 int gc_add_root_callback(gc_roots_fn roots, void *context);
 

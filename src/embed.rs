@@ -7,7 +7,8 @@
 pub use crate::collect::cycle::{Collected, Cycle, Rules, collect};
 pub use crate::collect::heaps::AnyHeap;
 pub use crate::collect::pacer::{Census, Pacer};
-pub use crate::collect::pause::{Others, Terms, start_markers};
+pub use crate::collect::pause::{Coverage, Others, Terms, start_markers};
+pub use crate::roots::stacks::bounds::name_stack_end;
 pub use crate::roots::{Source, for_each as for_each_root};
 pub use crate::runtime::stop::context::Context;
 pub use crate::runtime::stop::{StopError, World};

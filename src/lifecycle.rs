@@ -25,7 +25,7 @@ static ON_LOAD: extern "C" fn() = on_load;
 static ON_EXIT: extern "C" fn() = on_exit;
 
 /// Every global lock, outermost first. A `fork` takes them in this order, and gives them up in reverse.
-const LOCKS: [fn(Fork); 10] = [
+const LOCKS: [fn(Fork); 9] = [
     glibc::streams_at_fork,
     pause::at_fork,
     heaps::attachments_at_fork,
@@ -35,12 +35,11 @@ const LOCKS: [fn(Fork); 10] = [
     |step| HEAP.at_fork(step),
     |step| _ = leaks::ARE_CHECKED.then(|| record::at_fork(step)),
     metadata::at_fork,
-    inhibit::at_fork,
 ];
 
 extern "C" fn on_load() {
     leaks::load_options();
-    stacks::note_first_thread();
+    stacks::bounds::note_first_thread();
     handle_forks();
     // The library's references to its own functions are bound within it, so this names its own `malloc`.
     leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
@@ -77,6 +76,7 @@ pub fn handle_forks() {
         // These forget the threads that the child lacks, and need no lock.
         pool::forget_helpers();
         stop::forget_threads();
+        inhibit::in_child();
         if fork::run(Fork::InChild, &LOCKS) {
             HEAP.forget_other_threads(process::existing_cache());
         }

@@ -5,6 +5,9 @@ use loom::sync::atomic::{self, AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
+#[path = "../src/runtime/stop/gate.rs"]
+#[allow(dead_code)]
+mod gate;
 #[path = "../src/heap/page/remote.rs"]
 mod remote;
 #[path = "../src/trace/parallel/termination.rs"]
@@ -17,6 +20,31 @@ use remote::RemoteFree;
 /// loom treats sequentially consistent accesses as merely acquire and release, but it models the fence.
 fn order_after_update() {
     atomic::fence(SeqCst);
+}
+
+/// Stand in for the library's lock and for the kernel's sleep, on which the gate is built.
+#[derive(Default)]
+struct RawLock(AtomicBool);
+
+impl RawLock {
+    fn acquire(&self) {
+        while self.0.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+            thread::yield_now();
+        }
+    }
+
+    fn release(&self) {
+        self.0.store(false, Release);
+    }
+}
+
+mod futex {
+    pub fn wait(_: &super::AtomicU32, _: u32, _: Option<core::time::Duration>) -> bool {
+        loom::thread::yield_now();
+        true
+    }
+
+    pub fn wake(_: &super::AtomicU32, _: u32) {}
 }
 
 /// Runs a model that is too large to exhaust, with a bound on how often threads are preempted.
@@ -229,5 +257,62 @@ fn a_trace_ends_for_every_marker_and_only_when_all_work_is_done() {
         Marker { trace: &trace, held: Some(DEPTH) }.work_until_over();
         assert_eq!(trace.done.load(Relaxed), DEPTH as usize + 1);
         helper.join().unwrap();
+    });
+}
+
+/// A thread at the gate, which has a counter that it bumps each time it has run on.
+type Stopped = Arc<(gate::Gate<u32, 1>, AtomicUsize)>;
+
+fn pass_once(stopped: &Stopped) -> thread::JoinHandle<()> {
+    let stopped = stopped.clone();
+    thread::spawn(move || {
+        stopped.0.pass(7, 70);
+        stopped.1.fetch_add(1, SeqCst);
+    })
+}
+
+/// Between two stops the thread may leave or not. If the second finds it on the list, it must not be running.
+#[test]
+fn a_thread_that_a_stop_finds_at_the_gate_stays_there() {
+    check(|| {
+        let stopped = Stopped::default();
+        let (gate, runs) = &*stopped;
+        gate.close();
+        let other = pass_once(&stopped);
+        assert!(gate.await_count(1, core::time::Duration::MAX));
+        // SAFETY: nothing found is kept across an opening.
+        unsafe {
+            gate.open();
+            gate.close();
+            if gate.count() == 1 {
+                thread::yield_now();
+                assert_eq!((gate.find(7), runs.load(SeqCst)), (Some(&70), 0));
+            }
+            gate.open();
+        }
+        other.join().unwrap();
+        assert_eq!(gate.count(), 0);
+    });
+}
+
+/// The straggler comes just as the gate opens for the others.
+#[test]
+fn a_straggler_is_held_and_reported_whenever_it_comes() {
+    check(|| {
+        let stopped = Stopped::default();
+        let (gate, runs) = &*stopped;
+        gate.close();
+        let other = pass_once(&stopped);
+        // SAFETY: nothing found is kept across an opening.
+        unsafe {
+            gate.hold_only(7);
+            while gate.straggler().is_some() {
+                gate.await_straggler(core::time::Duration::MAX);
+            }
+            gate.close();
+            assert_eq!((gate.find(7), runs.load(SeqCst)), (Some(&70), 0));
+            gate.open();
+        }
+        other.join().unwrap();
     });
 }

@@ -51,7 +51,7 @@ pub fn shrink(_: &Held) {
 
 /// Boehm's formula for the bytes that may be allocated after a collection.
 fn budget(last: Census) -> usize {
-    let work = 2 * last.scanned + last.leaves / 4 + last.ranges;
+    let work = 2 * last.marking() + last.leaves / 4 + last.ranges;
     let earned = (work.saturating_add(FIXED_WORK) / GC_free_space_divisor.get().max(1)).max(PAGE);
     // Some growth is always allowed, or a heap that is nearly full would do nothing but collect.
     let growth = if GC_dont_expand.get() != 0 { earned / 4 } else { earned };

@@ -2,9 +2,10 @@
 
 use core::ffi::{c_int, c_uint};
 
+use hunkgc::embed::Coverage;
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Rules, StopError, Terms, World,
-    collect, process, start_markers,
+    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Rules, StopError, Terms, World, collect,
+    process, start_markers,
 };
 
 use crate::lock::{self, Held};
@@ -89,7 +90,8 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
     let errno = Errno::current();
     // Both come before the lock, which a new thread may need, and for which the others may be waiting.
     if threads::may_have_helpers() {
-        start_markers(AnyHeap::Process);
+        // Boehm starts its markers with the client's first thread.
+        start_markers(AnyHeap::Process, if threads::is_threaded() { Coverage::WholeHeap } else { Coverage::Survivors });
     }
     World::let_threads_run();
     let held = lock::hold_in_turn();

@@ -11,7 +11,7 @@ use crate::lock;
 use crate::messages::fail;
 use crate::settings::{GC_no_dls, GC_push_other_roots, Variable};
 
-/// A range up to this size is scanned at once, which needs no probe for unreadable pages.
+/// A range up to this size is scanned at once, which seldom needs a probe for unreadable pages.
 const SHORT: usize = 1024;
 
 struct Roots {
@@ -35,8 +35,7 @@ fn with_lent<T>(work: impl FnOnce(&mut Marker) -> T) -> Option<T> {
 }
 
 fn push(marker: &mut Marker, span: Span) {
-    // SAFETY: a short range is in a loaded object, or the client has said that it can be read.
-    if span.len() <= SHORT { unsafe { marker.visit_range(span) } } else { marker.add_range(span) }
+    if span.len() <= SHORT { marker.visit_range(span) } else { marker.add_range(span) }
 }
 
 impl Roots {
@@ -60,7 +59,7 @@ pub fn visit(world: &World, marker: &mut Marker) -> usize {
     let (roots, mut bytes) = (ROOTS.lock(), 0);
     if GC_no_dls.get() == 0 {
         let outcome = for_each_root(world, &[Source::Statics], |root| bytes += roots.push_static(marker, root.span));
-        outcome.unwrap_or_else(|error| marker.tracer().fail(error));
+        let _ = outcome.inspect_err(|&error| marker.tracer().fail(error));
     }
     roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, Span::new(start, end)));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));

@@ -6,7 +6,7 @@ use core::cell::UnsafeCell;
 use core::ffi::{c_char, c_int, c_uint, c_ulong};
 use core::sync::atomic::AtomicUsize;
 
-use hunkgc::embed::{Address};
+use hunkgc::embed::Address;
 
 use crate::Word;
 

@@ -1,12 +1,14 @@
 //! What is known of each thread.
 //!
-//! A collection finds and stops every thread, and finds its stacks, so registering one only sets a flag. The exception
+//! A collection finds and stops every thread, so registering one only sets a flag. The stack bottom that the client
+//! gives says where a coroutine's stack ends. The exception
 //! is a thread in `GC_do_blocking`, whose system calls must not be interrupted. It is *absent*: it has left its context
 //! on a list, and cannot come back while a collection holds the allocation lock.
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 
+use hunkgc::embed::name_stack_end;
 use hunkgc::embed::options::MARKERS;
 use hunkgc::embed::{
     Address, Context, EndHook, Errno, Fork, Lock, Relaxed, ThreadId, fallible, own_stack, start_markers_for,
@@ -59,6 +61,10 @@ pub fn absent(_: &Held) -> &[Context] {
     unsafe { ABSENT.unlocked() }
 }
 
+pub fn is_threaded() -> bool {
+    IS_THREADED.get()
+}
+
 /// Whether to mark on several threads. A mark procedure need not allow that until the client has threads of its own.
 pub fn may_have_helpers() -> bool {
     IS_THREADED.get() || (MARKERS.get() > 1 && !descriptors::has_procedures())
@@ -93,6 +99,7 @@ pub fn in_heap<T>(work: impl FnOnce() -> T) -> T {
     #[inline(never)]
     fn arrive<T>(work: impl FnOnce() -> T) -> T {
         GC_init();
+        own_bottom();
         let left = come_back();
         let result = work();
         let errno = Errno::current();
@@ -148,9 +155,11 @@ extern "C" fn GC_get_stack_base(bottom: &mut Address) -> c_int {
     own_stack().map(|stack| *bottom = stack.end).map_or(UNIMPLEMENTED, |()| SUCCESS)
 }
 
-/// Where the calling thread's stack bottom is kept, which is also its handle.
+/// Where the calling thread's stack bottom is kept, which is also its handle. Collections look there from now on.
 fn own_bottom() -> *const Variable<Address> {
-    if is_first() { &GC_stackbottom } else { THREAD.with(|thread| &raw const thread.stack_bottom) }
+    let variable = if is_first() { &GC_stackbottom } else { THREAD.with(|thread| &raw const thread.stack_bottom) };
+    name_stack_end(Address::of(variable));
+    variable
 }
 
 #[unsafe(no_mangle)]

@@ -125,7 +125,7 @@ fn search(owner: AnyHeap, then: impl FnOnce(&Pause)) -> Result<Vec<Finding>, Fai
         let reachability = Reachability::begin(pause);
         find(&reachability).inspect(|_| then(pause))
     };
-    pause::pause(owner, Terms { starts_markers: true, ..Terms::default() }, examine).map_err(Failure::Roots)?
+    pause::pause(owner, Terms::for_search(true), examine).map_err(Failure::Roots)?
 }
 
 /// Audits a heap, and passes each finding to `report` once the heap runs again. Returns how many there were.

@@ -8,8 +8,12 @@ use super::address::Address;
 pub type Table<K, T> = std::collections::HashMap<K, T, BuildHasherDefault<AddressHasher>>;
 pub type AddressMap<T> = Table<Address, T>;
 
+pub const fn table<K, T>() -> Table<K, T> {
+    Table::with_hasher(BuildHasherDefault::new())
+}
+
 pub const fn address_map<T>() -> AddressMap<T> {
-    AddressMap::with_hasher(BuildHasherDefault::new())
+    table()
 }
 
 /// Like `HashMap::entry`, but gives nothing if there is no memory to fill it.

@@ -81,7 +81,9 @@ pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collec
         Ok(collected) => return Some(collected),
         Err(StopError::NotNeeded | StopError::InsideAllocator) => {}
         Err(error) => {
-            complain(error);
+            if !matches!(error, StopError::Inhibited) {
+                complain(error);
+            }
             owner.collector().pacer.postpone(owner.heap().allocated());
         }
     }
@@ -128,13 +130,21 @@ fn run(pause: &Pause, condemned: &mut Condemned, rules: &dyn Rules) -> Result<(S
     pause.tracer().check()?;
     rules.settle(&cycle)?;
     let swept = condemned.sweep();
-    census.scanned += swept.live - swept.leaves;
-    census.leaves = swept.leaves;
+    let untouched = [pause.tracer().untouched(), untouched_leaves(pause, condemned)];
+    census.scanned = (census.scanned + swept.live - swept.leaves).saturating_sub(untouched[0]);
+    census.leaves = swept.leaves.saturating_sub(untouched[1]);
+    census.untouched = untouched.iter().sum();
     let packs = rules.packs(swept);
     if packs {
         pack::pack(pause, condemned, &|marker| rules.visit_exact_roots(pause, marker));
     }
     Ok((swept, census, packs))
+}
+
+/// The bytes of the surviving large leaves that were never touched. No marker has looked at them.
+fn untouched_leaves(pause: &Pause, condemned: &Condemned) -> usize {
+    let leaves = condemned.pages().filter(|page| page.is_large() && page.kind() == Kind::Leaf);
+    leaves.map(|page| pause.tracer().pagemap.for_each_touched(page.span(), |_| {})).sum()
 }
 
 /// Marks all that the roots reach, and returns what the roots amount to.
@@ -144,14 +154,14 @@ fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
     // A thread keeps a block by a pointer at any offset, and one trace has one rule. So threads get a pass of their own.
     let threads_go_first = rules.offsets().is_some();
     if let Some(world) = pause.world().filter(|_| threads_go_first) {
-        pause.tracer().trace(&HoldVisitor, |marker| visit_threads(world, marker));
+        pause.tracer().trace(&HoldVisitor, |marker| census.stacks = visit_threads(world, marker));
     }
     cycle.keep(|marker| {
         if let Some(world) = pause.world() {
             if threads_go_first {
                 cycle.condemned.pages().flat_map(Page::held_blocks).for_each(|block| _ = marker.mark(block.address()));
             } else {
-                visit_threads(world, marker);
+                census.stacks = visit_threads(world, marker);
             }
             census.threads = world.threads().count();
         }

@@ -1,26 +1,64 @@
 //! Running the finalizers that a collection has made due.
+//!
+//! They do not nest. But one may leave by `longjmp` or an exception, and so never clears the mark that it is running. So
+//! the mark names a frame, and a call that finds the mark checks whether that frame still exists.
 
 use super::attached::finalizers::Finalizer;
 use super::heaps::{AnyHeap, Handle};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
+use crate::os::kernel::probe;
+use crate::os::unwind::caller;
+use crate::roots::stacks::bounds::Home;
+use crate::runtime::stop::context::Context;
 use crate::runtime::thread::local;
+
+/// After this many calls that could not tell whether a finalizer is still running, it is taken to have left.
+const MOST_DOUBTS: u32 = 16;
 
 /// Runs the finalizers that are due, unless the caller is one. Returns how many ran.
 pub fn run_due(handle: Handle) -> usize {
-    if local().in_finalizer.get() { 0 } else { run(handle) }
+    if let Some(frame) = local().finalizer_frame.get().non_null() {
+        if !handle.get().is_some_and(|owner| owner.attachments().may_have_due()) || is_running(frame) {
+            return 0;
+        }
+        local().finalizer_frame.set(Address::NULL);
+    }
+    run(handle)
+}
+
+/// Whether the call of [`run`] that has its mark at `frame` has yet to end.
+#[cold]
+fn is_running(frame: Address) -> bool {
+    if probe::try_read::<usize>(frame) != Some(!frame.get()) {
+        return false;
+    }
+    // The mark may have outlasted its frame, in a word that later frames never write.
+    let has_returned = |here: &Context| {
+        let home = Home::of(here);
+        frame < here.stack_pointer && home.plainly_holds(frame) && home.plainly_holds(here.inside_stack())
+    };
+    match caller::function_holding(frame) {
+        Some(function) => function == Address::of(run as *const ()),
+        None if Context::with_own(has_returned) => false,
+        None => local().finalizer_doubts.fetch_add(1, core::sync::atomic::Ordering::Relaxed) < MOST_DOUBTS,
+    }
 }
 
 /// Runs the finalizers that are due. Returns how many ran.
+#[inline(never)]
 pub(super) fn run(handle: Handle) -> usize {
-    let was_inside = local().in_finalizer.get();
-    let mut count = 0;
+    let (outer, mut mark, mut count) = (local().finalizer_frame.get(), 0usize, 0);
+    let frame = Address::of(&raw mut mark);
     while let Some((address, finalizer)) = handle.get().and_then(next_due) {
-        local().in_finalizer.set(true);
+        // SAFETY: the word is a local of this call.
+        unsafe { frame.as_ptr::<usize>().write_volatile(!frame.get()) };
+        local().finalizer_frame.set(frame);
+        local().finalizer_doubts.set(0);
         // SAFETY: the program set this function for this block.
         arch::holding(address, || unsafe { (finalizer.function)(address.as_ptr(), finalizer.context.as_ptr()) });
-        local().in_finalizer.set(was_inside);
+        local().finalizer_frame.set(outer);
         count += 1;
     }
     count

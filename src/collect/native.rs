@@ -28,7 +28,7 @@ const RANGE_SPEEDUP: usize = 8;
 /// How much may be allocated after a collection: as much as it traced, so that the cost for each byte is constant.
 #[inline]
 pub fn budget(last: Census) -> usize {
-    last.live() + (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS)
+    last.marking() + last.leaves + (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS)
 }
 
 /// Decides after the sweep whether to pack.
@@ -58,7 +58,7 @@ impl<'a> Native<'a> {
 
 impl Rules for Native<'_> {
     fn allow(&self, pause: &Pause) -> bool {
-        !inhibit::applies_to(pause.owner())
+        pause.world().is_none() || !inhibit::is_on(pause.has_held_off_inhibitors())
     }
 
     fn may_pack(&self) -> bool {

@@ -6,6 +6,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::relaxed::Relaxed;
+use crate::os::kernel::pagemap;
 use crate::runtime::options;
 
 /// After a collection that could not be made, the next try waits for this much more allocation, or for this share of
@@ -16,10 +17,14 @@ const POSTPONED_SHARE: usize = 4;
 /// What a collection had to look at.
 #[derive(Clone, Copy, Default)]
 pub struct Census {
-    /// The bytes of surviving blocks that may hold pointers, manual ones included.
+    /// The touched bytes of surviving blocks that may hold pointers, manual ones included.
     pub scanned: usize,
-    /// The bytes of the other survivors.
+    /// The touched bytes of the other survivors.
     pub leaves: usize,
+    /// The rest of the survivors, which takes no memory and next to no time.
+    pub untouched: usize,
+    /// What finding and scanning the stacks took, as the bytes that could have been marked.
+    pub stacks: usize,
     /// The bytes of static data and of registered ranges.
     pub ranges: usize,
     pub threads: usize,
@@ -27,13 +32,18 @@ pub struct Census {
 
 impl Census {
     pub fn live(self) -> usize {
-        self.scanned + self.leaves
+        self.scanned + self.leaves + self.untouched
+    }
+
+    /// The time that marking took, in bytes, leaving aside ranges and threads.
+    pub fn marking(self) -> usize {
+        self.scanned + self.stacks + self.untouched / pagemap::SPEEDUP
     }
 }
 
 pub struct Pacer {
     /// The fields of the last census, in order.
-    last: [AtomicUsize; 4],
+    last: [AtomicUsize; 6],
     /// Taken outside the heap since then, by what only a collection gives back.
     outside: AtomicUsize,
     /// No collection is due until this much has been allocated.
@@ -52,13 +62,16 @@ impl Pacer {
 
     #[inline]
     pub fn last(&self) -> Census {
-        let [scanned, leaves, ranges, threads] = self.last.each_ref().map(Relaxed::get);
-        Census { scanned, leaves, ranges, threads }
+        let [scanned, leaves, untouched, stacks, ranges, threads] = self.last.each_ref().map(Relaxed::get);
+        Census { scanned, leaves, untouched, stacks, ranges, threads }
     }
 
     /// Starts a new period, after a collection.
-    pub(super) fn record(&self, Census { scanned, leaves, ranges, threads }: Census) {
-        self.last.iter().zip([scanned, leaves, ranges, threads]).for_each(|(field, value)| field.set(value));
+    pub(super) fn record(&self, Census { scanned, leaves, untouched, stacks, ranges, threads }: Census) {
+        self.last
+            .iter()
+            .zip([scanned, leaves, untouched, stacks, ranges, threads])
+            .for_each(|(field, value)| field.set(value));
         self.outside.set(0);
         self.postponed_to.set(0);
     }
@@ -67,6 +80,11 @@ impl Pacer {
     pub(super) fn postpone(&self, allocated: usize) {
         let spent = allocated + self.outside();
         self.postponed_to.set(spent + LEAST_POSTPONEMENT.max(spent / POSTPONED_SHARE));
+    }
+
+    /// Ends a postponement whose cause has gone.
+    pub(super) fn resume(&self) {
+        self.postponed_to.set(0);
     }
 
     /// Counts memory outside the heap as allocated.

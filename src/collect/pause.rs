@@ -3,10 +3,13 @@
 //! Its proof, a [`Pause`], has private fields and lasts only for one call. For the process heap the world is stopped. A
 //! private heap is used by one thread at a time, so it is at rest whenever that thread is here.
 
+use crate::base::relaxed::Relaxed;
 use core::cell::{RefCell, RefMut};
+use core::time::Duration;
 
 use super::attached::Attachments;
 use super::heaps::AnyHeap;
+use super::inhibit;
 use crate::base::address::Address;
 use crate::heap::page::Page;
 use crate::heap::process;
@@ -16,11 +19,18 @@ use crate::os::kernel::time;
 use crate::os::libc::threads::Fork;
 use crate::roots::registered;
 use crate::runtime::lock::{Ticket, TicketLock};
+use crate::runtime::options;
 use crate::runtime::stop::context::Context;
 use crate::runtime::stop::{StopError, World};
 use crate::runtime::thread::Busy;
 use crate::trace::parallel::pool::{self, FrozenPool};
 use crate::trace::{Marker, Tracer};
+
+/// How long a stop waits for threads that are in the kernel, or get no processor. Work that can be put off waits less.
+const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE_IF_OPTIONAL: Duration = Duration::from_millis(250);
+/// A private heap collects only when asked, so this share of what it has gained since is taken to survive.
+const SURVIVING_SHARE: usize = 4;
 
 /// One thread at a time stops the world.
 static STOPS: TicketLock = TicketLock::new();
@@ -52,16 +62,34 @@ impl<'a> Others<'a> {
     }
 }
 
+/// Which blocks a trace is going to mark.
+#[derive(Clone, Copy)]
+pub enum Coverage {
+    /// About those that the last collection did.
+    Survivors,
+    WholeHeap,
+}
+
 /// How to pause. The default stops every other thread, and uses only the marking threads that exist already.
 #[derive(Clone, Copy, Default)]
 pub struct Terms<'a> {
     /// What stands for the calling thread, if not its context here.
     pub caller: Option<&'a Context>,
     pub others: Others<'a>,
-    /// Call [`start_markers`] first.
-    pub starts_markers: bool,
+    /// Call [`start_markers`] first, for a trace of this sort.
+    pub starts_markers: Option<Coverage>,
+    /// Wait this long for other threads to leave `gc_inhibit`, and keep them out meanwhile.
+    pub waits_for_inhibitors: Option<Duration>,
     /// Of several threads that want the same work done, this lets one do it: the others find it no longer needed.
     pub is_needed: Option<&'a dyn Fn() -> bool>,
+}
+
+impl Terms<'static> {
+    /// The terms of a leak check or an audit, which goes ahead even if it `waits` for other threads' inhibitions in vain.
+    pub fn for_search(waits: bool) -> Self {
+        let waits_for_inhibitors = waits.then_some(inhibit::PATIENTLY);
+        Terms { starts_markers: Some(Coverage::WholeHeap), waits_for_inhibitors, ..Terms::default() }
+    }
 }
 
 /// Proof that nothing else runs in a heap.
@@ -71,11 +99,19 @@ pub struct Pause<'a> {
     attachments: RefCell<&'static mut Attachments>,
     world: Option<&'a World<'a>>,
     start_ns: u64,
+    has_held_off_inhibitors: bool,
 }
 
 /// Starts the marking threads that a trace of this heap could use. This calls `malloc`, so the caller may hold no lock.
-pub fn start_markers(owner: AnyHeap) {
-    pool::prepare(owner.heap().footprint().in_use);
+pub fn start_markers(owner: AnyHeap, coverage: Coverage) {
+    let (heap, last) = (owner.heap(), owner.collector().pacer.last());
+    pool::prepare(match coverage {
+        Coverage::WholeHeap => heap.footprint().in_use,
+        // A user who has chosen the number of markers gets them from the first collection on.
+        Coverage::Survivors if options::MARKERS.get() != 0 => heap.footprint().in_use,
+        Coverage::Survivors if heap.is_private() => last.scanned + heap.allocated() / SURVIVING_SHARE,
+        Coverage::Survivors => last.scanned,
+    });
 }
 
 /// Runs `work` with the heap at rest. For a private heap this cannot fail.
@@ -85,21 +121,27 @@ pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) ->
     if Busy::now() && matches!(owner, AnyHeap::Process) {
         return Err(StopError::InsideAllocator);
     }
-    if terms.starts_markers {
-        start_markers(owner);
+    if let Some(coverage) = terms.starts_markers {
+        start_markers(owner, coverage);
+    }
+    let request = terms.waits_for_inhibitors.filter(|_| matches!(owner, AnyHeap::Process)).map(inhibit::Request::make);
+    let has_held_off_inhibitors = request.as_ref().is_some_and(|request| request.is_granted);
+    if terms.is_needed.is_some() && request.is_some() && !has_held_off_inhibitors {
+        return Err(StopError::Inhibited);
     }
     let _ticket = matches!(owner, AnyHeap::Process).then(|| await_turn(terms)).transpose()?;
     Context::with_own(|here| {
         let own = terms.caller.unwrap_or(here);
         let (frozen, start_ns) = (matches!(owner, AnyHeap::Process).then(FrozenPool::freeze), time::now_ns());
-        let world = frozen.as_ref().map(|pool| stop_world(own, terms.others, pool)).transpose()?;
+        let world = frozen.as_ref().map(|pool| stop_world(own, terms, pool)).transpose()?;
         // SAFETY: no other thread runs in the heap, and none was stopped while it held a lock. Callbacks that try to use
         // the heap are refused. Holding the attachments' lock would keep a private heap's thread from being stopped for
         // as long as it collects.
         let (rest, attachments) = unsafe { (AtRest::new(owner.heap()), owner.collector().attachments.unlocked()) };
         let context = if let AnyHeap::Private(private) = owner { private.context } else { Address::NULL };
         let tracer = Tracer::new(rest, context.as_ptr(), own);
-        Ok(work(&Pause { owner, tracer, attachments: RefCell::new(attachments), world: world.as_ref(), start_ns }))
+        let attachments = RefCell::new(attachments);
+        Ok(work(&Pause { owner, tracer, attachments, world: world.as_ref(), start_ns, has_held_off_inhibitors }))
     })
 }
 
@@ -121,14 +163,15 @@ fn await_turn(terms: Terms) -> Result<Option<Ticket<'static>>, StopError> {
     Ok(Some(ticket))
 }
 
-fn stop_world<'a>(own: &'a Context, others: Others<'a>, pool: &FrozenPool) -> Result<World<'a>, StopError> {
+fn stop_world<'a>(own: &'a Context, terms: Terms<'a>, pool: &FrozenPool) -> Result<World<'a>, StopError> {
+    let (others, patience) = (terms.others, if terms.is_needed.is_some() { PATIENCE_IF_OPTIONAL } else { PATIENCE });
     // SAFETY: `Others` vouches for the threads that it names, and marking threads use the heap only for a trace. The
     // caller has the ticket.
     unsafe {
         if others.is_snapshot {
             Ok(World::of_snapshot(own, others.known))
         } else {
-            World::stop(own, others.known, &|thread| pool.includes(thread))
+            World::stop(own, others.known, &|thread| pool.includes(thread), patience)
         }
     }
 }
@@ -136,6 +179,11 @@ fn stop_world<'a>(own: &'a Context, others: Others<'a>, pool: &FrozenPool) -> Re
 impl<'a> Pause<'a> {
     pub fn owner(&self) -> AnyHeap {
         self.owner
+    }
+
+    /// Whether no other thread is between `gc_inhibit` and `gc_allow`, because the terms have seen to that.
+    pub fn has_held_off_inhibitors(&self) -> bool {
+        self.has_held_off_inhibitors
     }
 
     pub fn tracer(&self) -> &Tracer<'a> {

@@ -3,7 +3,7 @@
 use super::cycle::{self, Collected};
 use super::heaps::{AnyHeap, Handle};
 use super::native::{self, Native, PackIf};
-use super::pause::Terms;
+use super::pause::{Coverage, Terms};
 use super::{finalize, inhibit};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
@@ -25,13 +25,23 @@ const IDLE_SHARE: usize = 3;
 const COOL_DOWN: u64 = 4;
 const LONG_COOL_DOWN: u64 = 32;
 
-fn collect_now(owner: AnyHeap, pack_if: Option<PackIf>, is_needed: Option<&dyn Fn() -> bool>) -> Collected {
-    if inhibit::applies_to(owner) || Busy::now() {
+/// A collection that the program has asked for does not wait for other threads' inhibitions, but an allocation does.
+fn collect_now(owner: AnyHeap, pack_if: Option<PackIf>, terms: Terms) -> Collected {
+    let is_inhibited = || {
+        if terms.waits_for_inhibitors.is_some() {
+            inhibit::is_own() || inhibit::is_on(true)
+        } else {
+            inhibit::is_on(false)
+        }
+    };
+    if (matches!(owner, AnyHeap::Process) && is_inhibited()) || Busy::now() {
         owner.heap().forbid_callbacks();
         return Collected::default();
     }
-    let terms = Terms { starts_markers: true, is_needed, ..Terms::default() };
-    let collected = cycle::collect(owner, terms, &Native::for_heap(pack_if)).unwrap_or_default();
+    let terms = Terms { starts_markers: Some(Coverage::Survivors), ..terms };
+    let collected = cycle::collect(owner, terms, &Native::for_heap(pack_if))
+        .inspect(|_| inhibit::note_collection())
+        .unwrap_or_default();
     if let Some(given_back) = collected.given_back {
         let wait = if given_back >= collected.swept.idle / 2 { COOL_DOWN } else { LONG_COOL_DOWN };
         owner.collector().next_pack.set(owner.collector().collections.get() + wait);
@@ -39,20 +49,20 @@ fn collect_now(owner: AnyHeap, pack_if: Option<PackIf>, is_needed: Option<&dyn F
     collected
 }
 
-fn collect_and_finalize(handle: Handle, pack_if: Option<PackIf>) -> Collected {
-    let collected = handle.get().map(|owner| collect_now(owner, pack_if, None));
+fn collect_and_finalize(handle: Handle, pack_if: Option<PackIf>, terms: Terms) -> Collected {
+    let collected = handle.get().map(|owner| collect_now(owner, pack_if, terms));
     finalize::run_due(handle);
     collected.unwrap_or_default()
 }
 
 /// Collects. Returns the bytes reclaimed.
 pub fn collect(handle: Handle) -> usize {
-    collect_and_finalize(handle, None).swept.dead
+    collect_and_finalize(handle, None, Terms::default()).swept.dead
 }
 
 /// Collects and packs. Returns the bytes given back to the system.
 pub fn pack(handle: Handle) -> usize {
-    collect_and_finalize(handle, Some(&|_| true)).given_back.unwrap_or(0)
+    collect_and_finalize(handle, Some(&|_| true), Terms::default()).given_back.unwrap_or(0)
 }
 
 /// Collects if the heap has grown enough, and packs too if much would come back. Returns the bytes reclaimed.
@@ -63,14 +73,17 @@ pub fn safepoint(handle: Handle) -> usize {
     // Near its limit, a heap collects when half of the room that was left is gone.
     let room = heap.limit().saturating_sub(last.live());
     let budget = native::budget(last).max(LEAST_SAFEPOINT_BUDGET).min((room / 2).max(PAGE));
-    if !collector.pacer.is_forced() && !collector.pacer.is_due(allocated, budget) {
+    let is_forced = collector.pacer.is_forced();
+    if !is_forced && !collector.pacer.is_due(allocated, budget) {
         finalize::run_due(handle);
         return 0;
     }
     let least_idle = (LEAST_SAFEPOINT_BUDGET / 2).min(heap.limit() / 4);
     let pays = |swept: Swept| swept.idle >= least_idle.max((swept.live + swept.idle) / IDLE_SHARE);
     let has_cooled = collector.collections.get() >= collector.next_pack.get();
-    collect_and_finalize(handle, has_cooled.then_some(&pays)).swept.dead
+    let is_due = || collector.pacer.is_due(heap.allocated(), budget);
+    let terms = if is_forced { Terms::default() } else { Terms { is_needed: Some(&is_due), ..waiting_briefly() } };
+    collect_and_finalize(handle, has_cooled.then_some(&pays), terms).swept.dead
 }
 
 /// Allocates a collectable block in the innermost road, or for the calling thread.
@@ -104,20 +117,31 @@ pub fn allocate_in(owner: AnyHeap, cache: &Cache, request: Request) -> Option<Ad
         return None;
     }
     if AnyHeap::Process.collector().pacer.is_forced() {
-        collect_now(owner, None, None);
-    } else if is_due() {
-        collect_now(owner, None, Some(&is_due));
+        collect_now(owner, None, Terms::default());
+    } else if !is_due() {
+    } else if inhibit::is_own() {
+        inhibit::note_missed_collection(HEAP.allocated().saturating_sub(budget()));
+    } else {
+        collect_now(owner, None, Terms { is_needed: Some(&is_due), ..waiting_briefly() });
     }
     let request = Request { singly: options::COLLECT_EVERY.get() != 0, ..request };
     HEAP.allocate(cache, request).or_else(|| {
-        collect_now(owner, None, None);
+        collect_now(owner, None, waiting_briefly());
         HEAP.allocate(cache, request)
     })
 }
 
-/// Whether the process heap has spent its budget.
+fn waiting_briefly() -> Terms<'static> {
+    Terms { waits_for_inhibitors: Some(inhibit::BRIEFLY), ..Terms::default() }
+}
+
+/// The process heap's budget.
+#[inline]
+fn budget() -> usize {
+    native::budget(AnyHeap::Process.collector().pacer.last()).max(LEAST_BUDGET)
+}
+
 #[inline]
 fn is_due() -> bool {
-    let pacer = &AnyHeap::Process.collector().pacer;
-    pacer.is_due(HEAP.allocated(), native::budget(pacer.last()).max(LEAST_BUDGET))
+    AnyHeap::Process.collector().pacer.is_due(HEAP.allocated(), budget())
 }

@@ -9,6 +9,7 @@ use crate::base::errno::Errno;
 use crate::base::fallible;
 use crate::roots;
 use crate::roots::registered::{self, Callback};
+use crate::roots::stacks::bounds;
 use crate::trace::types::{self, CountField, Type};
 use crate::trace::{Marker, Reference};
 
@@ -71,6 +72,13 @@ pub extern "C" fn gc_remove_roots(start: *const c_void) -> c_int {
     status(registered::remove_range(Address::of(start)))
 }
 
+/// Names the stack of the coroutine that the calling thread is about to switch to, or has just switched to. While the
+/// thread is on it, nothing beyond its end is scanned. A size of 0 names none.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_set_stack(start: *const c_void, size: usize) {
+    bounds::name_stack(Span::new(Address::of(start), Address::of(start).saturating_add(size)))
+}
+
 /// Has `roots` called whenever the process heap is traced.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_add_root_callback(roots: gc_roots_fn, context: *mut c_void) -> c_int {
@@ -102,8 +110,8 @@ pub unsafe extern "C" fn gc_visit_weak(visitor: *mut gc_visitor, pointer: *mut c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit_range(visitor: *mut gc_visitor, start: *const c_void, size: usize) {
     let start = Address::of(start);
-    // SAFETY: the caller is a callback, and passes a range of its own.
-    unsafe { marker(visitor).visit_range(Span::new(start, start.saturating_add(size))) }
+    // SAFETY: the caller is a callback.
+    unsafe { marker(visitor) }.visit_range(Span::new(start, start.saturating_add(size)))
 }
 
 /// Does `gc_visit_range` for the stack and the registers of the thread that asked for the collection.

@@ -89,6 +89,10 @@ impl Cache {
 }
 
 impl Heap {
+    pub fn is_tracing(&self) -> bool {
+        self.tracing.get()
+    }
+
     /// Aborts if the caller is a callback of this heap's trace: nothing else runs during one.
     #[inline]
     pub fn forbid_callbacks(&self) {

@@ -45,7 +45,10 @@ pub enum Source {
 }
 
 /// Calls `each` with the roots of the `sources`, in that order. If it fails, some are missing.
-pub fn for_each(world: &World, sources: &[Source], mut each: impl FnMut(Root)) -> Result<(), StopError> {
+///
+/// Returns what the stacks among them cost, as the bytes that could be marked in the same time.
+pub fn for_each(world: &World, sources: &[Source], mut each: impl FnMut(Root)) -> Result<usize, StopError> {
+    let mut stacks = 0;
     let mut add = |label, span: Span| {
         if !span.is_empty() {
             each(Root { label, span })
@@ -60,25 +63,26 @@ pub fn for_each(world: &World, sources: &[Source], mut each: impl FnMut(Root)) -
                 objects::for_each_data_segment(add_data).then_some(()).ok_or(StopError::HiddenObject)?
             }
             Source::Registered => registered::for_each_range(|span| add(Label::Registered, span)),
-            Source::Threads => threads::for_each(world, &mut add)?,
+            Source::Threads => stacks = threads::for_each(world, &mut add)?,
         }
     }
-    Ok(())
+    Ok(stacks)
 }
 
-/// Gives the roots of the `sources` to a marker, which fails if some are missing.
-pub fn visit(world: &World, sources: &[Source], marker: &mut Marker, mut seen: impl FnMut(Root)) {
+/// Gives the roots of the `sources` to a marker, which fails if some are missing. Returns the stacks' cost.
+pub fn visit(world: &World, sources: &[Source], marker: &mut Marker, mut seen: impl FnMut(Root)) -> usize {
     let outcome = for_each(world, sources, |root| {
         root.visit(marker);
         seen(root);
     });
-    outcome.unwrap_or_else(|error| marker.tracer().fail(error));
+    outcome.inspect_err(|&error| marker.tracer().fail(error)).unwrap_or(0)
 }
 
 /// Gives a marker the registers and stacks of the thread that asked for its trace.
 pub fn visit_own_stack(marker: &mut Marker) {
     let own = marker.tracer().own;
-    let outcome = threads::for_each_stack(own, &mut |label, span| Root { label, span }.visit(marker));
+    let outcome =
+        threads::for_each_stack(&mut stacks::Finder::new(), own, &mut |label, span| Root { label, span }.visit(marker));
     outcome.unwrap_or_else(|error| marker.tracer().fail(error));
 }
 

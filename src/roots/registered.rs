@@ -4,7 +4,7 @@ use core::ffi::c_void;
 
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
-use crate::base::table::{AddressMap, address_map};
+use crate::base::table::{AddressMap, Table, address_map, table, try_entry};
 use crate::heap::process::HEAP;
 use crate::os::libc::threads::Fork;
 use crate::runtime::lock::Lock;
@@ -15,7 +15,9 @@ use crate::trace::Marker;
 pub type RootsFn = unsafe extern "C" fn(*mut c_void, *mut c_void);
 
 /// Such a function and its argument.
-#[derive(Clone, Copy)]
+// A function that has two addresses is only ever removed by the one that it was added with.
+#[allow(unpredictable_function_pointer_comparisons)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Callback {
     pub function: RootsFn,
     pub context: Address,
@@ -31,10 +33,11 @@ impl Callback {
 struct Registered {
     /// For each start, the greatest size given, and how many additions were not yet removed.
     ranges: AddressMap<(usize, usize)>,
-    callbacks: Vec<Callback>,
+    /// How many additions of each were not yet removed.
+    callbacks: Table<Callback, usize>,
 }
 
-static REGISTERED: Lock<Registered> = Lock::new(Registered { ranges: address_map(), callbacks: Vec::new() });
+static REGISTERED: Lock<Registered> = Lock::new(Registered { ranges: address_map(), callbacks: table() });
 
 fn change<T>(change: impl FnOnce(&mut Registered) -> T) -> T {
     HEAP.forbid_callbacks();
@@ -62,21 +65,25 @@ pub fn remove_range(start: Address) -> Result<(), Errno> {
 }
 
 pub fn add_callback(callback: Callback) -> Result<(), Errno> {
-    change(|roots| Ok(roots.callbacks.try_reserve(1).map(|()| roots.callbacks.push(callback))?))
+    change(|roots| {
+        try_entry(&mut roots.callbacks, callback).map(|count| *count.or_default() += 1).ok_or(Errno::NO_MEMORY)
+    })
 }
 
 pub fn remove_callback(callback: Callback) -> Result<(), Errno> {
-    let is_same = |other: &Callback| {
-        core::ptr::fn_addr_eq(other.function, callback.function) && other.context == callback.context
-    };
     change(|roots| {
-        roots.callbacks.iter().rposition(is_same).map(|at| _ = roots.callbacks.remove(at)).ok_or(Errno::INVALID)
+        let count = roots.callbacks.get_mut(&callback).ok_or(Errno::INVALID)?;
+        *count -= 1;
+        if *count == 0 {
+            roots.callbacks.remove(&callback);
+        }
+        Ok(())
     })
 }
 
 /// Calls the registered callbacks.
 pub fn visit_callbacks(_: &World, marker: &mut Marker) {
-    REGISTERED.lock().callbacks.iter().for_each(|callback| callback.call(marker));
+    REGISTERED.lock().callbacks.iter().for_each(|(callback, &count)| (0..count).for_each(|_| callback.call(marker)));
 }
 
 /// Calls `each` with every registered range.

@@ -215,17 +215,31 @@ impl Drop for Reserve {
     }
 }
 
+impl Pool {
+    fn mappings(&self) -> impl Iterator<Item = Span> {
+        // SAFETY: the list holds only live headers, and the borrow of the pool keeps them.
+        let headers = core::iter::successors(unsafe { self.mappings.as_ref() }, |at| unsafe { at.next.as_ref() });
+        headers.map(|header| Span::sized(Address::of(header), header.size))
+    }
+}
+
+/// The library's own mapping that holds `address`, or else all the addresses between the two nearest.
+pub fn room_around(address: Address) -> Span {
+    POOL.lock().mappings().fold(Span::new(Address::NULL, Address::new(isize::MAX as usize)), |room, own| match own {
+        _ if own.contains(address) => room.within(own),
+        _ if address < own.start => Span::new(room.start, room.end.min(own.start)),
+        _ => Span::new(room.start.max(own.end), room.end),
+    })
+}
+
 /// The library's own mappings, including the one that holds the list returned.
 pub fn mappings() -> Option<Vec<Span>> {
     let mut spans = Vec::new();
     loop {
         let pool = POOL.lock();
-        // SAFETY: the list holds only live headers, and the lock keeps them.
-        let headers = || core::iter::successors(unsafe { pool.mappings.as_ref() }, |at| unsafe { at.next.as_ref() });
-        let count = headers().count();
+        let count = pool.mappings().count();
         if count <= spans.capacity() {
-            let span = |header: &Header| Span::sized(Address::of(header), header.size);
-            spans.extend(headers().map(span));
+            spans.extend(pool.mappings());
             return Some(spans);
         }
         drop(pool);

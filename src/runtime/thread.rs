@@ -4,7 +4,7 @@
 //! `__tls_get_addr`. It stays tiny, because `dlopen` has little static storage to give.
 
 use core::cell::UnsafeCell;
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence};
 
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
@@ -37,11 +37,22 @@ pub struct Local {
     /// On that stack, the thread only waits, and no signal handler can run.
     pub(super) is_waiting_away: AtomicBool,
 
+    /// The stack that the program has said the thread is on: its start, inverted so that it keeps no block, and its size.
+    pub named_stack: [AtomicUsize; 2],
+    /// Or the address of a variable in which the program keeps that stack's end.
+    pub stack_end_variable: AtomicAddress,
+    /// While a finalizer runs, or after one has left by a jump: the address of a word in its caller's frame.
+    pub finalizer_frame: AtomicAddress,
+    /// How often that has been impossible to tell apart.
+    pub finalizer_doubts: AtomicU32,
+    /// How deep the thread is in `gc_inhibit`.
+    pub inhibitions: AtomicU32,
+    /// Within that, an allocation has found a collection due.
+    pub has_missed_collection: AtomicBool,
     busy: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.
     pub ending: AtomicBool,
-    pub in_finalizer: AtomicBool,
     pub(super) draws_on_reserve: AtomicBool,
     /// How deep the thread is in `__lsan_disable`.
     pub leaks_disabled: AtomicU32,
@@ -88,6 +99,11 @@ core::arch::global_asm!(
 pub fn local() -> &'static Local {
     // SAFETY: the assembly above reserves and initialises a `Local`, which lives as long as the thread.
     unsafe { &*arch::thread_pointer().wrapping_offset(arch::local_offset() as isize).as_ptr() }
+}
+
+/// The variables of the thread with this thread pointer, if they can be read. It must not end while they are in use.
+pub fn local_of(thread_pointer: Address) -> Option<core::ptr::NonNull<Local>> {
+    crate::os::kernel::probe::try_view(thread_pointer.non_null()?.wrapping_offset(arch::local_offset() as isize))
 }
 
 /// While one exists, the thread cannot be stopped: a request to stop takes effect when the last one ends.

@@ -11,6 +11,7 @@ use super::parallel::share::{Rank, Shared};
 use super::parallel::termination::{Termination, WorkSource};
 use super::work::{Task, Work};
 use super::{Offsets, Reference, Tracer, Treat, Visitor};
+use crate::base::address::Address;
 use crate::base::fallible::{self, Zeroable};
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
@@ -38,6 +39,8 @@ pub(super) struct Buffers {
     /// For markers that work together: the last batch's hunks, and those of them that were not marked.
     pub waiting: [Hunk; 2 * BATCH_LEN],
     pub unmarked: [Hunk; 2 * BATCH_LEN],
+    /// System pages that this trace has found readable, each in a place that its number picks.
+    pub readable: [Address; 64],
 }
 
 // SAFETY: numbers and pointers only.

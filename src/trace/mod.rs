@@ -14,12 +14,14 @@ mod work;
 
 use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
+use core::sync::atomic::AtomicUsize;
 
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::heap::Heap;
 use crate::heap::page::block::Block;
 use crate::heap::sweep::AtRest;
+use crate::os::kernel::pagemap::Pagemap;
 use crate::runtime::lock::Lock;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
@@ -78,6 +80,9 @@ pub struct Tracer<'a> {
     pub own: &'a Context,
     /// A root callback made a weak visit.
     roots_visit_weakly: AtomicBool,
+    pub pagemap: Pagemap,
+    /// The bytes of blocks that were skipped, since they were never touched.
+    untouched: AtomicUsize,
     /// Why some roots could not be found.
     failure: Lock<Option<StopError>>,
 }
@@ -101,6 +106,8 @@ impl<'a> Tracer<'a> {
             context,
             own,
             roots_visit_weakly: AtomicBool::new(false),
+            pagemap: Pagemap::new(),
+            untouched: AtomicUsize::new(0),
             failure: Lock::new(None),
         }
     }
@@ -122,6 +129,10 @@ impl<'a> Tracer<'a> {
                 marker.drain();
             }
         }
+    }
+
+    pub fn untouched(&self) -> usize {
+        self.untouched.get()
     }
 
     pub fn roots_visit_weakly(&self) -> bool {

@@ -10,13 +10,12 @@ use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::base::bits::{low_bits, ones};
 use crate::base::relaxed::Relaxed;
+use crate::heap::Heap;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::page::{Note, Page};
-use crate::os::kernel::{memory, probe, proc};
-
-/// For a block of this size, asking which parts were ever touched is cheap beside scanning it.
-const PERHAPS_SPARSE: usize = 4 << 20;
+use crate::heap::process::HEAP;
+use crate::os::kernel::{memory, probe};
 
 impl Marker<'_> {
     /// Adds conservative roots, which may be scanned later and by another marker.
@@ -28,10 +27,8 @@ impl Marker<'_> {
 
     /// Like [`Marker::add_range`], for private anonymous memory, where what was never touched is zero.
     pub fn add_anonymous_range(&mut self, span: Span) {
-        if span.len() >= PERHAPS_SPARSE && self.conservative != Treat::Skip {
-            proc::for_each_touched(span, |part| self.add_range(part));
-        } else {
-            self.add_range(span);
+        if self.conservative != Treat::Skip {
+            self.add_touched(Task::Words, span.aligned_inward(WORD));
         }
     }
 
@@ -56,6 +53,13 @@ impl Marker<'_> {
         }
     }
 
+    fn add_touched(&mut self, task: Task, span: Span) {
+        let untouched = self.tracer.pagemap.for_each_touched(span, |part| self.add_readable(task, part));
+        if untouched > 0 {
+            self.tracer.untouched.fetch_add(untouched, core::sync::atomic::Ordering::Relaxed);
+        }
+    }
+
     fn add_readable(&mut self, task: Task, span: Span) {
         probe::for_each_readable(span, |part| {
             // SAFETY: the part is readable, and nothing unmaps it while the heap is at rest.
@@ -63,20 +67,35 @@ impl Marker<'_> {
         });
     }
 
-    /// Scans conservative words now, since they may be gone later.
-    ///
-    /// # Safety
-    /// A span of less than a system page must be readable. A longer one may have guard pages.
-    pub unsafe fn visit_range(&mut self, span: Span) {
+    /// Scans conservative words now, since they may be gone later. It steps over pages that cannot be read.
+    pub fn visit_range(&mut self, span: Span) {
         let span = span.aligned_inward(WORD);
-        // SAFETY: the caller vouches for a short span, and the parts of a long one are probed.
-        unsafe {
-            if span.len() < memory::LEAST_SYSTEM_PAGE {
-                self.scan_words(span);
-            } else {
-                probe::for_each_readable(span, |part| self.scan_words(part));
-            }
+        if self.conservative == Treat::Skip || span.is_empty() {
+        } else if span.len() < memory::LEAST_SYSTEM_PAGE
+            && self.is_readable(span.start)
+            && self.is_readable(span.end - 1)
+        {
+            // SAFETY: the span lies in at most two pages, and both are readable.
+            unsafe { self.scan_words(span) }
+        } else {
+            // SAFETY: the part is readable.
+            probe::for_each_readable(span, |part| unsafe { self.scan_words(part) });
         }
+    }
+
+    /// Callbacks visit many short ranges, so the kernel is asked only about a page that is new and outside the heaps.
+    #[inline]
+    fn is_readable(&mut self, address: Address) -> bool {
+        let page = address.align_down(memory::LEAST_SYSTEM_PAGE);
+        let place = page.get() / memory::LEAST_SYSTEM_PAGE % self.buffers.readable.len();
+        if self.buffers.readable[place] == page {
+            return !page.is_null();
+        }
+        let has_small_hunks =
+            |heap: &Heap| heap.directory.page_at(page).is_some_and(|it| it.block_size() < memory::LEAST_SYSTEM_PAGE);
+        let is_readable = has_small_hunks(self.tracer.heap) || has_small_hunks(&HEAP) || probe::page_is_readable(page);
+        self.buffers.readable[place] = if is_readable { page } else { Address::NULL };
+        is_readable
     }
 
     /// Scans registers or a stack. An optimised loop may have left only the end of a collectable block there.
@@ -219,8 +238,7 @@ impl Marker<'_> {
         match page.block_size() {
             // SAFETY: blocks that are too small for a guard page are readable.
             ..memory::LEAST_SYSTEM_PAGE => unsafe { self.scan_words(span) },
-            // SAFETY: the span is not short.
-            memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => unsafe { self.visit_range(span) },
+            memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => self.visit_range(span),
             _ => self.add_anonymous_range(span),
         }
     }
@@ -266,7 +284,7 @@ impl Marker<'_> {
             unsafe { self.scan_declared(span.start, pointer_words) };
         }
         if pointer_words >> 63 != 0 {
-            self.add_readable(Task::Pointers, Span::new(span.start + 64 * WORD, span.end));
+            self.add_touched(Task::Pointers, Span::new(span.start + 64 * WORD, span.end));
         }
     }
 

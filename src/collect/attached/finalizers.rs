@@ -62,6 +62,10 @@ impl Attachments {
         self.table.iter().for_each(|(&address, attachment)| attachment.make_due(address, &mut self.due));
     }
 
+    pub fn may_have_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
     /// Takes a finalizer off the queue, and off its block.
     pub fn next_due(&mut self) -> Option<(Address, Finalizer)> {
         loop {

@@ -97,11 +97,11 @@ fn check_as_caller_of(
         }
         let mut options = Some(settings.options);
         let mut work = || {
-            outcome =
-                search::run(Terms { caller: Some(&own), starts_markers: true, ..Terms::default() }, settings.check)
-                    .and_then(|findings| {
-                        hand_in(findings, occasion, options.take().unwrap_or_default(), standard_error)
-                    });
+            outcome = search::run(
+                Terms { caller: Some(&own), ..Terms::for_search(occasion == Occasion::Call) },
+                settings.check,
+            )
+            .and_then(|findings| hand_in(findings, occasion, options.take().unwrap_or_default(), standard_error));
         };
         // SAFETY: the stack is this call's.
         departure.while_away(|| unsafe { unwind::on_stack(Address::of(stack.as_ptr()) + STACK_SIZE, &mut work) })

@@ -13,6 +13,7 @@ use crate::base::relaxed::Relaxed;
 use crate::base::text::Text;
 use crate::leaks::record::records;
 use crate::os::kernel::file::{self, File};
+use crate::os::kernel::proc;
 use crate::os::kernel::process::ThreadId;
 use crate::os::libc::environment;
 use crate::os::libc::glibc::images;
@@ -76,7 +77,8 @@ impl Session {
             standard_error: (AtomicI32::new(-1), file::identity(2)),
             settings: OnceRef::new(),
         })?;
-        let copy = HIGH_DESCRIPTORS.into_iter().find_map(|least| file::copy_above(2, least).ok());
+        let copy = high_copy(2);
+        proc::keep_mappings(high_copy);
         session.standard_error.0.store(copy.map_or(-1, File::into_descriptor), Ordering::Relaxed);
         Some(session)
     }
@@ -105,6 +107,7 @@ impl Session {
 
     /// Runs in the child of a `fork`.
     pub fn in_child(&self) {
+        proc::drop_mappings();
         if run().is_some_and(|run| !run.children) {
             opt_out();
             // A daemon must not keep its caller's pipe open.
@@ -112,8 +115,14 @@ impl Session {
             if file::identity(copy).is_some_and(|found| Some(found) == self.standard_error.1) {
                 file::close(copy);
             }
+        } else {
+            proc::keep_mappings(high_copy);
         }
     }
+}
+
+fn high_copy(descriptor: i32) -> Option<File> {
+    HIGH_DESCRIPTORS.into_iter().find_map(|least| file::copy_above(descriptor, least).ok())
 }
 
 fn opt_out() {

@@ -13,7 +13,8 @@ use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
-use crate::os::kernel::{memory, probe, proc};
+use crate::os::kernel::pagemap::Pagemap;
+use crate::os::kernel::{memory, probe};
 use crate::roots::{Label, Root};
 use crate::runtime::options::POINTER_MASK;
 use crate::trace::{Marker, Reference, Thoroughness, Treat, Visitor};
@@ -129,7 +130,7 @@ impl References<'_, '_> {
 pub fn for_each_root_word(Root { label, span }: Root, step: usize, mut each: impl FnMut(Address, Address)) {
     match label {
         Label::Mapping if span.len() > 1 << 20 => {
-            proc::for_each_touched(span, |part| for_each_word(part, step, &mut each))
+            _ = Pagemap::new().for_each_touched(span, |part| for_each_word(part, step, &mut each))
         }
         _ => for_each_word(span, step, each),
     }

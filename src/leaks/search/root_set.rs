@@ -12,12 +12,12 @@ use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks::record::{inherited, records};
-use crate::os::kernel::{auxiliary, proc};
+use crate::os::kernel::proc;
 use crate::os::libc::glibc;
 use crate::os::libc::glibc::descriptors::{ThreadLayout, ThreadList};
+use crate::roots::stacks::bounds::Home;
 use crate::roots::{self, Label, Root, Source, stacks};
 use crate::runtime::metadata;
-use crate::runtime::stop::context::Context;
 use crate::runtime::stop::{StopError, World};
 
 /// The roots, in the order in which they are named as holders. The program's static data comes first.
@@ -33,7 +33,7 @@ impl RootSet {
         let mut add_mapping = |span| add(Root { label: Label::Mapping, span });
         let mut excluded = dead_stacks(world)?;
         push(&mut excluded, own_stack)?;
-        program_mappings(world, excluded)?.into_iter().for_each(&mut add_mapping);
+        program_mappings(excluded)?.into_iter().for_each(&mut add_mapping);
         slots::all().for_each(|private| private.heap.for_each_page(|page| page.for_each_live_span(&mut add_mapping)));
         list.map(RootSet).ok_or(Failure::NoMemory)
     }
@@ -57,37 +57,33 @@ fn push(list: &mut Vec<Span>, span: Span) -> Result<(), Failure> {
 /// The parts of threads' stacks that are not in use: below each stack pointer, and all for a thread that is not running.
 fn dead_stacks(world: &World) -> Result<Vec<Span>, Failure> {
     let (layout, mut dead) = (ThreadLayout::get().ok_or(Failure::Roots(StopError::UnknownLibc))?, Vec::new());
-    for thread in world.threads().filter(|thread| is_at_home(thread)) {
-        let stack =
-            layout.descriptor(thread.thread_pointer).stack().filter(|stack| stack.contains(thread.stack_pointer));
-        stack.map_or(Ok(()), |stack| push(&mut dead, Span::new(stack.start, thread.stack_pointer)))?;
+    let (first, mut is_first_used) = (Home::first(), inherited::is_unknown());
+    for (thread, home) in world.threads().map(|thread| (thread, Home::of(thread))) {
+        is_first_used |= home.top() == first.top();
+        // Below a stack that glibc does not describe there may be other memory of the program's.
+        let has_known_start = matches!(home, Home::Known(_) | Home::Below { is_first: true, .. });
+        if has_known_start && stacks::frames_at_home(thread, home).is_some() {
+            push(&mut dead, Span::new(home.whole().map_err(Failure::Roots)?.span.start, thread.stack_pointer))?;
+        }
+    }
+    if !is_first_used {
+        push(
+            &mut dead,
+            Span::new(first.whole().map_err(Failure::Roots)?.span.start, glibc::first_stack_arguments().start),
+        )?;
     }
     let mut outcome = Ok(());
     layout.for_each_descriptor(|descriptor, list| {
         let may_hold_inherited = list == ThreadList::Cached && inherited::is_unknown();
         if !world.includes(descriptor) && !may_hold_inherited {
-            outcome = outcome.and(descriptor.stack().map_or(Ok(()), |stack| push(&mut dead, stack)));
+            outcome = outcome.and(descriptor.stack().map_or(Ok(()), |stack| push(&mut dead, stack.span)));
         }
     });
     outcome.map(|()| dead)
 }
 
-fn is_at_home(thread: &Context) -> bool {
-    stacks::of(thread).is_ok_and(|stacks| stacks[1].is_empty())
-}
-
-/// The dead part of the process's first stack, which is the mapping `stack`.
-fn below_first_pointer(world: &World, stack: Span) -> Span {
-    let uses_it = |thread: &Context| stacks::of(thread).is_ok_and(|all| all.iter().any(|it| stack.contains(it.end)));
-    match world.threads().find(|thread| stack.contains(thread.stack_pointer) && is_at_home(thread)) {
-        Some(thread) => Span::new(stack.start, thread.stack_pointer),
-        None if inherited::is_unknown() || world.threads().any(uses_it) => Span::EMPTY,
-        None => Span::new(stack.start, glibc::first_stack_arguments().start),
-    }
-}
-
 /// The private anonymous writable mappings, less the library's own and the `excluded`.
-fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
+fn program_mappings(mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
     for heap in slots::all().map(|private| &private.heap).chain([&HEAP]) {
         heap.for_each_mapping(|span| push(&mut excluded, span))?;
     }
@@ -109,9 +105,6 @@ fn program_mappings(world: &World, mut excluded: Vec<Span>) -> Result<Vec<Span>,
         return Err(Failure::NoMemory);
     }
     own_mappings.into_iter().try_for_each(|span| push(&mut excluded, span))?;
-    if let Some(&stack) = mappings.iter().find(|span| span.contains(auxiliary::first_stack_top())) {
-        push(&mut excluded, below_first_pointer(world, stack))?;
-    }
     subtract(&mappings, excluded)
 }
 

@@ -3,11 +3,9 @@
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
 
-use super::file::{self, File};
-use super::proc;
+use super::file::{self};
 use super::process::ThreadId;
 use crate::base::relaxed::Relaxed;
-use crate::base::text::Text;
 
 /// The emulator's thread, once it has been found.
 static THREAD: AtomicU32 = AtomicU32::new(0);
@@ -46,12 +44,5 @@ fn has_helper_mask(thread: ThreadId) -> bool {
     /// The signal that the emulator sends for the program's 33.
     const STOP: u64 = 1 << (35 - 1);
     const ILLEGAL: u64 = 1 << (libc::SIGILL - 1);
-    let (path, mut blocked) = (Text::<48>::of(format_args!("/proc/self/task/{}/status", thread.0)), None);
-    let note = |line: &[u8]| {
-        if let Some(mask) = line.strip_prefix(b"SigBlk:") {
-            blocked = proc::fields(mask).next().and_then(|mask| u64::from_str_radix(mask, 16).ok());
-        }
-    };
-    File::open(path.as_c_str()).and_then(|file| file.for_each_line(note)).is_ok()
-        && blocked.is_some_and(|mask| mask & (STOP | ILLEGAL) == STOP)
+    super::threads::blocked_signals(thread).is_some_and(|mask| mask & (STOP | ILLEGAL) == STOP)
 }

@@ -59,12 +59,35 @@ pub unsafe fn map_afresh(span: Span) -> bool {
     unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.inspect_err(|_| mend(span)).is_ok()
 }
 
+/// Whether all the system pages of `span` are mapped, if the kernel says. This touches none, and grows no stack.
+pub fn is_mapped(span: Span) -> Option<bool> {
+    let start = span.start.align_down(system_page());
+    // SAFETY: with these flags the call only checks that the range is mapped.
+    match unsafe { call(libc::SYS_msync, [start.get(), span.end - start, libc::MS_ASYNC as usize]) } {
+        Ok(_) => Some(true),
+        Err(error) => (error == Errno::NO_MEMORY).then_some(false),
+    }
+}
+
+/// The end of `span` that is mapped with no gap, if the kernel says.
+pub fn mapped_tail(span: Span) -> Option<Span> {
+    let tail =
+        |pages: usize| Span::new(span.end.saturating_sub(pages * system_page()).align_down(system_page()), span.end);
+    let (mut mapped, mut unmapped) = (0, 64);
+    while tail(mapped).start > span.start && is_mapped(tail(unmapped))? {
+        (mapped, unmapped) = (unmapped, unmapped * 4);
+    }
+    while tail(mapped).start > span.start && unmapped - mapped > 1 {
+        let middle = mapped.midpoint(unmapped);
+        *if is_mapped(tail(middle))? { &mut mapped } else { &mut unmapped } = middle;
+    }
+    Some(tail(mapped).within(span))
+}
+
 /// After a call that failed to replace `span`: the kernel unmaps the old pages before it checks its limits.
 #[cold]
 fn mend(span: Span) {
-    // SAFETY: with these flags the call only checks that the range is mapped.
-    let checked = unsafe { call(libc::SYS_msync, [span.start.get(), span.len(), libc::MS_ASYNC as usize]) };
-    if checked == Err(Errno::NO_MEMORY) && map_at(span).is_err() {
+    if is_mapped(span) == Some(false) && map_at(span).is_err() {
         fatal!("out of memory: the kernel took {span} from the heap, and does not give it back");
     }
 }

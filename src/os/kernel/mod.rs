@@ -9,12 +9,14 @@ pub mod emulator;
 pub mod file;
 pub mod futex;
 pub mod memory;
+pub mod pagemap;
 pub mod probe;
 pub mod proc;
 pub mod process;
 pub mod signal;
 pub mod signal_frame;
 pub mod socket;
+pub mod threads;
 pub mod time;
 
 use super::arch;

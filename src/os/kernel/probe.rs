@@ -85,13 +85,17 @@ pub fn is_readable(span: Span) -> bool {
     span.is_empty() || populates(span) || pages_of(span).all(page_is_readable)
 }
 
-/// Calls `part` with each readable part of `span`.
-pub fn for_each_readable(span: Span, mut part: impl FnMut(Span)) {
+/// Calls `part` with each of the longest readable parts of `span`.
+pub fn for_each_readable(mut span: Span, mut part: impl FnMut(Span)) {
     if populates(span) {
         return part(span);
     }
-    for page in pages_of(span).filter(|&page| page_is_readable(page)) {
-        part(Span::new(page.max(span.start), page.saturating_add(system_page()).min(span.end)));
+    while !span.is_empty() {
+        let unreadable = pages_of(span).find(|&page| !page_is_readable(page)).unwrap_or(span.end);
+        if span.start < unreadable {
+            part(Span::new(span.start, unreadable));
+        }
+        span.start = unreadable.saturating_add(system_page());
     }
 }
 

@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use super::call;
 use super::process::ThreadId;
+use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
@@ -136,12 +137,21 @@ fn change_mask(how: c_int, mask: u64) -> u64 {
     earlier
 }
 
-/// Whether the kernel says that the calling thread is on its signal stack. It does not know of every such stack.
-pub fn is_on_signal_stack() -> bool {
+/// Whether `thread` blocks the signal that stops it, if `/proc` says.
+pub fn is_blocked_by(thread: ThreadId) -> Option<bool> {
+    super::threads::blocked_signals(thread).map(|mask| mask >> (STOP - 1) & 1 != 0)
+}
+
+pub fn stack_span(stack: &libc::stack_t) -> Span {
+    Span::new(Address::of(stack.ss_sp), Address::of(stack.ss_sp).saturating_add(stack.ss_size))
+}
+
+/// The signal stack that the kernel says the calling thread is on, or nothing. It does not know of every such stack.
+pub fn stack_in_use() -> Span {
     let mut stack = libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: `stack` is writable.
     let _ = unsafe { call(libc::SYS_sigaltstack, [0, &raw mut stack as usize]) };
-    stack.ss_flags & libc::SS_ONSTACK != 0
+    if stack.ss_flags & libc::SS_ONSTACK != 0 { stack_span(&stack) } else { Span::EMPTY }
 }
 
 /// Removes the program's handlers for faults, and for `abort`. Only for a child.

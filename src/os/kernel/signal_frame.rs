@@ -48,10 +48,13 @@ fn confirm(address: Address, span: Span) -> Option<SignalStack> {
         .then_some(SignalStack { interrupted })
 }
 
-/// The signal stack that `frames` are on, if they are on one. They start at the stack pointer.
-pub fn find(frames: Span) -> Option<SignalStack> {
-    let words = Span::new(frames.start.align_up(WORD), frames.end.min(frames.start + DEEPEST));
-    let readable = Span::new(words.start, probe::readable_end(words));
-    // SAFETY: the range is readable.
-    readable.step_by(WORD).find_map(|at| unsafe { recorded_at(frames.start, Span::new(at, readable.end)) })
+/// The signal stack that holds `pointer`, if the kernel's record of it is among the `frames` above that.
+pub fn find(pointer: Address, frames: Span) -> Option<SignalStack> {
+    let (words, mut found) = (frames.within(Span::new(pointer, pointer.saturating_add(DEEPEST))), None);
+    probe::for_each_readable(words.aligned_inward(WORD), |part| {
+        // SAFETY: the part is readable.
+        found = found
+            .or_else(|| part.step_by(WORD).find_map(|at| unsafe { recorded_at(pointer, Span::new(at, part.end)) }));
+    });
+    found
 }

@@ -12,10 +12,12 @@ use crate::os::kernel::auxiliary;
 use crate::os::libc::glibc::images;
 use crate::os::libc::glibc::objects::Object;
 
+// The unwinder only passes its argument on.
+#[allow(improper_ctypes)]
 unsafe extern "C" {
     fn _Unwind_Backtrace(
-        each: extern "C" fn(*mut c_void, &mut CallerSearch) -> c_int,
-        search: &mut CallerSearch,
+        each: extern "C" fn(*mut c_void, &mut &mut dyn FnMut(Frame) -> bool) -> c_int,
+        argument: &mut &mut dyn FnMut(Frame) -> bool,
     ) -> c_int;
     fn _Unwind_GetRegionStart(frame: *mut c_void) -> Address;
     fn _Unwind_GetCFA(frame: *mut c_void) -> Address;
@@ -30,41 +32,61 @@ pub struct Caller {
     registers: [usize; PRESERVED.len()],
 }
 
-#[repr(C)]
-struct CallerSearch {
-    function: Address,
-    is_next: bool,
-    caller: Caller,
+/// A frame, while the unwinder is at it.
+#[derive(Clone, Copy)]
+struct Frame(*mut c_void);
+
+impl Frame {
+    fn function(self) -> Address {
+        // SAFETY: the unwinder is at this frame.
+        unsafe { _Unwind_GetRegionStart(self.0) }
+    }
+
+    fn stack_pointer(self) -> Address {
+        // SAFETY: as above.
+        unsafe { _Unwind_GetCFA(self.0) }
+    }
+}
+
+/// Calls `goes_on` with the calling thread's frames, innermost first, for as long as it says and they can be followed.
+fn for_each_frame(mut goes_on: &mut dyn FnMut(Frame) -> bool) {
+    const GO_ON: c_int = 0;
+    const STOP: c_int = 4;
+    #[allow(improper_ctypes_definitions)]
+    extern "C" fn each(frame: *mut c_void, goes_on: &mut &mut dyn FnMut(Frame) -> bool) -> c_int {
+        if goes_on(Frame(frame)) { GO_ON } else { STOP }
+    }
+    // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
+    if Object::program().is_some_and(|program| !images::unwind_index(&program).is_empty()) {
+        // SAFETY: the callback only reads frames.
+        unsafe { _Unwind_Backtrace(each, &mut goes_on) };
+    }
+}
+
+/// The function among the calling thread's callers whose frame holds `address`, if they can be followed that far.
+pub fn function_holding(address: Address) -> Option<Address> {
+    let (mut below, mut holder) = (None, None);
+    for_each_frame(&mut |frame| {
+        let is_above = frame.stack_pointer() > address;
+        holder = core::mem::replace(&mut below, (!is_above).then(|| frame.function())).filter(|_| is_above);
+        holder.is_none()
+    });
+    holder
 }
 
 impl Caller {
     /// The caller of the innermost running call of `function`.
     pub fn of(function: Address) -> Option<Caller> {
-        const GO_ON: c_int = 0;
-        const STOP: c_int = 4;
-        extern "C" fn each(frame: *mut c_void, search: &mut CallerSearch) -> c_int {
-            // SAFETY: the unwinder passes a valid frame, and knows where each preserved register is.
-            unsafe {
-                if !search.is_next {
-                    search.is_next = _Unwind_GetRegionStart(frame) == search.function;
-                    return GO_ON;
-                }
-                let registers = PRESERVED.map(|register| _Unwind_GetGR(frame, register.into()));
-                search.caller =
-                    Caller { function: _Unwind_GetRegionStart(frame), stack_pointer: _Unwind_GetCFA(frame), registers };
+        let (mut is_next, mut caller) = (false, None);
+        for_each_frame(&mut |frame| {
+            if core::mem::replace(&mut is_next, frame.function() == function) {
+                // SAFETY: the unwinder is at this frame, and knows where each preserved register is.
+                let registers = PRESERVED.map(|register| unsafe { _Unwind_GetGR(frame.0, register.into()) });
+                caller = Some(Caller { function: frame.function(), stack_pointer: frame.stack_pointer(), registers });
             }
-            STOP
-        }
-        // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
-        Object::program().filter(|program| !images::unwind_index(program).is_empty())?;
-        let mut search = CallerSearch {
-            function,
-            is_next: false,
-            caller: Caller { function: Address::NULL, stack_pointer: Address::NULL, registers: [0; _] },
-        };
-        // SAFETY: the callback only reads frames.
-        unsafe { _Unwind_Backtrace(each, &mut search) };
-        (!search.caller.stack_pointer.is_null()).then_some(search.caller)
+            caller.is_none()
+        });
+        caller
     }
 
     /// Skips glibc's start-up frames too, if `main` has returned into them. They lie where constructors have run.

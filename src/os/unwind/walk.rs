@@ -112,7 +112,7 @@ pub fn walk(frame: Frame, depth: usize, words: &mut Vec<StackWord>, mut rule_at:
     let (stack_pointer, readable_page) = (frame.0 + 2 * WORD, frame.0.align_down(memory::LEAST_SYSTEM_PAGE));
     let mut walk = Walk { frame, words, stack_pointer, frame_pointer_at: frame.0, frame_pointer: None, readable_page };
     let _ = (0..depth).try_fold(frame.return_address(), |address, _| {
-        let address = Address::new(unsigned(address.get())).non_null().filter(|&it| !glibc::ends_coroutine(it))?;
+        let address = Address::new(unsigned(address.get())).non_null().filter(|&it| !glibc::ends_coroutine()(it))?;
         walk.step(rule_at(address - 1)?)
     });
 }

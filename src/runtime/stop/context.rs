@@ -13,18 +13,19 @@ use crate::os::kernel::signal;
 #[derive(Clone)]
 pub struct Context {
     pub id: ThreadId,
+    /// Null for a thread that has no thread-local storage of glibc's.
     pub thread_pointer: Address,
     /// The lowest stack address in use, which allows for the red zone.
     pub stack_pointer: Address,
     pub registers: [Span; 2],
-    /// The kernel says so. It does not know of every such stack.
-    pub is_on_signal_stack: bool,
+    /// The signal stack that the kernel says the thread is on, or nothing. It does not know of every such stack.
+    pub signal_stack: Span,
 }
 
 impl Context {
     /// A thread whose registers something else has saved.
     pub fn saved(id: ThreadId, thread_pointer: Address, stack_pointer: Address, registers: Span) -> Context {
-        Context { id, thread_pointer, stack_pointer, registers: [registers, Span::EMPTY], is_on_signal_stack: false }
+        Context { id, thread_pointer, stack_pointer, registers: [registers, Span::EMPTY], signal_stack: Span::EMPTY }
     }
 
     /// The calling thread as the signal in `context` found it.
@@ -35,8 +36,14 @@ impl Context {
             thread_pointer: arch::thread_pointer(),
             stack_pointer: pointer - arch::RED_ZONE,
             registers: arch::interrupted_registers(context),
-            is_on_signal_stack: pointer.offset_from(Address::of(context.uc_stack.ss_sp)) < context.uc_stack.ss_size,
+            signal_stack: Some(signal::stack_span(&context.uc_stack))
+                .filter(|it| it.contains(pointer))
+                .unwrap_or_default(),
         }
+    }
+
+    pub(super) fn without_locals(self) -> Context {
+        Context { thread_pointer: Address::NULL, ..self }
     }
 
     /// Runs `work` with the calling thread's context. The frames of `work` itself are not part of it.
@@ -45,7 +52,7 @@ impl Context {
         #[inline(never)]
         fn below<T>(registers: Span, stack_pointer: Address, work: impl FnOnce(&Context) -> T) -> T {
             let own = Context::saved(ThreadId::current(), arch::thread_pointer(), stack_pointer, registers);
-            work(&Context { is_on_signal_stack: signal::is_on_signal_stack(), ..own })
+            work(&Context { signal_stack: signal::stack_in_use(), ..own })
         }
         let mut saved = arch::SavedRegisters::default();
         let stack_pointer = arch::save_registers(&mut saved);

@@ -1,32 +1,32 @@
 //! Stopping every other thread.
 //!
-//! Threads are listed from `/proc` and signalled until none is left running. Each [parks](parking) in the
-//! signal's handler. A [`Busy`] thread parks when it stops being busy. One thread at a time may stop the world.
+//! The threads of a [`listing`] are signalled in [`rounds`] until none is left running. Each [parks](parking) at the
+//! [`gate`], in the signal's handler. A [`Busy`] thread parks when it stops being busy. One thread at a time may stop the
+//! world.
 
 use core::fmt;
-use core::sync::atomic::AtomicU64;
+use core::sync::atomic::{self, AtomicU64};
 use core::time::Duration;
 
+use super::lock::RawLock;
 use super::thread::Busy;
 use crate::base::errno::Errno;
-use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::ThreadId;
 use crate::os::kernel::signal::{self, Blocked};
-use crate::os::kernel::{emulator, proc, time};
+use crate::os::kernel::{emulator, futex, threads, time};
 use crate::os::libc::glibc::descriptors::{Descriptor, ThreadLayout};
 use crate::os::libc::glibc::{self, objects};
 use context::Context;
-use parking::Gate;
+use parking::ClosedGate;
+use rounds::Stop;
 
 pub mod context;
+mod gate;
+mod listing;
 mod parking;
+mod rounds;
 
-/// How long a thread may take to answer.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// The first wait for answers. Later ones double, up to the longest.
-const FIRST_WAIT: Duration = Duration::from_micros(200);
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
 /// Between stops the other threads run for a quarter of the last pause, up to this, so that they cannot starve.
 const LONGEST_INTERVAL_NS: u64 = 2_000_000;
 
@@ -43,11 +43,14 @@ pub enum StopError {
     NoProc(Errno),
     NoSignal(Errno),
     Silent(ThreadId),
+    UnknownThread,
     BorrowedMemory,
     UnknownLibc,
     HiddenObject,
     TooNested,
     InsideAllocator,
+    /// Work that can be put off has waited for another thread's `gc_inhibit` in vain. That is no fault.
+    Inhibited,
     /// The work was no longer needed, or not allowed, once its turn came. That is no fault.
     NotNeeded,
 }
@@ -59,11 +62,13 @@ impl fmt::Display for StopError {
                 write!(out, "no file descriptor is free to read /proc")
             }
             StopError::InsideAllocator => write!(out, "a signal handler has interrupted the allocator"),
+            StopError::Inhibited => write!(out, "another thread is between gc_inhibit and gc_allow"),
             StopError::NotNeeded => write!(out, "the work is no longer needed"),
             StopError::TooNested => write!(out, "a thread is on too many signal stacks at once"),
             StopError::NoProc(error) => write!(out, "this process's /proc cannot be read (errno {})", error.0),
             StopError::NoSignal(error) => write!(out, "the signal that stops threads is refused (errno {})", error.0),
-            StopError::Silent(thread) => write!(out, "thread {} did not stop in {} s", thread.0, PATIENCE.as_secs()),
+            StopError::Silent(thread) => write!(out, "thread {} does not stop", thread.0),
+            StopError::UnknownThread => write!(out, "the process has a thread that cannot be found without /proc"),
             StopError::BorrowedMemory => write!(out, "a child of vfork or clone may share memory with running threads"),
             StopError::HiddenObject => write!(out, "the headers of a loaded object cannot be read"),
             StopError::UnknownLibc => write!(out, "this C library does not say where thread-local storage is"),
@@ -77,7 +82,7 @@ pub struct World<'a> {
     /// The threads that needed no stopping: those of a snapshot, or those that are absent.
     copied: &'a [Context],
     /// What holds the other threads, if there may be any, and since when.
-    gate: Option<(Gate, u64)>,
+    gate: Option<(ClosedGate, u64)>,
     _busy: Busy,
     _blocked: Blocked,
 }
@@ -99,6 +104,7 @@ impl<'a> World<'a> {
     }
 
     /// Stops all threads but the caller, those that are `exempt`, and the `absent` ones, which have left their contexts.
+    /// It waits for answers for at most `patience`, during most of which the other threads run.
     ///
     /// # Safety
     /// No other thread may be stopping the world, and exempt and absent threads must stay out of the heap until the world resumes.
@@ -106,10 +112,12 @@ impl<'a> World<'a> {
         own: &'a Context,
         absent: &'a [Context],
         exempt: &dyn Fn(ThreadId) -> bool,
+        patience: Duration,
     ) -> Result<World<'a>, StopError> {
         // SAFETY: the proof is returned only once the other threads have stopped.
         let mut world = unsafe { World::of_snapshot(own, absent) };
-        if !is_alone() {
+        // glibc does not know of a thread that a bare `clone` has made.
+        if !is_alone() || threads::count().map_or_else(|_| rounds::has_met_threads(), |count| count > 1) {
             // The child of a `vfork` has its parent's descriptor and memory, and cannot stop the parent's threads.
             let known_id = ThreadLayout::get().and_then(|layout| layout.descriptor(own.thread_pointer).id());
             if known_id.is_some_and(|id| id as u32 != own.id.0) {
@@ -117,8 +125,9 @@ impl<'a> World<'a> {
             }
             signal::install(parking::park).map_err(StopError::NoSignal)?;
             let process = ThreadId::first();
-            let (gate, _) = world.gate.insert((Gate::begin(process), time::now_ns()));
-            stop_others(gate, process, own.id, &|thread| exempt(thread) || absent.iter().any(|it| it.id == thread))?;
+            let (gate, _) = world.gate.insert((ClosedGate::close(process), time::now_ns()));
+            let exempt = &|thread| exempt(thread) || absent.iter().any(|it| it.id == thread);
+            Stop { process, own: own.id, exempt, patience }.run(gate)?;
         }
         Ok(world)
     }
@@ -126,72 +135,15 @@ impl<'a> World<'a> {
     /// Whether [`World::threads`] has the thread with this descriptor.
     pub fn includes(&self, descriptor: Descriptor) -> bool {
         let is_it = |thread: &Context| thread.thread_pointer == descriptor.thread_pointer;
-        let is_parked =
-            |(gate, _): &(Gate, u64)| descriptor.id().and_then(|id| gate.find(ThreadId(id as u32))).is_some_and(is_it);
+        let is_parked = |(gate, _): &(ClosedGate, u64)| {
+            descriptor.id().and_then(|id| gate.find(ThreadId(id as u32))).is_some_and(is_it)
+        };
         is_it(self.own) || self.copied.iter().any(is_it) || self.gate.as_ref().is_some_and(is_parked)
     }
 
     /// Every thread, the caller included. One that is on a stack of the library's comes twice.
     pub fn threads(&self) -> impl Iterator<Item = &Context> + Clone {
         core::iter::once(self.own).chain(self.copied).chain(self.gate.iter().flat_map(|(gate, _)| gate.contexts()))
-    }
-}
-
-/// Signals threads until all but the `own` one and those that are `exempt` are parked.
-///
-/// A listing of threads may leave some out while others end, so it proves nothing. The proof is the kernel's count of
-/// threads, which is taken at one instant: if it equals the caller, the threads that had parked before that instant and
-/// the exempt ones that are listed after it, then no other thread exists.
-fn stop_others(
-    gate: &Gate,
-    process: ThreadId,
-    own: ThreadId,
-    exempt: &dyn Fn(ThreadId) -> bool,
-) -> Result<(), StopError> {
-    let (mut signalled, mut wait, mut waited) = (Vec::new(), FIRST_WAIT, Duration::ZERO);
-    loop {
-        let (parked, known) = (gate.count(), signalled.len());
-        let total = proc::thread_count().map_err(StopError::NoProc)?;
-        if total == 1 + parked {
-            return Ok(());
-        }
-        let (mut running, mut spared, mut straggler, mut saw_self) = (0, 0, own, false);
-        proc::for_each_thread(|thread| {
-            saw_self |= thread == own;
-            if thread == own || gate.find(thread).is_some() {
-                return;
-            }
-            let is_late = signalled[..known].binary_search(&thread).is_ok();
-            let is_inert = || proc::is_inert(thread) || emulator::owns(thread);
-            if exempt(thread) || emulator::is_known(thread) || (is_late || wait == LONGEST_WAIT) && is_inert() {
-                spared += 1;
-                return;
-            }
-            // A signal can be lost to a full queue, or to a thread whose number another now has.
-            let is_sent = (!is_late || wait == LONGEST_WAIT) && signal::send(process, thread).is_ok();
-            if is_sent && !is_late {
-                fallible::try_push(&mut signalled, thread);
-            }
-            (running, straggler) = (running + 1, thread);
-        })
-        .map_err(StopError::NoProc)?;
-        if !saw_self {
-            // This /proc may belong to another namespace.
-            proc::find_thread(own).map_err(StopError::NoProc)?;
-        }
-        if running == 0 && total == 1 + parked + spared {
-            return Ok(());
-        }
-        if waited >= PATIENCE {
-            return Err(StopError::Silent(straggler));
-        }
-        signalled.sort_unstable();
-        if gate.await_count(parked + running, wait) {
-            waited += FIRST_WAIT;
-        } else {
-            waited += wait;
-            wait = (wait * 2).min(LONGEST_WAIT);
-        }
     }
 }
 
@@ -209,5 +161,6 @@ impl Drop for World<'_> {
 /// Runs in the child of a `fork`.
 pub fn forget_threads() {
     parking::forget();
+    rounds::forget();
     emulator::forget();
 }

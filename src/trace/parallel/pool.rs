@@ -1,6 +1,6 @@
 //! The threads that help to mark.
 //!
-//! They start when a heap is first large enough, park between traces, and end when long idle, so that they never keep
+//! They start when a trace is going to be long enough, park between traces, and end when long idle, so that they never keep
 //! a process alive. One that has *registered* is exempt from stops, and calls nothing that could wait for a stopped thread.
 
 use core::ffi::c_void;
@@ -18,14 +18,17 @@ use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::{self, ThreadId};
 use crate::os::kernel::signal::Blocked;
-use crate::os::kernel::{cpus, futex, proc, time};
+use crate::os::kernel::{cpus, futex, time};
 use crate::os::libc::{glibc, threads};
 use crate::runtime::lock::RawLock;
 use crate::runtime::metadata::Reserve;
 use crate::runtime::options::{MARKERS, MOST_MARKERS};
 
-/// A smaller heap is marked before a helper would be awake.
+/// Fewer bytes are marked before a helper would be awake.
 const WORTH_HELP: usize = 1 << 20;
+/// The first thread changes a process for good: `unshare` and some sandboxes refuse it, and glibc starts to lock. So a
+/// program with one thread gets helpers only for a trace of this many bytes, which takes several milliseconds.
+const WORTH_FIRST_THREAD: usize = 8 << 20;
 const DEFAULT_MOST_MARKERS: usize = 8;
 const IDLE_LIMIT: Duration = Duration::from_secs(2);
 /// How long a trace waits for new helpers. They may be held up by the loader's lock, which the caller may have.
@@ -120,13 +123,11 @@ fn entry(index: usize) -> Option<&'static PoolEntry> {
     entries().nth(index)
 }
 
-/// Starts the helpers that a heap of this size could use. The caller must hold no lock, since this calls `malloc`.
-pub fn prepare(heap_bytes: usize) {
-    if heap_bytes < WORTH_HELP || wanted_markers() == 1 {
-        return;
-    }
-    // One thread can collect without /proc, but never again once it has had company.
-    if glibc::is_single_threaded() && !proc::lists_own_thread() {
+/// Starts the helpers that a trace of about this many bytes could use. The caller must hold no lock, since this calls
+/// `malloc`.
+pub fn prepare(bytes: usize) {
+    let expects_threads = MARKERS.get() > 1 || !glibc::is_single_threaded();
+    if bytes < if expects_threads { WORTH_HELP } else { WORTH_FIRST_THREAD } || wanted_markers() == 1 {
         return;
     }
     let before = REGISTERED.load(SeqCst);

@@ -8,8 +8,11 @@ use super::{Description, described, loader_variable, objects};
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::os::arch::{self, weak_symbol};
+use crate::os::kernel::futex;
 use crate::os::kernel::memory;
 use crate::os::kernel::probe::{self, try_read};
+use crate::os::kernel::process::ThreadId;
+use core::sync::atomic::{AtomicU32, Ordering};
 
 const MOST_THREADS: usize = 1 << 22;
 /// How many keys have their values in the descriptor, and in each of the tables that glibc allocates for later ones.
@@ -51,19 +54,25 @@ impl ThreadLayout {
         Descriptor { thread_pointer, layout: self }
     }
 
+    /// The heads of the three lists, and the lock that guards them.
+    fn lists() -> Option<([(Address, ThreadList); 3], Address)> {
+        // In a static link each is a variable of its own.
+        let head = |field, alone: Address| loader_variable(field).or(alone.non_null());
+        let used = head(described!("rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used"))?;
+        let user = head(described!("rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user"))?;
+        // In the loader the third list has no symbol, but follows the other two. After two more words comes the lock.
+        let cached = weak_symbol!("_dl_stack_cache").non_null().unwrap_or(user + 2 * WORD);
+        let lock = weak_symbol!("_dl_stack_cache_lock").non_null().unwrap_or(cached + 4 * WORD);
+        Some(([(used, ThreadList::Used), (user, ThreadList::User), (cached, ThreadList::Cached)], lock))
+    }
+
     /// Calls `each` with every descriptor. Fails if this C library does not say where its lists are.
     ///
     /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
     pub fn for_each_descriptor(self, mut each: impl FnMut(Descriptor, ThreadList)) -> Option<()> {
         let link = described!("pthread_list").offset()?;
-        // In a static link the lists are variables of their own.
-        let head = |field, alone: Address| loader_variable(field).or(alone.non_null());
-        let used = head(described!("rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used"))?;
-        let user = head(described!("rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user"))?;
-        // In the loader the third list has no symbol, but follows the other two.
-        let cached = weak_symbol!("_dl_stack_cache").non_null().unwrap_or(user + 2 * WORD);
         let below_pointer = if arch::LOCALS_BELOW_POINTER { 0 } else { self.descriptor };
-        for (head, list) in [(used, ThreadList::Used), (user, ThreadList::User), (cached, ThreadList::Cached)] {
+        for (head, list) in ThreadLayout::lists()?.0 {
             core::iter::successors(try_read::<Address>(head), |&node| try_read(node))
                 .take_while(|&node| node != head && (link + self.locals..isize::MAX as usize).contains(&node.get()))
                 .take(MOST_THREADS)
@@ -71,6 +80,34 @@ impl ThreadLayout {
         }
         Some(())
     }
+
+    /// Calls `each` with the threads that glibc has started and that have not ended, while they run. That takes glibc's
+    /// lock on the lists, without which a stack could be unmapped under the reader. Returns false if it is held.
+    pub fn for_each_running(self, mut each: impl FnMut(ThreadId)) -> Option<bool> {
+        const CONTENDED: u32 = 2;
+        // SAFETY: the lock is a static 32-bit futex: 0 if it is free, 1 if it is held, and 2 if threads wait for it.
+        let lock = unsafe { probe::try_view::<AtomicU32>(ThreadLayout::lists()?.1)?.as_ref() };
+        if let Err(state) = lock.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed) {
+            return (state <= CONTENDED).then_some(false);
+        }
+        // A detached thread moves its own stack to the cache, and may then still call `free`.
+        let listed = self.for_each_descriptor(|descriptor, _| {
+            if let Some(id @ 1..) = descriptor.id() {
+                each(ThreadId(id as u32));
+            }
+        });
+        if lock.swap(0, Ordering::Release) == CONTENDED {
+            futex::wake(lock, 1);
+        }
+        listed.map(|()| true)
+    }
+}
+
+pub struct ThreadStack {
+    /// All of it, with its guard, its static thread-local storage and its descriptor.
+    pub span: Span,
+    /// Only a stack that glibc has mapped itself has one, and that is private anonymous memory.
+    pub has_guard: bool,
 }
 
 /// A `struct pthread`.
@@ -120,17 +157,20 @@ impl Descriptor {
         self.id().is_some_and(|id| id <= 0)
     }
 
-    /// All of the thread's stack, with its guard, its static thread-local storage and this descriptor.
+    /// The thread's stack, unless that is the process's first.
     ///
-    /// No symbol gives the two fields, but only they are a start below the descriptor and a size that ends just above it.
-    pub fn stack(self) -> Option<Span> {
+    /// No symbol gives its fields, but only they are a start below the descriptor and a size that ends just above it.
+    /// The guard's size follows them.
+    pub fn stack(self) -> Option<ThreadStack> {
         let span = Some(self.span()).filter(|&span| probe::is_readable(span))?;
         let ends = Span::sized(span.end, self.with_locals().len() + memory::system_page());
-        Span::new(span.start, span.end - WORD).step_by(WORD).rev().find_map(|at| {
+        Span::new(span.start, span.end - 2 * WORD).step_by(WORD).rev().find_map(|at| {
             // SAFETY: the descriptor is readable.
-            let (start, size) = unsafe { (at.read::<Address>(), (at + WORD).read::<usize>()) };
-            let end = start.checked_add(size).filter(|&end| ends.contains(end))?;
-            (size < start.get() && start < span.start).then_some(Span::new(start, end))
+            let [start, size, guard] = unsafe { at.read::<[usize; 3]>() };
+            let stack = Span::new(Address::new(start), Address::new(start.checked_add(size)?));
+            let has_guard = (1..size).contains(&guard) && guard.is_multiple_of(memory::system_page());
+            (ends.contains(stack.end) && size < start && stack.start < span.start)
+                .then_some(ThreadStack { span: stack, has_guard })
         })
     }
 

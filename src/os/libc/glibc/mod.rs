@@ -69,13 +69,14 @@ pub fn loader_namespaces() -> Span {
         .map_or(Span::EMPTY, |later| Span::new(weak_symbol!("_rtld_global"), later))
 }
 
-/// Whether `word` is the address to which a function started by `makecontext` returns.
+/// Tells whether a word is the address to which a function started by `makecontext` returns.
 ///
 /// That address is only ever kept inverted, since a copy of it on a stack would pass for a coroutine.
 #[inline(always)]
-pub fn ends_coroutine(word: Address) -> bool {
+pub fn ends_coroutine() -> impl Fn(Address) -> bool + Copy {
     static INVERTED: OnceNonZeroUsize = OnceNonZeroUsize::new();
-    core::hint::black_box(!word.get()) == INVERTED.get_or_init(inverted_coroutine_end).get()
+    let inverted = INVERTED.get_or_init(inverted_coroutine_end).get();
+    move |word| arch::materialize(Address::new(!word.get())).get() == inverted
 }
 
 #[cold]
