@@ -5,13 +5,22 @@ TEST_PREFIX ?= build
 TEST_INCLUDE ?= include
 export TEST_PREFIX TEST_INCLUDE
 
-.PHONY: test test-c test-programs
+.PHONY: test test-c test-checked test-programs
 
 test: all
 	@c_tests/run --rust '$(CARGO_TEST)'
 
 test-c: all
 	@c_tests/run '$(ONLY)'
+
+# The project's own rules link the checked library and run the tests, in a tree of links with a build folder of its own.
+test-checked: build/bin/hunkgc
+	$(CARGO) rustc --profile checked --locked --lib --features malloc,checked --crate-type staticlib
+	install -C -D -m 644 $(CARGO_TARGET_DIR)/checked/libhunkgc.a build/checked/build/link/libhunkgc.a
+	install -C -D build/bin/hunkgc build/checked/build/bin/hunkgc
+	ln -sft build/checked $(addprefix ../../,Makefile Cargo.toml c_tests cli include link packaging report-format src)
+	cd build/checked && rm -rf build/lib && $(MAKE) -s -o build/link/libhunkgc.a build/lib/libhunkgc.so build/lib/libhunkgc.a
+	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 c_tests/run --sources '$(ONLY)'
 
 test-programs: all
 	@c_tests/run --programs '$(ONLY)'

@@ -1,7 +1,9 @@
 // Everything at once: threads that start and end, fork, dlopen, signals, coroutines, collections, packs and leak
-// checks. Every block keeps its contents, and no leak is reported, since there is none.
+// checks, in the surroundings of soak_surroundings.h. Every block keeps its contents, no collection is refused without
+// a reason, and no leak is reported, since there is none.
 //
-// The suite runs a fixed number of threads. `make soak` sets SOAK_SECONDS and SOAK_SEED.
+// The suite runs a fixed number of threads. `make soak` sets SOAK_SECONDS and SOAK_SEED. To narrow a failure
+// down, SOAK_WITHOUT names events to leave out, of those that `happens` is asked about.
 // options: markers=3
 // plugin: yes
 // timeout: 180
@@ -13,12 +15,15 @@ static __thread void *in_storage;
 void **plugin_slot(int is_local) { return is_local ? &in_storage : &in_data; }
 
 #else
-#include "coroutine.h"
 #include "soak_items.h"
+#include "soak_surroundings.h"
 
 enum { WORKERS = 5, STEPS = 4000, SLICE_THREADS = 60, PATIENCE_SECONDS = 120 };
 
-#define EVENTS(X) X(steps) X(threads) X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications)
+#define EVENTS(X)                                                                                                 \
+  X(steps)                                                                                                        \
+  X(threads) X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications) X(splits) X(odd_starts) \
+      X(io_urings) X(descriptor_spells) X(inhibitions) X(longjmps) X(jails)
 #define DECLARE(name) long name;
 static struct { EVENTS(DECLARE) } done;
 
@@ -29,6 +34,9 @@ static __thread void *volatile signal_witness;
 static __thread int nesting, is_on_coroutine;
 
 static unsigned below(unsigned bound) { return next_random(&random_state) % bound; }
+
+// Counts an event, unless it is left out.
+#define happens(event) (!strstr(getenv("SOAK_WITHOUT") ?: "", #event) && INCREMENT(done.event))
 
 static void step(void);
 
@@ -50,6 +58,14 @@ static void exchange_item(void) {
   if ((item = EXCHANGE(*slot, item))) drop_item(item);
 }
 
+// Coroutines do not nest, since the stack of a suspended one would be no root.
+static void switch_stacks(void (*body)(void)) {
+  if (is_on_coroutine || !happens(coroutines)) return body();
+  is_on_coroutine = 1;
+  on_some_stack(body, &random_state);
+  is_on_coroutine = 0;
+}
+
 // Only this frame refers to the item.
 static void hold_item(void) {
   struct item *item = new_item(&random_state);
@@ -57,10 +73,55 @@ static void hold_item(void) {
   drop_item(item);
 }
 
+static void hold_item_and_collect(void) {
+  struct item *item = new_item(&random_state);
+  collect_unless_held_off();
+  some_steps();
+  drop_item(item);
+}
+
+// The collection is on this stack, or on a coroutine that leaves it suspended.
+static void collect_here_or_elsewhere(void) {
+  if (below(2)) return hold_item_and_collect();
+  struct item *item = new_item(&random_state);
+  switch_stacks(hold_item_and_collect);
+  drop_item(item);
+}
+
+static void hold_item_across_a_split(void) {
+  struct item *volatile item = new_item(&random_state);
+  scrub();
+  below_a_split(below(2) ? BY_MLOCK : BY_MADVISE, collect_here_or_elsewhere);
+  drop_item(item);
+}
+
+static void take_turns_inhibiting(void) {
+  for (unsigned turns = below(100); turns > 0; turns--) exchange_item(), inhibited(exchange_item);
+}
+
+static void *exchange_and_collect(void *seed) {
+  random_state = (uintptr_t)seed;
+  struct item *item = new_item(&random_state);
+  for (int i = 0; i < 200; i++) {
+    exchange_item();
+    if (i % 100 == 50) must_collect(NULL);
+  }
+  drop_item(item);
+  return NULL;
+}
+
+static void *make_item(void *seed) { return new_item(&(uint64_t){(uintptr_t)seed}); }
+
+static void start_brief_thread(void) {
+  drop_item(join_thread(start_thread_in_way(below(2) ? WITH_AFFINITY : WITH_POLICY, make_item, below(UINT_MAX))));
+}
+
 // Only the plugin's data, or its thread-local storage, refers to the item.
 static void hold_in_plugin(void) {
   static pthread_mutex_t data_lock = PTHREAD_MUTEX_INITIALIZER;
-  void *plugin = must(dlopen(plugin_path, RTLD_NOW));
+  long spells = LOAD(without_descriptors.ended);
+  void *plugin = dlopen(plugin_path, RTLD_NOW);
+  if (!plugin) return CHECKF(dlerror() && overlapped(&without_descriptors, spells), "dlopen failed");
   int is_local = pthread_mutex_trylock(&data_lock) != 0;
   void **slot = ((void **(*)(int))must(dlsym(plugin, "plugin_slot")))(is_local);
   *slot = new_item(&random_state);
@@ -71,16 +132,43 @@ static void hold_in_plugin(void) {
   INCREMENT(done.plugins);
 }
 
+// A check may be refused for lack of a descriptor, or because another thread stays in gc_inhibit.
+static void check_for_leaks(int is_audit) {
+  long spells = LOAD(without_descriptors.ended), inhibitions = LOAD(without_collections.ended);
+  errno = 0;
+  if (is_audit) INCREMENT(without_collections.begun);
+  long found = is_audit ? (long)gc_heap_audit(NULL, 0, NULL, NULL) : (long)gc_check_leaks();
+  int error = errno;
+  if (is_audit) INCREMENT(without_collections.ended);
+  if (error) {
+    CHECKF(overlapped(&without_descriptors, spells) || overlapped(&without_collections, inhibitions + is_audit),
+           "a leak check was refused with errno %d", error);
+  } else {
+    CHECKF(found == 0, "%ld blocks are said to have leaked", found);
+    INCREMENT(done.leak_checks);
+  }
+}
+
+// Nothing holds collections off here: the other threads' inhibitions stayed in the parent.
+static void collect_in_jail(void) {
+  try_to_lose_proc();  // where that is not allowed, the child still has threads
+  pthread_t other = start_thread(exchange_and_collect, below(UINT_MAX));
+  exchange_and_collect((void *)(uintptr_t)below(UINT_MAX));
+  join_thread(other);
+}
+
 static void ignore_finding(const gc_finding *finding UNUSED, void *context UNUSED) {}
 
 // What the other threads had in hand has leaked in the child.
 static void fork_and_check(void) {
+  int is_jailed = below(2) && happens(jails);
   pid_t child = fork();
   if (child == 0) {
     alarm(PATIENCE_SECONDS / 2);
     for (int i = 0; i < 200; i++) exchange_item();
     gc_heap_audit(NULL, 0, ignore_finding, NULL);
-    gc_pack();
+    if (is_jailed) collect_in_jail();
+    must_pack(NULL);
     for (size_t i = 0; i < COUNT(table); i++)
       if (table[i]) check_item(table[i]);
     _exit(gc_heap_verify(NULL));
@@ -96,23 +184,28 @@ static void step(void) {
   if (choice < 1) {
     fork_and_check();
   } else if (choice < 3) {
-    errno = 0;
-    CHECK((choice == 1 ? gc_heap_audit(NULL, 0, NULL, NULL) : gc_check_leaks()) == 0 && errno == 0);
-    INCREMENT(done.leak_checks);
+    check_for_leaks(choice == 1);
   } else if (choice < 6) {
     CHECK(gc_heap_verify(NULL) == 0);
     INCREMENT(done.verifications);
   } else if (choice < 12) {
-    (choice < 8 ? gc_collect : gc_pack)();
+    choice < 8 ? collect_unless_held_off() : (void)gc_pack();
   } else if (choice < 14) {
     malloc_trim(0);
-  } else if (choice < 100 && nesting == 0) {
-    hold_in_plugin();
-  } else if (choice < 200 && !is_on_coroutine) {
-    is_on_coroutine = 1;  // the stack of a suspended one would be no root
-    on_coroutine(hold_item, 256 * KIB);
-    is_on_coroutine = 0;
-    INCREMENT(done.coroutines);
+  } else if (choice < 100) {
+    if (nesting == 0) hold_in_plugin();
+  } else if (choice < 200) {
+    switch_stacks(below(25) ? hold_item : hold_item_and_collect);
+  } else if (choice < 203) {
+    if (happens(splits)) below(2) ? hold_item_across_a_split() : switch_stacks(hold_item_across_a_split);
+  } else if (choice < 205) {
+    if (happens(descriptor_spells)) with_no_descriptor(hold_item_and_collect);
+  } else if (choice < 215) {
+    if (happens(inhibitions)) take_turns_inhibiting();
+  } else if (choice < 235) {
+    if (happens(odd_starts)) start_brief_thread();
+  } else if (choice < 237) {
+    if (happens(longjmps)) jump_out_of_finalizers();
   } else {
     exchange_item();
   }
@@ -153,6 +246,8 @@ int main(int argc, char **argv) {
   cell_type();
   CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK | SA_RESTART}, NULL) ==
         0);
+
+  if (happens(io_urings) && !start_io_uring_thread()) done.io_urings = 0;
 
   long seconds = setting("SOAK_SECONDS"), end = clock_ms(CLOCK_MONOTONIC) + seconds * 1000, started = 0;
   pthread_t threads[WORKERS] = {0};

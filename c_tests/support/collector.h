@@ -18,14 +18,14 @@ static NOINLINE UNUSED void scrub(void) {
 
 // A 48-byte leaf whose contents follow from `id`.
 static NOINLINE UNUSED void *stamped(uint64_t id) {
-  uint64_t *words = gc_alloc_leaf(48);
+  uint64_t *words = (uint64_t *)gc_alloc_leaf(48);
   CHECK(words);
   for (int i = 0; i < 6; i++) words[i] = ~(id * 8 + i);
   return words;
 }
 
 static inline int intact(const void *block, uint64_t id) {
-  const uint64_t *words = block;
+  const uint64_t *words = (const uint64_t *)block;
   if (!block || gc_base(block) != block) return 0;
   for (int i = 0; i < 6; i++)
     if (words[i] != ~(id * 8 + i)) return 0;
