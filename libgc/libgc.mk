@@ -11,7 +11,7 @@ build/link/libgc.a: $(SOURCES) libgc/Cargo.toml $(wildcard libgc/src/*.rs)
 # Only functions are bound within the library: a program may hold the one true copy of a variable.
 $(LIBGC): build/link/libgc.a libgc/exports.map
 	@mkdir -p $(@D)
-	$(CC) -shared $(OWN_UNWINDER) -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
+	$(CC) -shared $(OWN_UNWINDER) $(DIRECT_CALLS) -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
 	  -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs $(LDFLAGS) \
 	  -Wl,-soname,$(@F),--version-script=libgc/exports.map,-u,GC_malloc -o $@ $< $(SYSTEM_LIBS)
 

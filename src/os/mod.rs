@@ -7,10 +7,12 @@
 //! | [`arch`] | What differs between processors |
 //! | [`kernel`] | System calls, `/proc`, and the kernel's signal frames |
 //! | [`libc`] | The C library: its public functions, and in `glibc/` its internals |
+//! | [`elf`] | The symbols of loaded objects |
 //! | [`unwind`] | Finding a function's callers |
 //! | [`output`], [`sanitizer`] | Messages on standard error; AddressSanitizer |
 
 pub mod arch;
+pub mod elf;
 pub mod kernel;
 pub mod libc;
 pub mod output;

@@ -20,7 +20,7 @@ unsafe fn tell(function: Address, span: Span) {
     }
 }
 
-/// Has any access to `span` reported. That includes the library's own `memset` and `memcpy`.
+/// Has any access to `span` reported. In a static link that includes the library's own `memset` and `memcpy`.
 pub fn poison(span: Span) {
     // SAFETY: this is such a function.
     unsafe { tell(weak_symbol!("__asan_poison_memory_region"), span) }

@@ -1,10 +1,23 @@
 //! What the kernel tells a process as it starts, in the auxiliary vector.
 
 use crate::base::address::Address;
+use crate::base::errno::Errno;
 
 fn entry(key: libc::c_ulong) -> usize {
     // SAFETY: only reads the vector. The kernel gives every entry that is asked for, so `errno` stays as it is.
     unsafe { libc::getauxval(key) as usize }
+}
+
+/// The processor's features, as bits.
+pub fn capabilities() -> usize {
+    entry(libc::AT_HWCAP)
+}
+
+/// The ELF header of the vDSO. Emulators may have none, and asking then sets `errno`.
+pub fn vdso() -> Option<Address> {
+    let (errno, header) = (Errno::current(), entry(libc::AT_SYSINFO_EHDR));
+    errno.set();
+    Address::new(header).non_null()
 }
 
 /// An address in the process's first stack, above every frame. The arguments and the environment lie between.

@@ -1,14 +1,41 @@
 //! Clocks, and waiting for time to pass.
+//!
+//! Clocks are read from the vDSO directly. The C library's function is often wrapped, by code that allocates or lies.
 
-use core::sync::atomic::AtomicU32;
+use core::ffi::c_int;
+use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use core::time::Duration;
 
-use super::{call, futex};
+use libc::{clockid_t, timespec};
 
-fn read_clock(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable. The C library answers without entering the kernel.
-    unsafe { libc::clock_gettime(clock, &mut time) };
+use super::{auxiliary, call, futex};
+use crate::os::elf::Symbols;
+
+type ReadClock = extern "C" fn(clockid_t, &mut timespec) -> c_int;
+
+static READ_CLOCK: AtomicPtr<()> = AtomicPtr::new(choose_and_read as ReadClock as _);
+
+extern "C" fn choose_and_read(clock: clockid_t, time: &mut timespec) -> c_int {
+    let name = if cfg!(target_arch = "aarch64") { "__kernel_clock_gettime" } else { "__vdso_clock_gettime" };
+    // SAFETY: the kernel maps the whole of the vDSO's file.
+    let found = auxiliary::vdso().and_then(|start| unsafe { Symbols::of_image(start) }?.find(name));
+    READ_CLOCK.store(found.map_or(ask_kernel as ReadClock as _, |found| found.address.as_ptr()), Ordering::Relaxed);
+    reader()(clock, time)
+}
+
+extern "C" fn ask_kernel(clock: clockid_t, time: &mut timespec) -> c_int {
+    // SAFETY: `time` is writable.
+    unsafe { call(libc::SYS_clock_gettime, [clock as usize, &raw mut *time as usize]) }.map_or(-1, |_| 0)
+}
+
+fn reader() -> ReadClock {
+    // SAFETY: only functions of this type are stored.
+    unsafe { core::mem::transmute::<*mut (), ReadClock>(READ_CLOCK.load(Ordering::Relaxed)) }
+}
+
+fn read_clock(clock: clockid_t) -> u64 {
+    let mut time = timespec { tv_sec: 0, tv_nsec: 0 };
+    reader()(clock, &mut time);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
@@ -34,5 +61,18 @@ pub fn back_off(rounds: u32) {
         // SAFETY: takes no arguments.
         64..256 => drop(unsafe { call(libc::SYS_sched_yield, []) }),
         _ => sleep(Duration::from_micros(50)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_vdso_is_used_and_agrees_with_the_kernel() {
+        let (before, mut time) = (now_ns(), timespec { tv_sec: 0, tv_nsec: 0 });
+        assert_eq!(ask_kernel(libc::CLOCK_MONOTONIC, &mut time), 0);
+        assert!((before..=now_ns()).contains(&(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)));
+        assert_eq!(reader() as usize != ask_kernel as ReadClock as usize, auxiliary::vdso().is_some());
     }
 }

@@ -14,6 +14,7 @@ use crate::os::kernel::auxiliary;
 
 pub mod descriptors;
 pub mod images;
+pub mod neighbours;
 pub mod objects;
 
 /// Whether this copy of the C library has never started a thread.

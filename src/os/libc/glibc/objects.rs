@@ -23,7 +23,7 @@ pub struct LinkMap {
     pub bias: usize,
     pub name: Address,
     pub dynamic: Address,
-    next: Address,
+    pub next: Address,
 }
 
 /// `struct r_debug`: the loader's record of one namespace, for debuggers.
@@ -31,7 +31,7 @@ pub struct LinkMap {
 #[repr(C)]
 pub struct Namespace {
     version: u32,
-    first_object: Address,
+    pub first_object: Address,
     pub breakpoint: Address,
     pub state: u32,
     loader: usize,
