@@ -9,6 +9,7 @@ use crate::collect::heaps::{self, AnyHeap, slots};
 use crate::collect::{inhibit, pause};
 use crate::heap::process::{self, HEAP};
 use crate::leaks::{self, record, report};
+use crate::os::cpp::replacements;
 use crate::os::libc::glibc;
 use crate::os::libc::threads::{self, Fork};
 use crate::roots::{registered, stacks};
@@ -41,6 +42,7 @@ extern "C" fn on_load() {
     leaks::load_options();
     stacks::bounds::note_first_thread();
     handle_forks();
+    cfg!(feature = "malloc").then(replacements::settle);
     // The library's references to its own functions are bound within it, so this names its own `malloc`.
     leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
 }

@@ -1,7 +1,8 @@
 // new, new[], new[] with a count cookie, aligned new, and an object that owns a vector.
 //
 // expect: direct=5/280 indirect=1/400
-// stack: lose_objects
+// shows: #1 operator new[](unsigned long, std::nothrow_t const&)
+// shows: #2 lose_objects
 #include "leaks.h"
 
 #include <cstddef>

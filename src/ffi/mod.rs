@@ -16,7 +16,8 @@ pub mod leaks;
 mod lsan;
 #[cfg(feature = "malloc")]
 mod malloc;
-
+#[cfg(feature = "malloc")]
+mod operators;
 pub mod roots;
 pub mod stats;
 

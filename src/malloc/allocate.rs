@@ -18,7 +18,7 @@ use crate::leaks::record::{self, Allocator};
 use crate::trace::types;
 
 #[inline(always)]
-fn quickly(size: usize) -> Option<Address> {
+pub(super) fn quickly(size: usize) -> Option<Address> {
     process::bins().take_small(TypeId::MANUAL, size)
 }
 

@@ -1,6 +1,6 @@
 //! Freeing any block of any heap. Anything but a live block ends the program with a message.
 
-use super::query;
+use super::{query, recorded};
 use crate::base::address::Address;
 use crate::collect::heaps::AnyHeap;
 use crate::heap::cache::manual::FollowUp;
@@ -9,12 +9,18 @@ use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::{self, HEAP};
-use crate::leaks::record::records;
+use crate::leaks::record::Family;
 use crate::os::{arch, sanitizer};
 
 /// Frees the block at `address`, or does nothing with null.
 #[inline(always)]
 pub fn free(address: Address) {
+    quickly_or(address, || slowly(address))
+}
+
+/// The fast path, which leaves to `refused` all that is not a plain live hunk of the calling thread's.
+#[inline(always)]
+pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
     #[inline(never)]
     extern "C" fn tick(page: &Page) {
         HEAP.finish_free(page, FollowUp::Tick);
@@ -25,12 +31,12 @@ pub fn free(address: Address) {
     }
     // As an argument, the choice would take a register in the fast path.
     let follow_up = |page, what| if what == FollowUp::Tick { tick(page) } else { count(page) };
-    process::bins().put(address).finish(follow_up, || slowly(address))
+    process::bins().put(address).finish(follow_up, refused)
 }
 
 /// Frees what the fast path has refused. The common cases, a hunk of another thread or of a private heap, need no frame.
 #[inline(never)]
-extern "C" fn slowly(address: Address) {
+pub(super) extern "C" fn slowly(address: Address) {
     let Some(entry) = HEAP.directory.entry_at(address) else { return outside_process_heap(address) };
     match entry.hunk_starting_at(address) {
         Some(block) if block.page.kind() == Kind::Manual && !block.page.needs_care() && !process::owns(block.page) => {
@@ -78,7 +84,7 @@ pub fn checked(address: Address, call: Call) -> (AnyHeap, Block) {
 #[inline(always)]
 pub(super) fn release(owner: AnyHeap, block: Block) {
     if cfg!(feature = "malloc") && block.page.is_recorded() {
-        records::end(block);
+        recorded::end(block, Family::Malloc);
     }
     if block.page.has_attachments() {
         forget_attachments(owner, block);

@@ -6,6 +6,8 @@
 
 pub mod allocate;
 pub mod free;
+#[cfg(feature = "malloc")]
+pub mod operators;
 pub mod query;
 pub mod realloc;
 mod recorded;

@@ -7,7 +7,7 @@ use crate::base::relaxed::Relaxed;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use super::{Answer, allocate, allocated, answer, realloc};
+use super::{Answer, allocate, allocated, answer, free, realloc};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::heap::allocate::Request;
@@ -16,7 +16,10 @@ use crate::heap::page::class::{Class, PAGE};
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks;
-use crate::leaks::record::{self, Allocator, records, sampler};
+use crate::leaks::record::records::Record;
+use crate::leaks::record::{self, Allocator, Family, records, sampler};
+use crate::leaks::report::misuse;
+use crate::os::arch;
 use crate::os::kernel::memory;
 use crate::os::unwind::call_with_frame;
 use crate::os::unwind::walk::Frame;
@@ -29,7 +32,7 @@ pub extern "C" fn allocate(size: usize, allocator: Allocator, alignment: usize) 
     call_with_frame!(allocate_for)
 }
 
-extern "C" fn allocate_for(size: usize, allocator: Allocator, alignment: usize, frame: Frame) -> Answer {
+pub(super) extern "C" fn allocate_for(size: usize, allocator: Allocator, alignment: usize, frame: Frame) -> Answer {
     leaks::load_options();
     allocated(allocate_and_record(allocator.request(size, alignment), allocator, frame))
 }
@@ -66,6 +69,23 @@ extern "C" fn resize_for(address: Address, size: usize, _: usize, frame: Frame) 
     answer(resize_and_record(address, size, frame))
 }
 
+/// Frees the block at `address`, for a `delete` of this `family`.
+#[inline(never)]
+pub(super) extern "C" fn release(address: Address, family: Family) {
+    arch::holding(address, || manual_block(address).map(|block| end(block, family)));
+    free::slowly(address)
+}
+
+/// Ends the record of a block that a function of this `family` frees or resizes, and returns it as it was.
+#[inline(always)]
+pub(super) fn end(block: Block, family: Family) -> Record {
+    let record = records::end(block);
+    if let Some(origin) = record.family().filter(|&origin| origin != family) {
+        misuse::tell_mismatch(block, origin, family);
+    }
+    record
+}
+
 /// Allocates a manual block for the owner of `frame`.
 #[inline(always)]
 fn allocate_and_record(request: Request, allocator: Allocator, frame: Frame) -> Option<Address> {
@@ -80,7 +100,10 @@ fn allocate_and_record(request: Request, allocator: Allocator, frame: Frame) -> 
     let block = block_of(address);
     // SAFETY: the block was just allocated.
     unsafe { clear(Span::new(if is_small { address } else { address + size }, block.span().end)) };
-    record::attach(block, record::new_record(true, allocator, frame).exact(block.size() - request.size));
+    record::attach(
+        block,
+        record::new_record(true, allocator, frame).exact(allocator.family(), block.size() - request.size),
+    );
     Some(address)
 }
 
@@ -135,7 +158,7 @@ fn manual_block(address: Address) -> Option<Block> {
 #[inline(always)]
 fn resize_and_record(address: Address, size: usize, frame: Frame) -> Result<Address, Errno> {
     let Some(old) = manual_block(address) else { return realloc::unrecorded(address, size) };
-    let (mode, record, old_room) = (options::stacks(), records::end(old), old.size());
+    let (mode, record, old_room) = (options::stacks(), end(old, Family::Malloc), old.size());
     let (is_exact, old_size) = (mode == StackMode::All, record.size_of(old));
     let resized = realloc::unrecorded(address, size.saturating_add(is_exact.into()));
     let new = block_of(resized.inspect_err(|_| _ = record.is_live().then(|| records::set(old, record)))?);
@@ -151,7 +174,7 @@ fn resize_and_record(address: Address, size: usize, frame: Frame) -> Result<Addr
         let is_same = start == address && new.size() <= old_room && record.is_exact();
         // SAFETY: the caller owns the block, and has no use for these bytes.
         unsafe { clear(Span::new(start + kept, start + if is_same { old_size.min(new.size()) } else { new.size() })) };
-        record::attach(new, renewed.exact(new.size() - size));
+        record::attach(new, renewed.exact(Family::Malloc, new.size() - size));
     } else if has_stack || renewed.is_ignored() {
         record::attach(new, renewed);
     }

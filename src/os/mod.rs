@@ -7,11 +7,13 @@
 //! | [`arch`] | What differs between processors |
 //! | [`kernel`] | System calls, `/proc`, and the kernel's signal frames |
 //! | [`libc`] | The C library: its public functions, and in `glibc/` its internals |
+//! | [`cpp`] | C++'s operators, a program's replacements for them, and its C++ runtime |
 //! | [`elf`] | The symbols of loaded objects |
 //! | [`unwind`] | Finding a function's callers |
 //! | [`output`], [`sanitizer`] | Messages on standard error; AddressSanitizer |
 
 pub mod arch;
+pub mod cpp;
 pub mod elf;
 pub mod kernel;
 pub mod libc;

@@ -3,7 +3,7 @@
 //! Equal stacks get equal lists of frames, also across findings, so origins can be compared as they are.
 
 use super::{Code, Frame, Module, Origin, base_name, lossy};
-use crate::symbols::Symbols;
+use crate::symbols::{Symbols, demangle};
 use crate::terminal::hex;
 use hunkgc_report_format::{self as raw, Findings, StackId};
 use std::collections::HashMap;
@@ -31,8 +31,11 @@ impl<'a> Namer<'a> {
 
     pub fn stack(&mut self, findings: &Findings, id: StackId) -> Vec<usize> {
         let raw = &findings.stacks[id as usize];
-        let name = Some(lossy(&raw.allocator));
-        let mut stack = vec![self.intern(Frame { function: name.clone(), symbol: name, ..Frame::default() })];
+        let allocator = lossy(&raw.allocator);
+        let frame =
+            |name: &str| Frame { function: Some(demangle(name)), symbol: Some(name.into()), ..Frame::default() };
+        let mut stack =
+            Vec::from_iter(called_by(&allocator).into_iter().chain([&*allocator]).map(|it| self.intern(frame(it))));
         for address in &raw.returns {
             // A return address may belong to the next line, or even the next function.
             let call = address.saturating_sub(1);
@@ -112,4 +115,10 @@ pub fn module_at(findings: &Findings, address: u64, epoch: u32) -> Option<&raw::
             && module.loaded <= epoch
             && module.unloaded.is_none_or(|unloaded| epoch < unloaded)
     })
+}
+
+/// The function that the C++ runtime's form of this operator would call. A stack shows it too, so that a suppression
+/// matches whether the operator is the library's or the runtime's.
+fn called_by(allocator: &str) -> Option<&'static str> {
+    allocator.starts_with("_Zn").then(|| if allocator.contains("align_val_t") { "aligned_alloc" } else { "malloc" })
 }

@@ -3,6 +3,7 @@
 //! The fast paths know nothing of this. A thread whose every allocation matters has them pointed at blank bins, and
 //! `free` is turned away by a flag on the page. `malloc/recorded.rs` has the slow paths that then call this module.
 
+mod allocator;
 pub mod inherited;
 mod modules;
 pub mod records;
@@ -19,9 +20,8 @@ use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::collect::attach;
 use crate::collect::heaps::AnyHeap;
-use crate::heap::allocate::Request;
 use crate::heap::page::block::Block;
-use crate::heap::page::kind::{Kind, TypeId};
+use crate::heap::page::kind::Kind;
 use crate::os::kernel::time;
 use crate::os::libc::glibc::images::Loader;
 use crate::os::libc::threads::Fork;
@@ -30,36 +30,11 @@ use crate::os::unwind::walk::Frame;
 use crate::runtime::options::{self, StackMode};
 use crate::runtime::thread::{self, local};
 use crate::trace::counted::StoredCount;
+pub use allocator::{Allocator, Family};
 use records::Record;
 
 /// How stale the list of objects may be for a sample, which does not see the loader at work.
 const REFRESH_NS: u64 = 10_000_000;
-
-/// The exported function that a stack begins with.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(usize)]
-pub enum Allocator {
-    Malloc,
-    Calloc,
-    Realloc,
-    AlignedAlloc,
-    PosixMemalign,
-    Memalign,
-    Valloc,
-}
-
-impl Allocator {
-    /// What a call of this function asks the heap for.
-    #[inline(always)]
-    pub fn request(self, size: usize, alignment: usize) -> Request {
-        Request { alignment, zeroed: self == Allocator::Calloc, ..Request::new(TypeId::MANUAL, size) }
-    }
-
-    fn name(self) -> &'static str {
-        let mut names = "malloc calloc realloc aligned_alloc posix_memalign memalign valloc".split(' ');
-        names.nth(self as usize).unwrap_or_default()
-    }
-}
 
 /// The options have been read, and nothing has ever been recorded.
 static IS_IDLE: AtomicBool = AtomicBool::new(false);

@@ -5,6 +5,7 @@
 
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
+use super::Family;
 use super::trie::StackKey;
 use crate::base::address::{Address, Span};
 use crate::base::extent::Position;
@@ -22,16 +23,16 @@ const PAGES_PER_CHUNK: usize = 256;
 /// Enough for the 12 TiB that the process heap can have.
 const CHUNKS: usize = (12 << 40) / PAGE / PAGES_PER_CHUNK;
 
-/// From the low bits: a stack's key, three flags, a generation, and the bytes that were not asked for.
+/// From the low bits: a stack's key, two flags, a family if the record is exact, a generation, and the bytes that were not asked for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Record(u64);
 
 impl Record {
     const LIVE: u64 = 1 << StackKey::BITS;
-    const EXACT: u64 = Record::LIVE << 1;
-    const IGNORED: u64 = Record::LIVE << 2;
-    const GENERATION_AT: u32 = StackKey::BITS + 3;
-    const SLACK_AT: u32 = 34;
+    const IGNORED: u64 = Record::LIVE << 1;
+    const FAMILY_AT: u32 = StackKey::BITS + 2;
+    const GENERATION_AT: u32 = Record::FAMILY_AT + 2;
+    const SLACK_AT: u32 = 35;
     const GENERATIONS: u32 = 1 << (Record::SLACK_AT - Record::GENERATION_AT);
 
     #[inline(always)]
@@ -42,8 +43,9 @@ impl Record {
 
     /// The record of a block whose last `slack` bytes are zero, and not the program's.
     #[inline(always)]
-    pub fn exact(self, slack: usize) -> Record {
-        Record(self.0 | Record::EXACT | (slack as u64).min(u64::MAX >> Record::SLACK_AT) << Record::SLACK_AT)
+    pub fn exact(self, family: Family, slack: usize) -> Record {
+        let slack = (slack as u64).min(u64::MAX >> Record::SLACK_AT);
+        Record(self.0 | (family as u64) << Record::FAMILY_AT | slack << Record::SLACK_AT)
     }
 
     #[inline(always)]
@@ -60,7 +62,14 @@ impl Record {
     }
 
     pub fn is_exact(self) -> bool {
-        self.0 & Record::EXACT != 0
+        self.family().is_some()
+    }
+
+    /// The functions that may free the block. Only an exact record knows.
+    #[inline(always)]
+    pub fn family(self) -> Option<Family> {
+        [None, Some(Family::Malloc), Some(Family::New), Some(Family::NewArray)]
+            [(self.0 >> Record::FAMILY_AT) as usize % 4]
     }
 
     pub fn is_ignored(self) -> bool {

@@ -1,7 +1,7 @@
 //! Checks that a process makes of itself: when they run, who writes the report, and how the process then ends.
 
 mod deliver;
-mod misuse;
+pub mod misuse;
 mod plain;
 pub mod session;
 pub mod settings;

@@ -62,6 +62,38 @@ macro_rules! call_with_frame {
 
 pub(crate) use call_with_frame;
 
+/// The body of a naked function that calls its fourth argument with the first three. It returns two words: the result and
+/// 0, or else the exception that `$personality` has stopped, second.
+#[cfg(feature = "malloc")]
+macro_rules! call_and_catch {
+    ($personality:path) => {
+        core::arch::naked_asm!(
+            "2: .cfi_startproc",
+            ".cfi_personality 0x1b, {personality}",
+            ".cfi_lsda 0x1b, .Lhunkgc_catch_all",
+            "stp x29, x30, [sp, -16]!",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset x29, -16",
+            ".cfi_offset x30, -8",
+            "3: blr x3",
+            "mov x1, 0",
+            "b 6f",
+            "4: mov x1, x0",
+            "6: ldp x29, x30, [sp], 16",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_restore x29",
+            ".cfi_restore x30",
+            "ret",
+            ".cfi_endproc",
+            $crate::os::unwind::catch_all_table!(),
+            personality = sym $personality,
+        )
+    };
+}
+
+#[cfg(feature = "malloc")]
+pub(crate) use call_and_catch;
+
 /// Calls `function(argument)` with the stack pointer at `top`.
 #[unsafe(naked)]
 pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(usize), top: usize) {

@@ -12,9 +12,30 @@ pub mod walk;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod native;
 
+#[cfg(feature = "malloc")]
+pub(crate) use native::call_and_catch;
 pub(crate) use native::call_with_frame;
 
 use crate::base::address::Address;
+
+/// A C++ exception table, which sends any exception from between the labels 3 and 4 to the label 4. The
+/// function starts at the label 2.
+#[cfg(feature = "malloc")]
+macro_rules! catch_all_table {
+    () => {
+        r#".pushsection .gcc_except_table.hunkgc, "a", %progbits
+        .balign 4
+        .Lhunkgc_catch_all:
+        .byte 0xff, 0x9b, 13       // no base for landing pads; the encoding of types, and the distance to their end
+        .byte 1, 4                 // the encoding and the size of the call sites
+        .uleb128 3b - 2b, 4b - 3b, 4b - 2b, 1
+        .byte 1, 0, 0              // the one action, which is to try the first type; padding
+        .long 0                    // the type that matches anything
+        .popsection"#
+    };
+}
+#[cfg(feature = "malloc")]
+pub(crate) use catch_all_table;
 
 /// Runs `work` on the stack that ends at `top`, so that it neither needs room on the thread's own nor litters it.
 ///

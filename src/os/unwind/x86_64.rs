@@ -45,6 +45,34 @@ macro_rules! call_with_frame {
 
 pub(crate) use call_with_frame;
 
+/// The body of a naked function that calls its fourth argument with the first three. It returns two words: the result and
+/// 0, or else the exception that `$personality` has stopped, second.
+#[cfg(feature = "malloc")]
+macro_rules! call_and_catch {
+    ($personality:path) => {
+        core::arch::naked_asm!(
+            "2: .cfi_startproc",
+            ".cfi_personality 0x1b, {personality}",
+            ".cfi_lsda 0x1b, .Lhunkgc_catch_all",
+            "push rax",
+            ".cfi_def_cfa_offset 16",
+            "3: call rcx",
+            "xor edx, edx",
+            "jmp 6f",
+            "4: mov rdx, rax",
+            "6: pop rcx",
+            ".cfi_def_cfa_offset 8",
+            "ret",
+            ".cfi_endproc",
+            $crate::os::unwind::catch_all_table!(),
+            personality = sym $personality,
+        )
+    };
+}
+
+#[cfg(feature = "malloc")]
+pub(crate) use call_and_catch;
+
 /// Calls `function(argument)` with the stack pointer at `top`.
 #[unsafe(naked)]
 pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(usize), top: usize) {

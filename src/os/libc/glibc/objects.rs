@@ -9,6 +9,7 @@ use libc::{Elf64_Ehdr, Elf64_Phdr};
 use super::{Description, described};
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
+use crate::os::elf::Symbols;
 use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::{auxiliary, memory};
 use crate::os::libc::glibc;
@@ -95,6 +96,19 @@ impl Object {
 
     pub fn segments(&self, kind: u32) -> impl Iterator<Item = Span> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| self.span(header))
+    }
+
+    /// The segments that are never written.
+    pub fn constants(&self) -> impl Iterator<Item = Span> {
+        let fixed = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W == 0);
+        fixed.map(|header| self.span(header))
+    }
+
+    /// Its dynamic symbols, for use at once: nothing keeps the object loaded.
+    pub fn symbols(&self) -> Option<Symbols> {
+        let dynamic = self.segments(libc::PT_DYNAMIC).next().filter(|&span| probe::is_readable(span))?;
+        // SAFETY: the section is this object's, and is mapped.
+        Some(unsafe { Symbols::new(self.bias, dynamic.start) })
     }
 
     /// The writable segments, less the part that turns read-only before any of the object's code runs.
