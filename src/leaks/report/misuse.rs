@@ -15,7 +15,7 @@ use crate::heap::page::block::Block;
 use crate::leaks::record::{Family, records};
 use crate::leaks::search::catalog::Catalog;
 use crate::os::cpp::replacements;
-use crate::os::kernel::proc;
+use crate::os::kernel::threads;
 use crate::os::output::say;
 use crate::runtime::options;
 
@@ -62,7 +62,7 @@ pub fn tell_mismatch(block: Block, origin: Family, release: Family) {
     };
     let ((made_by, right), (_, wrong), errno) = (names(origin), names(release), Errno::current());
     // A filter may kill a process that starts another. One that asks for a leak report has to allow that anyway.
-    let place = fmt::from_fn(|out| write_origin(block, options::LEAKS.get() || !proc::may_be_filtered(), out));
+    let place = fmt::from_fn(|out| write_origin(block, options::LEAKS.get() || !threads::may_be_filtered(), out));
     let (address, size) = (block.address(), record.size_of(block));
     say!("mismatched {wrong} of {address} ({size}-byte block), which came from {made_by} and needs {right}{place}");
     if position + 1 == MOST_MISMATCHES {

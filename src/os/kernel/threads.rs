@@ -81,3 +81,11 @@ pub fn blocked_signals(thread: ThreadId) -> Option<u64> {
     };
     File::open(path(thread, "status").as_c_str()).and_then(|file| file.for_each_line(note)).ok().and(blocked)
 }
+
+/// Whether a seccomp filter may apply to the calling thread.
+pub fn may_be_filtered() -> bool {
+    let mut is_free = false;
+    let status = File::open(c"/proc/thread-self/status");
+    let _ = status.and_then(|file| file.for_each_line(|line| is_free |= fields(line).eq(["Seccomp:", "0"])));
+    !is_free
+}
