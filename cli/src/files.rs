@@ -1,16 +1,50 @@
 //! Files that the command reads and writes. Reports may hold heap contents, so only their owner can read them.
+//!
+//! No file that the command has read is ever replaced by its output. Files are told apart by device and inode, so that
+//! holds under any name.
 
 use crate::terminal::wants_colour;
 use anyhow::{Context, Result, ensure};
 use std::borrow::Cow;
 use std::ffi::OsStr;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 const OWNER_ONLY: u32 = 0o600;
+
+/// The device and inode of a regular file. Terminals, pipes and `/dev/null` have nothing to lose, and so have none.
+type Identity = (u64, u64);
+
+static INPUTS: Mutex<Vec<Identity>> = Mutex::new(Vec::new());
+
+fn identity(file: &Metadata) -> Option<Identity> {
+    file.is_file().then(|| (file.dev(), file.ino()))
+}
+
+/// Keeps any later [`Output`] from replacing this file.
+pub fn protect(file: &Metadata) {
+    let mut inputs = INPUTS.lock().unwrap();
+    let new = identity(file).filter(|identity| !inputs.contains(identity));
+    inputs.extend(new);
+}
+
+/// Opens a file to read it, and protects it. `-` is standard input.
+pub fn open_input(path: &Path) -> io::Result<File> {
+    let file = if path == "-" { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
+    protect(&file.metadata()?);
+    Ok(file)
+}
+
+/// Whether two paths lead to one regular file.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    let [one, other] = [one, other].map(|path| identity(&path.metadata().ok()?));
+    one.is_some() && one == other
+}
 
 pub fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
@@ -67,6 +101,14 @@ pub enum Output {
 impl Output {
     /// Opens a file to add to it. Opening early finds an unwritable path before any work is done.
     pub fn open(path: &Path) -> Result<Self> {
+        let existing = path.metadata().ok().and_then(|file| identity(&file)).filter(|_| path != "-");
+        let is_input = existing.is_some_and(|existing| INPUTS.lock().unwrap().contains(&existing));
+        ensure!(!is_input, "cannot write {}: it is an input of this command; name another file", path.display());
+        Self::extend(path)
+    }
+
+    /// As [`Output::open`], for a file that is meant to be both read and added to.
+    pub fn extend(path: &Path) -> Result<Self> {
         match path.to_str() {
             Some("-" | "/dev/stdout") => return Ok(Self::Stdout),
             Some("/dev/stderr") => return Ok(Self::Stderr),
@@ -86,6 +128,14 @@ impl Output {
         let output = Self::open(path)?;
         output.clear()?;
         Ok(output)
+    }
+
+    /// Fails if what is written to one would be mixed into the other's file.
+    pub fn keep_apart(&self, other: &Self) -> Result<()> {
+        if let (Self::File(_, one), Self::File(_, other)) = (self, other) {
+            ensure!(!is_same(one, other), "cannot write two outputs to {}; name another file for one", one.display());
+        }
+        Ok(())
     }
 
     pub fn clear(&self) -> Result<()> {

@@ -33,16 +33,21 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<u8> {
     let reports = with_progress("reading the report", || json::read(&arguments.report))?;
+    let open = |path: &Option<PathBuf>| path.as_deref().map(Output::open).transpose();
+    let (page, profile) = (open(&arguments.html)?, open(&arguments.pprof)?);
+    page.iter().zip(&profile).try_for_each(|(page, profile)| page.keep_apart(profile))?;
     if arguments.format.is_some() || arguments.html.is_none() && arguments.pprof.is_none() {
         reports.iter().try_for_each(|report| print(report, &arguments))?;
     }
     let processes = reports.len();
     let whole = Report::join(reports);
-    if let Some(path) = &arguments.html {
-        Output::create(path)?.write(html::render(&whole, processes))?;
+    if let Some(mut page) = page {
+        page.clear()?;
+        page.write(html::render(&whole, processes))?;
     }
-    if let Some(path) = &arguments.pprof {
-        Output::create(path)?.write(pprof::render(&whole)?)?;
+    if let Some(mut profile) = profile {
+        profile.clear()?;
+        profile.write(pprof::render(&whole)?)?;
     }
     Ok(0)
 }

@@ -2,7 +2,7 @@
 //!
 //! The command line ranks above the options in the checked process, except that suppressions from both apply.
 
-use crate::files::{Output, path_of, with_pid};
+use crate::files::{self, Output, path_of, with_pid};
 use crate::formats::{Format, Style};
 use crate::report::{self, Namer, Report};
 use crate::suppress::{self, Suppressions};
@@ -57,14 +57,16 @@ impl Reporter {
             problems.iter().for_each(say);
             bail!(last);
         }
-        let mut logs = HashSet::new();
-        match &options.log {
-            Some(path) if with_pid(path, 0) != *path => check_directory(path)?,
-            Some(path) => Output::create(path).map(|_| logs.extend([path.clone()]))?,
-            None => {}
-        }
-        let suggestions = options.write_suppressions.as_ref().map(|path| open_suggestions(path, &options.suppressions));
+        program.and_then(|program| program.metadata().ok()).inspect(files::protect);
+        let log = match &options.log {
+            Some(path) if with_pid(path, 0) != *path => check_directory(path).map(|()| None)?,
+            path => path.as_deref().map(Output::open).transpose()?,
+        };
+        let suggestions = options.write_suppressions.as_deref();
+        let suggestions = suggestions.map(|path| open_suggestions(path, &options.suppressions, log.as_ref()));
         let suggestions = suggestions.transpose()?.map(|output| (output, HashSet::new()));
+        log.iter().try_for_each(Output::clear)?;
+        let logs = log.and(options.log.clone()).into_iter().collect();
         Ok(Self { options, suppressions, symbols: Symbols::under(root.clone()), root, suggestions, logs })
     }
 
@@ -138,13 +140,13 @@ fn check_directory(log: &Path) -> Result<()> {
     tempfile::tempfile_in(directory).map(drop).with_context(|| format!("cannot write {}", log.display()))
 }
 
-fn open_suggestions(path: &Path, in_use: &[PathBuf]) -> Result<Output> {
-    let real = path.canonicalize().ok();
-    if real.is_none() || !in_use.iter().any(|used| used.canonicalize().ok() == real) {
-        return Output::create(path);
-    }
-    let mut output = Output::open(path)?;
-    if std::fs::read(path)?.last().is_some_and(|&last| last != b'\n') {
+fn open_suggestions(path: &Path, in_use: &[PathBuf], log: Option<&Output>) -> Result<Output> {
+    let is_in_use = in_use.iter().any(|used| files::is_same(used, path));
+    let mut output = if is_in_use { Output::extend(path) } else { Output::open(path) }?;
+    log.map_or(Ok(()), |log| output.keep_apart(log))?;
+    if !is_in_use {
+        output.clear()?;
+    } else if std::fs::read(path)?.last().is_some_and(|&last| last != b'\n') {
         output.write("\n")?;
     }
     Ok(output)

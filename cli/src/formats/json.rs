@@ -7,7 +7,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::fd::AsFd;
 use std::path::Path;
 
 /// Room for a million distinct stacks. Reading takes several times a file's size in memory.
@@ -30,8 +29,7 @@ pub fn escaped(value: &impl Serialize, escape: impl Fn(char) -> bool) -> String 
 
 /// The reports in a file, of which there is at least one. `-` is standard input.
 pub fn read(path: &Path) -> Result<Vec<Report>> {
-    let standard_input = || std::io::stdin().as_fd().try_clone_to_owned().map(File::from);
-    let file = if path == "-" { standard_input() } else { File::open(path) };
+    let file = files::open_input(path);
     file.map_err(Into::into).and_then(read_from).with_context(|| format!("cannot read the report {}", path.display()))
 }
 

@@ -69,5 +69,7 @@ impl Suppressions {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    files::read_at_most(File::open(path)?, LARGEST_FILE)
+    let file = File::open(path)?;
+    files::protect(&file.metadata()?);
+    files::read_at_most(file, LARGEST_FILE)
 }

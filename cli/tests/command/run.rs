@@ -103,6 +103,38 @@ fn mistakes_are_found_before_the_program_starts() {
 }
 
 #[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let scene = installed();
+    scene.shell("cp $DATA/shop.json report && echo leak:other > known && echo kept > old && cp /bin/true program");
+    for input in ["report", "known", "old", "program"] {
+        scene.shell(&format!("ln {input} {input}.hard && ln -s {input} {input}.soft"));
+    }
+    let state = || scene.shell("cksum report known old program && stat -c %a report known program");
+    let before = state();
+    for (arguments, file, message) in [
+        ("report report --html @", "report", "it is an input"),
+        ("report report --html page --pprof @", "report", "it is an input"),
+        ("report - --pprof @ < report", "report", "it is an input"),
+        ("leaks --pid $$ --since report --log @", "report", "it is an input"),
+        ("leaks --pid $$ --since report --write-suppressions @", "report", "it is an input"),
+        ("run --suppressions known --log @ true", "known", "it is an input"),
+        ("run --log @ ./program", "program", "it is an input"),
+        ("report report --html old --pprof @", "old", "two outputs"),
+        ("run --log old --write-suppressions @ true", "old", "two outputs"),
+    ] {
+        for spelling in ["@", "$PWD/lib/../@", "@.hard", "@.soft"] {
+            let arguments = arguments.replace('@', &spelling.replace('@', file));
+            assert_refused(scene.try_shell(&format!("bin/hunkgc {arguments}")), message);
+            assert_eq!(state(), before, "{arguments}");
+        }
+    }
+    scene.shell("bin/hunkgc report report --html /dev/null --pprof /dev/null");
+    scene.write("leaky", scene.ring("-O2").encode().unwrap());
+    scene.try_shell("bin/hunkgc run --suppressions known --write-suppressions known.hard ./sender leaky 0");
+    assert!(scene.read("known").starts_with("leak:other\n# ./server"));
+}
+
+#[test]
 fn libgc_sets_only_the_search_path() {
     let scene = installed();
     scene.write("lib/hunkgc/libgc.so.1", "");
