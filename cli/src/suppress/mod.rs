@@ -1,5 +1,6 @@
 //! Suppressions, in LeakSanitizer's and valgrind's formats. One file may mix the two.
 
+mod allocators;
 mod apply;
 mod glob;
 mod matcher;

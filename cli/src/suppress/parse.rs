@@ -85,7 +85,7 @@ fn valgrind_entry(body: &[Line], end: usize) -> Result<Option<Rule>, Problem> {
         match field(line, expected)? {
             (_, "") => return Err((line.0, expected)),
             ("match-leak-kinds", kinds) => (entry.direct, entry.indirect) = leak_kinds(kinds, line.0)?,
-            ("fun", name) => entry.frames.push(FramePattern::Function(Glob::whole(name))),
+            ("fun", name) => entry.frames.push(FramePattern::function(name)),
             ("obj", path) => entry.frames.push(FramePattern::Module(Glob::whole(path))),
             ("src", place) => {
                 let numbered = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));

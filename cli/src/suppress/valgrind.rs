@@ -1,5 +1,6 @@
 //! Matches valgrind's entries, which were written for stacks as valgrind sees them.
 
+use super::allocators;
 use super::glob::{self, Glob};
 use crate::report::{Code, Frame, base_name};
 
@@ -23,12 +24,16 @@ pub enum FramePattern {
 }
 
 /// All that valgrind might call a frame's function, module and source file.
+#[derive(Default)]
 pub struct Aliases {
     functions: Vec<String>,
     modules: Vec<String>,
     files: Vec<String>,
     line: Option<u32>,
-    is_new: bool,
+    /// Whether valgrind replaces this function too, so that its stacks may start here.
+    is_replaced: bool,
+    /// For the allocator, the runs of frames that may stand in its place.
+    stand_ins: Vec<Vec<Aliases>>,
 }
 
 impl Aliases {
@@ -39,38 +44,60 @@ impl Aliases {
         // `new[]` jumps to `new`, and leaves no frame of its own.
         functions.extend(symbol.strip_prefix("_Znw").map(|rest| format!("_Zna{rest}")));
         functions.extend(inlined_names(frame).filter(|_| frame.inlined).map(String::from));
+        functions.extend(symbol.strip_prefix("__libc_").filter(|&name| name == "reallocarray").map(String::from));
+        // Under valgrind, which lacks the newer call, glibc starts threads with the older.
+        functions.extend(symbol.ends_with("clone3").then(|| "clone".into()));
         functions.extend(frame.startup.then(|| "(below main)".into()));
         let path = code.module_path(frame);
         let mut modules = vec![path.unwrap_or("???").to_owned()];
         // valgrind names the file itself, where the loader may have been given a link to it.
         modules.extend(path.and_then(|path| std::fs::canonicalize(path).ok()).map(|it| it.to_string_lossy().into()));
         let files = frame.file.iter().flat_map(|file| [base_name(file).into(), file.clone()]).collect();
-        let is_new = symbol.starts_with("_Znw") || symbol.starts_with("_Zna");
-        Self { functions, modules, files, line: frame.line, is_new }
+        let is_replaced = symbol.starts_with("_Znw")
+            || symbol.starts_with("_Zna")
+            || functions.iter().any(|name| name == "reallocarray");
+        let mut stand_ins = Vec::new();
+        if frame.address == 0 && frame.module.is_none() {
+            modules.push(ALLOCATOR_MODULE.into());
+            let run = |names: &&[&str]| names.iter().map(|name| Self::in_allocator(name)).collect();
+            stand_ins.extend(allocators::in_valgrind(symbol).iter().map(run));
+        }
+        modules.extend(is_replaced.then(|| ALLOCATOR_MODULE.into()));
+        Self { functions, modules, files, line: frame.line, is_replaced, stand_ins }
+    }
+
+    fn in_allocator(function: &str) -> Self {
+        Self { functions: vec![function.into()], modules: vec![ALLOCATOR_MODULE.into()], ..Self::default() }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &str> {
-        let names = self.functions.iter().chain(&self.modules).chain(&self.files);
-        names.map(String::as_str).chain([ALLOCATOR_MODULE])
+        let frames = std::iter::once(self).chain(self.stand_ins.iter().flatten());
+        frames.flat_map(|it| it.functions.iter().chain(&it.modules).chain(&it.files)).map(String::as_str)
     }
 }
 
 impl Entry {
     pub fn matches(&self, stack: &[&Aliases], indirect: bool) -> bool {
-        if !(if indirect { self.indirect } else { self.direct }) {
-            return false;
-        }
-        // valgrind replaces `operator new` too, so its stacks start there and not at the `malloc` within.
-        let news = stack.iter().skip(1).take_while(|frame| frame.is_new).count();
-        (0..=news).any(|start| {
-            let fits =
-                |pattern: &FramePattern, &frame: &&Aliases| pattern.fits(frame, std::ptr::eq(frame, stack[start]));
-            glob::matches(&self.frames, &stack[start..], |pattern| *pattern == FramePattern::Any, fits)
-        })
+        let Some((allocator, callers)) = stack.split_first() else { return false };
+        let covers = |stack: &[&Aliases]| {
+            glob::matches(&self.frames, stack, |pattern| *pattern == FramePattern::Any, |pattern, it| pattern.fits(it))
+        };
+        let replaced = callers.iter().take_while(|frame| frame.is_replaced).count();
+        let with_top = |top: &Vec<Aliases>| covers(&Vec::from_iter(top.iter().chain(callers.iter().copied())));
+        (if indirect { self.indirect } else { self.direct })
+            && ((0..=replaced).any(|start| covers(&stack[start..])) || allocator.stand_ins.iter().any(with_top))
     }
 }
 
 impl FramePattern {
+    /// Two parts of a name are not compared. Frames here have no symbol version, as in `fopen@@GLIBC_2.2.5`. And for an
+    /// inlined template, valgrind has the arguments as the compiler spells them, which is not as a demangler does.
+    pub fn function(name: &str) -> Self {
+        let name = name.split_once('@').map_or(name, |(name, _version)| name);
+        let template = name.split_once('<').filter(|(base, _)| !base.ends_with("operator") && !base.contains('*'));
+        Self::Function(Glob::whole(&template.map_or(name.into(), |(base, _)| format!("{base}<*"))))
+    }
+
     pub fn glob(&self) -> Option<&Glob> {
         match self {
             Self::Function(glob) | Self::Module(glob) | Self::Source(glob, _) => Some(glob),
@@ -78,11 +105,11 @@ impl FramePattern {
         }
     }
 
-    fn fits(&self, frame: &Aliases, is_allocator: bool) -> bool {
+    fn fits(&self, frame: &Aliases) -> bool {
         let any = |glob: &Glob, names: &[String]| names.iter().any(|name| glob.matches(name));
         match self {
             Self::Function(glob) => any(glob, &frame.functions),
-            Self::Module(glob) => any(glob, &frame.modules) || is_allocator && glob.matches(ALLOCATOR_MODULE),
+            Self::Module(glob) => any(glob, &frame.modules),
             Self::Source(glob, line) => any(glob, &frame.files) && line.is_none_or(|line| frame.line == Some(line)),
             Self::Any => true,
         }
@@ -95,6 +122,11 @@ fn inlined_names(frame: &Frame) -> impl Iterator<Item = &str> {
     let (mut start, mut depth) = (0, 0);
     let end = name.char_indices().find_map(|(position, c)| {
         match c {
+            // An operator's name may have any of the characters below, and `operator()` has the first bracket.
+            'o' if depth == 0 && position == start && is_operator(&name[start..]) => {
+                let after = start + "operator(".len();
+                return Some(name.get(after..).and_then(|rest| rest.find('(')).map_or(name.len(), |at| after + at));
+            }
             '<' => depth += 1,
             '>' => depth -= 1,
             ':' | ' ' if depth == 0 => start = position + 1,
@@ -104,4 +136,8 @@ fn inlined_names(frame: &Frame) -> impl Iterator<Item = &str> {
         None
     });
     [&name[start..end.unwrap_or(name.len())], "UnknownInlinedFun"].into_iter()
+}
+
+fn is_operator(name: &str) -> bool {
+    name.strip_prefix("operator").is_some_and(|rest| rest.starts_with(|c: char| !c.is_alphanumeric() && c != '_'))
 }
