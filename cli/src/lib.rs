@@ -11,11 +11,13 @@
 //! | [`report`] | The report, and how findings become one |
 //! | [`symbols`] | From addresses to functions, files and lines |
 //! | [`terminal`], [`files`], `signals` | Safe messages, private files, and signals held back or passed on |
+//! | [`memory`] | Ending in good order when there is none |
 
 pub mod commands;
 pub mod files;
 pub mod formats;
 mod live;
+pub mod memory;
 pub mod report;
 mod signals;
 pub mod suppress;

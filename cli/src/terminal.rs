@@ -68,7 +68,8 @@ pub fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
         }
     };
     std::thread::scope(|scope| {
-        scope.spawn(show);
+        // The work matters more than the sign of it, so a thread that cannot be started is done without.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, show);
         let _done = done;
         work()
     })

@@ -1,6 +1,7 @@
 //! Finds a module's file and its detached debug data, in the places where gdb looks.
 
 use crate::files::path_of;
+use crate::memory;
 use crate::terminal::hex;
 use memmap2::Mmap;
 use object::Object;
@@ -21,7 +22,7 @@ impl Elf {
             let path = root.join(path.strip_prefix("/").unwrap_or(path));
             let file = path.is_file().then(|| File::open(&path))?.ok()?;
             // SAFETY: the mapping is only read, and linkers and installers replace such files instead of changing them.
-            let elf = Self { bytes: unsafe { Mmap::map(&file) }.ok()?, path };
+            let elf = Self { bytes: unsafe { Mmap::map(&file) }.inspect_err(memory::give_up_if_short).ok()?, path };
             let found = elf.parse()?.build_id().ok()?;
             (build_id.is_empty() || found == Some(build_id)).then_some(elf)
         })

@@ -7,6 +7,7 @@ mod locate;
 mod table;
 
 use crate::files::path_of;
+use crate::memory;
 use crate::terminal::say;
 use hunkgc_report_format::Module;
 use locate::Elf;
@@ -75,7 +76,9 @@ impl Symbols {
                 say(format_args!("{} is gone or was replaced since it was loaded; it has no names", path.display()));
             }
             let dwarf = [&binary, &debug].into_iter().flatten().find(|elf| elf.has_dwarf()).and_then(|elf| {
-                addr2line::Loader::new_with_sup(&elf.path, locate::supplement(&self.roots, elf).map(|e| e.path)).ok()
+                let supplement = locate::supplement(&self.roots, elf).map(|elf| elf.path);
+                let loader = addr2line::Loader::new_with_sup(&elf.path, supplement);
+                loader.inspect_err(|error| error.downcast_ref().into_iter().for_each(memory::give_up_if_short)).ok()
             });
             ModuleSymbols {
                 table: SymbolTable::new([&binary, &debug].into_iter().flatten().flat_map(Elf::parse)),

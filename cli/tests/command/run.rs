@@ -143,3 +143,22 @@ fn libgc_sets_only_the_search_path() {
     assert_eq!(scene.try_shell(run), (3, format!("{}:/x\n", scene.path("lib/hunkgc").display()), String::new()));
     assert_has(&scene.try_shell("bin/hunkgc run --libgc --log log echo").2, "cannot be used with");
 }
+
+#[test]
+fn under_any_limit_on_memory_the_result_is_right_or_there_is_none() {
+    let scene = installed();
+    scene.write("leaky", scene.ring("-O2").encode().unwrap());
+    // The padding makes the program too large to be mapped under the lower limits.
+    scene.shell("truncate -s 12M server && echo leak:ring.c > known");
+    scene.write("large", include_str!("../data/shop.json").repeat(300));
+    let limited = |mib: u32, command: &str| scene.try_shell(&format!("ulimit -v {}; bin/hunkgc {command}", mib << 10));
+    let least = (1..).find(|&mib| limited(mib, "--version").0 == 0).unwrap();
+    for command in ["run --suppressions known --log log ./sender leaky 0", "report large --html page --pprof profile"] {
+        let mut shortages = 0;
+        for outcome in (least..).step_by(3).map(|mib| limited(mib, command)).take_while(|outcome| outcome.0 != 0) {
+            shortages += u32::from(outcome.2.contains("out of memory"));
+            assert_refused(outcome, "hunkgc: ");
+        }
+        assert!(shortages > 0, "{command}");
+    }
+}
