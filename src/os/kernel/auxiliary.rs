@@ -25,9 +25,18 @@ pub fn first_stack_top() -> Address {
     Address::new(entry(libc::AT_RANDOM))
 }
 
-/// Whether the kernel started the program through a loader.
+/// Whether the program is linked dynamically.
 pub fn has_loader() -> bool {
-    entry(libc::AT_BASE) != 0
+    entry(libc::AT_BASE) != 0 || is_started_by_loader()
+}
+
+/// Whether the kernel ran the loader as the program, as in `ld.so ./program`. That has then loaded the real one, and
+/// has put its headers into the vector.
+pub fn is_started_by_loader() -> bool {
+    let (headers, count) = program_headers();
+    // SAFETY: the C library of a process that the kernel gave no loader has read these headers as it started.
+    let headers = || unsafe { core::slice::from_raw_parts(headers.as_ptr::<libc::Elf64_Phdr>(), count) };
+    entry(libc::AT_BASE) == 0 && headers().iter().any(|header| header.p_type == libc::PT_INTERP)
 }
 
 /// Whether the program has more privileges than its user, as a set-user-ID program does.

@@ -51,9 +51,13 @@ impl File {
     }
 
     /// Calls `line` with the start of each line: at most 256 bytes of it.
-    pub fn for_each_line(&self, mut line: impl FnMut(&[u8])) -> Result<(), Errno> {
-        let (mut buffer, mut current) = ([0; 1024], [0; 256]);
-        let (mut offset, mut len) = (0, 0);
+    pub fn for_each_line(&self, line: impl FnMut(&[u8])) -> Result<(), Errno> {
+        self.for_each_line_in(&mut [0; 256], line)
+    }
+
+    /// Calls `line` with as much of each line as fits in `current`.
+    pub fn for_each_line_in(&self, current: &mut [u8], mut line: impl FnMut(&[u8])) -> Result<(), Errno> {
+        let (mut buffer, mut offset, mut len) = ([0; 1024], 0, 0);
         loop {
             let count = self.read_at(offset, &mut buffer)?;
             if count == 0 {

@@ -77,12 +77,24 @@ pub fn drop_mappings() {
 
 /// Calls `each` with every mapping, in address order.
 pub fn for_each_mapping(mut each: impl FnMut(Mapping)) -> Result<(), Errno> {
-    let line = |line: &[u8]| parse_mapping(line).into_iter().for_each(&mut each);
+    read_mappings(&mut [0; 256], |line| parse_mapping(line).into_iter().for_each(&mut each))
+}
+
+/// Calls `found` with the path of the file that is mapped at `address`, if there is one. A line has to fit in `room`.
+pub fn find_mapped_file(address: Address, room: &mut [u8], mut found: impl FnMut(&[u8])) -> Result<(), Errno> {
+    read_mappings(room, |line| {
+        if parse_mapping(line).is_some_and(|mapping| mapping.span.contains(address)) {
+            line.iter().position(|&byte| byte == b'/').inspect(|&start| found(&line[start..]));
+        }
+    })
+}
+
+fn read_mappings(room: &mut [u8], line: impl FnMut(&[u8])) -> Result<(), Errno> {
     // The process's own file is empty if it is opened after the first thread has ended.
     match File::open(c"/proc/thread-self/maps") {
-        Ok(list) => list.for_each_line(line),
+        Ok(list) => list.for_each_line_in(room, line),
         Err(error) => {
-            KEPT.file().filter(|_| KEPT.process.get() == ThreadId::first().0).ok_or(error)?.for_each_line(line)
+            KEPT.file().filter(|_| KEPT.process.get() == ThreadId::first().0).ok_or(error)?.for_each_line_in(room, line)
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::base::fallible;
 use crate::os::kernel::probe::{self, try_read};
-use crate::os::kernel::{auxiliary, file, memory};
+use crate::os::kernel::{auxiliary, file, memory, proc};
 
 const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 
@@ -130,10 +130,15 @@ fn path_buffer() -> Option<Vec<u8>> {
 
 /// The path of the program's file, unless memory is short.
 pub fn executable() -> Option<Vec<u8>> {
-    match file::read_link(c"/proc/thread-self/exe", &mut path_buffer()?) {
-        Ok(path) => fallible::try_copy(path.strip_suffix(b" (deleted)").unwrap_or(path)),
-        Err(_) => fallible::try_collect(text_at(auxiliary::executed_path())),
-    }
+    let (mut room, mut copy) = (path_buffer()?, None);
+    let mut found = |path: &[u8]| copy = Some(fallible::try_copy(path.strip_suffix(b" (deleted)").unwrap_or(path)));
+    // The kernel's link names the file that it ran, which may be the loader.
+    let _ = if auxiliary::is_started_by_loader() {
+        proc::find_mapped_file(auxiliary::program_headers().0, &mut room, found)
+    } else {
+        file::read_link(c"/proc/thread-self/exe", &mut room).map(&mut found)
+    };
+    copy.unwrap_or_else(|| fallible::try_collect(text_at(auxiliary::executed_path())))
 }
 
 /// The working directory, which is empty if it has gone, unless memory is short.
