@@ -8,6 +8,21 @@ build/bin/hunkgc: $(CLI_SOURCES)
 	$(CARGO) build --locked --profile tool --package hunkgc-cli
 	install -D $(CARGO_TARGET_DIR)/tool/hunkgc $@
 
+# `hunkgc run --children` preloads these. Each is the library of its name, and also exports the wrappers of link/wrapped.txt.
+WRAPPED := $(file <link/wrapped.txt)
+CHILDREN := build/lib/hunkgc-children
+
+all: $(CHILDREN)/libhunkgc.so $(CHILDREN)/libhunkgc-malloc.so
+
+$(CHILDREN)/libhunkgc.so: build/link/exports.map
+$(CHILDREN)/libhunkgc-malloc.so: build/link/malloc.map
+$(CHILDREN)/%.so: build/link/libhunkgc.a link/wrapped.txt
+	@mkdir -p $(@D)
+	sed 's/global:/& _Exit; $(strip $(WRAPPED:=;))/' $(filter %.map,$^) > build/link/children-$*.map
+	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME:libhunkgc.%=$*.%),--version-script=build/link/children-$*.map \
+	  -Wl,-u,malloc,--defsym=_Exit=hunkgc__exit $(foreach name,$(WRAPPED),-Xlinker --defsym=$(name)=hunkgc_$(name)) \
+	  -o $@ $< $(SYSTEM_LIBS)
+
 .PHONY: test-cli-programs
 
 # These need Chromium and Go.

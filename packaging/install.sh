@@ -22,6 +22,7 @@ put 755 bin build/bin/hunkgc
 put 644 include include/hunkgc.h
 put 644 lib build/lib/libhunkgc.a
 put 755 lib/hunkgc build/lib/hunkgc/libgc.so.1
+put 755 lib/hunkgc-children build/lib/hunkgc-children/*.so
 for library in libhunkgc.so libhunkgc-malloc.so; do
   put 755 lib "build/lib/$library.$version"
   ln -sf "$library.$version" "$to/lib/$library.${version%%.*}"

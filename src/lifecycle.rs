@@ -48,7 +48,7 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn on_exit() {
-    leaks::ARE_CHECKED.then(report::schedule_final_check);
+    leaks::ARE_CHECKED.then(report::ending::schedule);
     if options::STATS.get() {
         HEAP.print_stats();
         AnyHeap::Process.collector().print();

@@ -3,11 +3,18 @@
 //! The library gets a Unix stream socket, sends [`Findings::encode`](crate::Findings::encode) (with `MSG_NOSIGNAL`),
 //! and reads a [`Verdict`]. By then the report has been written. There are two ways to get the socket.
 //!
-//! **Under `hunkgc run`**, [`RUN_VARIABLE`] is set. Read it at start-up, since programs change their environment, and
-//! connect to [`Run::socket`]. Send findings even when they hold no leak: that is how the command knows that a check
-//! ran. If the final check fails, connect and send nothing, which fails the run. Do not connect if this library does
-//! not serve `malloc`. If connecting fails (the process outlived the command, or left its network namespace), go the
-//! other way and keep the process's own status unless it is the top one.
+//! **Under `hunkgc run`**, [`RUN_VARIABLE`] and [`RELAY_VARIABLE`] are set. Read them at start-up, since programs change
+//! their environment. No one way to the command outlasts all that a process may do, so try these in order:
+//!
+//! | Way | Lost by |
+//! |---|---|
+//! | [`Run::socket`] as an abstract name | A new network namespace |
+//! | The [`Relay`] | Closing the descriptor |
+//! | [`Run::socket`] as a path | `chroot`, or a mount over the file |
+//!
+//! Send findings even when they hold no leak: that is how the command knows that a check ran. If the final check fails,
+//! or none is made, send a [`Notice`](crate::notice::Notice). If there is no way left, as when the process has outlived
+//! the command, go on as below, and keep the process's own status unless it is the top one.
 //!
 //! **Otherwise**, and only if there are leaks or the format is JSON, make a socket pair and run
 //! `hunkgc` [`SUBCOMMAND`], found at [`COMMAND_PATH`] from the library's directory, with the other end as its standard
@@ -40,7 +47,7 @@ pub struct Run<'a> {
     /// The process id of `hunkgc run`.
     pub pid: u32,
     pub children: bool,
-    /// An abstract socket name: `sun_path` is a NUL and then these bytes, and the address ends with them.
+    /// A path, and also an abstract name: for that `sun_path` is a NUL and these bytes, and the address ends with them.
     pub socket: &'a str,
 }
 
@@ -55,6 +62,36 @@ impl<'a> Run<'a> {
 impl core::fmt::Display for Run<'_> {
     fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
         write!(out, "{}:{}:{}", self.pid, if self.children { "children" } else { "top" }, self.socket)
+    }
+}
+
+/// The environment variable that describes the [`Relay`], as `DESCRIPTOR:DEVICE:INODE`.
+pub const RELAY_VARIABLE: &CStr = c"HUNKGC_RELAY";
+
+/// A descriptor of ours in a program is the first free one from one of these, which stay clear of the numbers that
+/// programs and shells choose where the limit allows.
+pub const HIGH_DESCRIPTORS: [i32; 3] = [1000, 200, 3];
+
+/// A stream socket that every process inherits from `hunkgc run`. To connect, make a socket pair, and send one end over
+/// it with one byte. The kernel then gives the command the maker's id, as it does for any peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relay {
+    pub descriptor: i32,
+    /// Its device and inode. The program may have closed it, and used the number again.
+    pub identity: (u64, u64),
+}
+
+impl Relay {
+    /// Allocates nothing.
+    pub fn parse(value: &[u8]) -> Option<Self> {
+        let mut numbers = core::str::from_utf8(value).ok()?.split(':').map_while(|part| part.parse::<u64>().ok());
+        Some(Self { descriptor: numbers.next()?.try_into().ok()?, identity: (numbers.next()?, numbers.next()?) })
+    }
+}
+
+impl core::fmt::Display for Relay {
+    fn fmt(&self, out: &mut core::fmt::Formatter) -> core::fmt::Result {
+        write!(out, "{}:{}:{}", self.descriptor, self.identity.0, self.identity.1)
     }
 }
 

@@ -8,6 +8,7 @@
 //! | [`stream`] | [`Findings`]: the result of one check, and how blocks are grouped in it |
 //! | [`sites`] | The sets that make "what a suppressed block reaches is suppressed" exact |
 //! | [`delivery`] | How findings reach the command at exit or from `gc_check_leaks`, and the answer |
+//! | [`notice`] | How `hunkgc run` learns of the processes that send no findings |
 //! | [`live`] | How the command asks a running process |
 //!
 //! What the library calls here gives nothing when memory is short, and never aborts.
@@ -16,6 +17,7 @@
 
 pub mod delivery;
 pub mod live;
+pub mod notice;
 pub mod sites;
 pub mod stream;
 mod validate;

@@ -6,8 +6,6 @@ use core::hint::black_box;
 use crate::base::address::{Address, Span};
 use crate::leaks::report::session::Session;
 use crate::leaks::{self, record, report};
-use crate::os::kernel::process;
-use crate::os::libc::exit;
 use crate::os::output::say;
 use crate::roots::registered;
 
@@ -49,11 +47,7 @@ extern "C" fn __lsan_unregister_root_region(start: *const c_void, size: usize) {
 #[inline(never)]
 extern "C" fn __lsan_do_leak_check() {
     leaks::load_options();
-    let end = |status| {
-        exit::flush_all();
-        process::exit(status as u8)
-    };
-    report::check_finally(Address::of(__lsan_do_leak_check as *const ()), |_| true, end);
+    report::ending::check_early(Address::of(__lsan_do_leak_check as *const ()));
     // The call is no tail call, so that this frame can be found.
     black_box(());
 }

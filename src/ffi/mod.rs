@@ -5,6 +5,8 @@
 
 pub mod audit;
 pub mod blocks;
+#[cfg(feature = "malloc")]
+mod children;
 pub mod finalizers;
 mod fork;
 pub mod heaps;

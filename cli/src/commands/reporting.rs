@@ -70,6 +70,10 @@ impl Reporter {
         Ok(Self { options, suppressions, symbols: Symbols::under(root.clone()), root, suggestions, logs })
     }
 
+    pub fn find_modules_under(&mut self, root: PathBuf) {
+        self.symbols.set_root(root);
+    }
+
     pub fn build(&mut self, findings: &Findings) -> Report {
         let suppressions = self.suppressions_for(findings);
         with_progress("reading symbols", || {

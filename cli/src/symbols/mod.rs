@@ -44,6 +44,11 @@ impl Symbols {
         Self { roots: vec![root, "/".into()], modules: HashMap::new() }
     }
 
+    /// Changes the `root` for modules that have not been asked for yet.
+    pub fn set_root(&mut self, root: PathBuf) {
+        self.roots[0] = root;
+    }
+
     /// The functions at an address in the process, innermost first. There is always at least one.
     pub fn functions(&mut self, module: &Module, address: u64) -> Vec<Function> {
         let offset = address.wrapping_sub(module.bias);

@@ -9,7 +9,7 @@ use std::process::Stdio;
 fn installed() -> Scene {
     let scene = Scene::new();
     scene.shell("mkdir -p bin lib/hunkgc && (ln $HUNKGC bin || cp $HUNKGC bin) && cc -w $DATA/sender.c -o sender");
-    scene.shell("cc -shared -xc /dev/null -o lib/libhunkgc.so");
+    scene.shell("cc -shared -xc /dev/null -o lib/libhunkgc.so && ln -s . lib/hunkgc-children");
     scene.write("clean", Findings::default().encode().unwrap());
     scene
 }

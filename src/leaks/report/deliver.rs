@@ -35,13 +35,12 @@ pub fn report(findings: &Findings, standard_error: i32) -> Option<Verdict> {
     verdict(len, answer).or_else(|| plain::report(findings, standard_error))
 }
 
-/// Lets `hunkgc run` know that the final check has failed, which it could not tell from a child that was never checked.
-pub fn report_failure() {
-    drop(connect());
-}
-
-fn connect() -> Option<Socket> {
-    Socket::connect(session::run()?.socket.as_bytes()).ok()
+/// Connects to `hunkgc run` by the first way that is left.
+pub fn connect() -> Option<Socket> {
+    let name = session::run()?.socket.as_bytes();
+    (Socket::connect_to_name(name).ok())
+        .or_else(|| Socket::connect_through(session::relay()?).ok())
+        .or_else(|| Socket::connect_to_file(name).ok())
 }
 
 /// Runs a hidden subcommand on `findings`, and returns how many bytes it answered, unless memory is short.
@@ -69,7 +68,7 @@ fn as_c_str(text: &[u8]) -> &CStr {
 /// The paths that the command may have, in parts and with a NUL: beside the library, also from a folder such as
 /// `lib/x86_64-linux-gnu`, and then on the `PATH`. A set-user-ID program has none.
 fn places(findings: &Findings) -> impl Iterator<Item = [&[u8]; 4]> {
-    let here = report_failure as fn() as usize as u64;
+    let here = connect as *const () as u64;
     let library = findings.modules.iter().find(|it| it.unloaded.is_none() && (it.start..it.end).contains(&here));
     let beside = library.into_iter().flat_map(|library| {
         let folder = &library.path[..library.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];

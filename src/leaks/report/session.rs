@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use hunkgc_report_format::delivery::{RUN_VARIABLE, Run};
+use hunkgc_report_format::delivery::{HIGH_DESCRIPTORS, RELAY_VARIABLE, RUN_VARIABLE, Relay, Run};
 use hunkgc_report_format::{Findings, Occasion, Options};
 use once_cell::race::OnceRef;
 
@@ -19,12 +19,10 @@ use crate::os::libc::environment;
 use crate::os::libc::glibc::images;
 use crate::runtime::options::{self, StackMode};
 
-/// The copy of standard error stays clear of the numbers that programs and shells choose.
-const HIGH_DESCRIPTORS: [usize; 3] = [1000, 200, 3];
-
 pub struct Session {
     /// `HUNKGC_RUN`.
     run: Vec<u8>,
+    relay: Option<Relay>,
     lsan: Vec<u8>,
     directory: Vec<u8>,
     /// The copy, and the device and inode that standard error had.
@@ -35,12 +33,16 @@ pub struct Session {
 static SESSION: OnceRef<Session> = OnceRef::new();
 /// Whether `hunkgc run` is the parent, or is not involved.
 static IS_TOP: AtomicBool = AtomicBool::new(false);
-/// The final check has been made, or is not wanted.
-pub static IS_OVER: AtomicBool = AtomicBool::new(false);
 
 /// The `hunkgc run` that the process is under.
 pub fn run() -> Option<Run<'static>> {
     Run::parse(Session::get().map_or_else(|| settings::variable(RUN_VARIABLE), |session| &session.run))
+}
+
+/// The descriptor that leads to that command, if the process still has it.
+pub fn relay() -> Option<i32> {
+    let relay = Session::get().map_or_else(|| Relay::parse(settings::variable(RELAY_VARIABLE)), |it| it.relay)?;
+    (file::identity(relay.descriptor) == Some(relay.identity)).then_some(relay.descriptor)
 }
 
 /// Whether a leak changes this process's exit status.
@@ -72,6 +74,7 @@ impl Session {
     fn new(run: &[u8]) -> Option<Box<Session>> {
         let session = fallible::try_box(Session {
             run: fallible::try_copy(run)?,
+            relay: Relay::parse(settings::variable(RELAY_VARIABLE)),
             lsan: fallible::try_copy(settings::variable(c"LSAN_OPTIONS"))?,
             directory: images::directory()?,
             standard_error: (AtomicI32::new(-1), file::identity(2)),
@@ -87,6 +90,10 @@ impl Session {
     pub fn settings(&self) -> Option<&Settings> {
         let gather = || Settings::gather(&self.lsan).and_then(fallible::try_box).map(|it| &*Box::leak(it)).ok_or(());
         self.settings.get_or_try_init(gather).ok()
+    }
+
+    pub fn run_variable(&self) -> &[u8] {
+        &self.run
     }
 
     pub fn known_settings(&self) -> Option<&Settings> {
@@ -122,7 +129,7 @@ impl Session {
 }
 
 fn high_copy(descriptor: i32) -> Option<File> {
-    HIGH_DESCRIPTORS.into_iter().find_map(|least| file::copy_above(descriptor, least).ok())
+    HIGH_DESCRIPTORS.into_iter().find_map(|least| file::copy_above(descriptor, least as usize).ok())
 }
 
 fn opt_out() {
@@ -134,7 +141,7 @@ fn opt_out() {
 pub fn complete(findings: Findings, occasion: Occasion, options: Options) -> Option<Findings> {
     Some(Findings {
         pid: ThreadId::first().0,
-        program: environment::program_name()?,
+        program: fallible::try_collect(environment::program_name())?,
         executable: images::executable()?,
         directory: Session::get().map_or_else(images::directory, |session| fallible::try_copy(&session.directory))?,
         occasion,

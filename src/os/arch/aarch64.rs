@@ -192,3 +192,30 @@ macro_rules! weak_symbol {
     }};
 }
 pub(crate) use weak_symbol;
+
+/// The body of a naked function that takes a pointer and then any number of words. It calls `$function` with the pointer
+/// and the address of an array of those words, which it makes by putting the registers below the ones on the stack.
+#[cfg(feature = "malloc")]
+macro_rules! call_with_list {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x30, x1, [sp, -64]!",
+            ".cfi_def_cfa_offset 64",
+            ".cfi_offset x30, -64",
+            "stp x2, x3, [sp, 16]",
+            "stp x4, x5, [sp, 32]",
+            "stp x6, x7, [sp, 48]",
+            "add x1, sp, 8",
+            "bl {function}",
+            "ldr x30, [sp], 64",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_restore x30",
+            "ret",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "malloc")]
+pub(crate) use call_with_list;

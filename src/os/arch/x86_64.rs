@@ -181,3 +181,34 @@ macro_rules! weak_symbol {
     }};
 }
 pub(crate) use weak_symbol;
+
+/// The body of a naked function that takes a pointer and then any number of words. It calls `$function` with the pointer
+/// and the address of an array of those words, which it makes by putting the registers below the ones on the stack.
+#[cfg(feature = "malloc")]
+macro_rules! call_with_list {
+    ($function:path) => {
+        core::arch::naked_asm!(
+            ".cfi_startproc",
+            "pop r11",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_register rip, r11",
+            "sub rsp, 48",
+            ".cfi_def_cfa_offset 48",
+            "mov [rsp], r11",
+            ".cfi_offset rip, -48",
+            "mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
+            "lea rsi, [rsp + 8]",
+            "call {function}",
+            "mov r11, [rsp]",
+            "mov [rsp + 40], r11",
+            ".cfi_offset rip, -8",
+            "add rsp, 40",
+            ".cfi_def_cfa_offset 8",
+            "ret",
+            ".cfi_endproc",
+            function = sym $function,
+        )
+    };
+}
+#[cfg(feature = "malloc")]
+pub(crate) use call_with_list;

@@ -5,6 +5,7 @@ pub mod environment;
 pub mod exit;
 pub mod glibc;
 pub mod threads;
+pub mod wrapped;
 
 use super::kernel::auxiliary;
 use crate::base::address::Address;

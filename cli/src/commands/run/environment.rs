@@ -9,8 +9,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub fn check_leaks(command: &mut Command, library: &str, format: Option<Format>, stacks: Option<Mode>) -> Result<()> {
-    let directory = installed("lib", library)?;
+pub fn preload(command: &mut Command, directory: &str, library: &str) -> Result<()> {
+    let directory = installed(directory, library)?;
     // The loader splits LD_PRELOAD at spaces, but not its search path.
     if directory.to_string_lossy().contains(' ') {
         prepend(command, "LD_LIBRARY_PATH", directory);
@@ -18,6 +18,10 @@ pub fn check_leaks(command: &mut Command, library: &str, format: Option<Format>,
     } else {
         prepend(command, "LD_PRELOAD", directory.join(library));
     }
+    Ok(())
+}
+
+pub fn check_leaks(command: &mut Command, format: Option<Format>, stacks: Option<Mode>) {
     // The last setting of an option wins.
     let mut options = env::var_os("HUNKGC_OPTIONS").unwrap_or_default();
     options.push(if options.is_empty() { "leaks=1" } else { ":leaks=1" });
@@ -28,7 +32,6 @@ pub fn check_leaks(command: &mut Command, library: &str, format: Option<Format>,
         }
     }
     command.env("HUNKGC_OPTIONS", options);
-    Ok(())
 }
 
 pub fn use_libgc(command: &mut Command) -> Result<()> {

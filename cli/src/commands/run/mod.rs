@@ -1,6 +1,8 @@
 //! `hunkgc run`: starts a program with the library, and reports for it.
 
 mod environment;
+mod listener;
+mod roll;
 mod server;
 
 use super::FAILED;
@@ -9,7 +11,8 @@ use super::stacks::Mode;
 use crate::signals::{self, Blocked, Ended};
 use crate::terminal::say;
 use anyhow::{Context, Result};
-use hunkgc_report_format::delivery::{RUN_VARIABLE, Run};
+use hunkgc_report_format::delivery::{RELAY_VARIABLE, RUN_VARIABLE, Run};
+use listener::Listener;
 use server::{Server, Tally};
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -25,7 +28,7 @@ use std::process::Command;
 pub struct Arguments {
     #[command(flatten)]
     report: ReportOptions,
-    /// Also check the processes that it starts; their own exit status does not change
+    /// Also check the processes that it starts, and name those that it cannot; their own exit status does not change
     #[arg(long)]
     children: bool,
     /// Which allocations get a stack [default: all]
@@ -52,28 +55,34 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
         return Err(command.exec()).with_context(cannot_run);
     }
     let library = if arguments.no_gc_names { "libhunkgc-malloc.so" } else { "libhunkgc.so" };
-    environment::check_leaks(&mut command, library, arguments.report.format, arguments.stacks)?;
+    // That build also wraps `_exit` and the functions that start programs, which other processes are spared.
+    let directory = if arguments.children { "lib/hunkgc-children" } else { "lib" };
+    environment::preload(&mut command, directory, library)?;
+    environment::check_leaks(&mut command, arguments.report.format, arguments.stacks);
     let reporter = Reporter::new(arguments.report, environment::locate(program).as_deref(), "/".into())?;
 
-    let (listener, socket) = server::listen()?;
-    let run = Run { pid: std::process::id(), children: arguments.children, socket: &socket };
     // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
     let blocked = std::mem::ManuallyDrop::new(Blocked::for_passing_on());
-    let mut child = blocked.spawn(command.env(RUN_VARIABLE.to_str()?, run.to_string())).with_context(cannot_run)?;
+    let (listener, bequest) = Listener::new()?;
+    let run = Run { pid: std::process::id(), children: arguments.children, socket: &listener.name };
+    command.env(RUN_VARIABLE.to_str()?, run.to_string()).env(RELAY_VARIABLE.to_str()?, bequest.describe()?.to_string());
+    let mut child = blocked.spawn(&mut command).with_context(cannot_run)?;
+    drop(bequest);
     let server = Server::start(listener, reporter, child.id(), arguments.children)?;
     let ended = blocked.pass_on(&mut child)?;
-    Ok(conclude(&program.to_string_lossy(), &ended, &server.finish()))
+    Ok(conclude(&program.to_string_lossy(), child.id(), &ended, server.finish()))
 }
 
 /// Says what the reports have not said, and returns the exit status.
-fn conclude(program: &str, ended: &Ended, tally: &Tally) -> u8 {
+fn conclude(program: &str, pid: u32, ended: &Ended, mut tally: Tally) -> u8 {
+    let cause = tally.roll.take(pid);
     if !tally.top_checked && !tally.top_failed {
-        let reason = match (ended.status.code(), ended.status.signal()) {
-            (_, Some(signal)) => format!("it was killed by {}", signals::describe(signal)),
-            (code, _) => format!(
-                "it ended with status {}, but it is linked statically, is set-user-ID, has its own malloc, or left \
-                 through _exit",
-                code.unwrap_or_default()
+        let reason = match (ended.status.code().unwrap_or_default(), ended.status.signal(), cause) {
+            (_, Some(signal), _) => format!("it was killed by {}", signals::describe(signal)),
+            (code, _, Some(cause)) => format!("it ended with status {code}, but {cause}"),
+            (code, _, None) => format!(
+                "it ended with status {code}, but it is linked statically, is set-user-ID, cleared its environment, or \
+                 left through _exit"
             ),
         };
         say(format_args!("no leak check ran in {program}: {reason}"));

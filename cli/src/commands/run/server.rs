@@ -1,5 +1,7 @@
 //! Takes findings from the program and its children, one at a time, so that their reports never mix.
 
+use super::listener::Listener;
+use super::roll::Roll;
 use crate::commands::deliver::judge;
 use crate::commands::reporting::Reporter;
 use crate::formats::Format;
@@ -8,12 +10,12 @@ use crate::report::Amount;
 use crate::terminal::{complain, say};
 use anyhow::{Context, Result};
 use hunkgc_report_format::delivery::{Ending, Verdict};
-use hunkgc_report_format::{Findings, Occasion};
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Write};
+use hunkgc_report_format::notice::{Event, Notice, Obstacle};
+use hunkgc_report_format::{DecodeError, Findings, HEADER_SIZE, Occasion};
+use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -28,6 +30,7 @@ pub struct Tally {
     pub top_failed: bool,
     pub children_checked: u64,
     pub failed: bool,
+    pub roll: Roll,
     /// The `exitcode` of a process that leaked.
     pub leak_status: Option<u8>,
     leaked: Amount,
@@ -38,7 +41,7 @@ pub struct Tally {
 
 pub struct Server {
     thread: JoinHandle<Tally>,
-    listener: UnixListener,
+    listener: Arc<Listener>,
 }
 
 struct Session {
@@ -48,19 +51,12 @@ struct Session {
     tally: Tally,
 }
 
-/// The socket is abstract so that it leaves no file, and can be reached after `chroot` or a change of user.
-pub fn listen() -> Result<(UnixListener, String)> {
-    let name = format!("hunkgc-{:016x}", RandomState::new().hash_one(std::process::id()));
-    let listener = SocketAddr::from_abstract_name(&name).and_then(|address| UnixListener::bind_addr(&address));
-    Ok((listener.context("cannot make a socket for the program's findings")?, name))
-}
-
 impl Server {
-    pub fn start(listener: UnixListener, reporter: Reporter, top: u32, children: bool) -> Result<Self> {
-        let (mut session, accepting) =
-            (Session { reporter, top, children, tally: Tally::default() }, listener.try_clone()?);
+    pub fn start(listener: Listener, reporter: Reporter, top: u32, children: bool) -> Result<Self> {
+        let listener = Arc::new(listener);
+        let (mut session, accepting) = (Session { reporter, top, children, tally: Tally::default() }, listener.clone());
         let thread = std::thread::Builder::new().spawn(move || {
-            for socket in accepting.incoming().map_while(Result::ok) {
+            for socket in accepting.incoming() {
                 if let Err(error) = session.serve(socket) {
                     complain(&error);
                     session.tally.failed = true;
@@ -71,10 +67,10 @@ impl Server {
         Ok(Self { thread: thread.context("cannot start a thread to take the program's findings")?, listener })
     }
 
-    /// Refuses new connections, and serves those that were made. A process whose check fails does not wait for that.
+    /// Refuses new connections, and serves those that were made. A process does not wait for that with a notice, or when
+    /// its check fails.
     pub fn finish(self) -> Tally {
-        // SAFETY: the descriptor is the listener's. Once its queue is empty, `accept` then fails.
-        unsafe { libc::shutdown(self.listener.as_raw_fd(), libc::SHUT_RDWR) };
+        self.listener.close();
         self.thread.join().unwrap_or_else(|_| Tally { failed: true, top_failed: true, ..Tally::default() })
     }
 }
@@ -84,35 +80,69 @@ impl Session {
         let peer = peer(&socket)?;
         // SAFETY: `geteuid` has no preconditions.
         let same_user = peer.uid == unsafe { libc::geteuid() };
-        let is_top = peer.pid as u32 == self.top;
-        if !(is_top || self.children && (same_user || is_our_descendant(peer.pid as u32))) {
+        let (pid, is_top) = (peer.pid as u32, peer.pid as u32 == self.top);
+        let is_ours = is_top || self.children && (same_user || is_our_descendant(pid));
+        // The sender of a notice may have ended, and then has no parent to ask for. A notice only ever adds a name.
+        if !(is_ours || self.children && Process::new(pid).is_err()) {
             return Ok(());
         }
         socket.set_read_timeout(Some(SEND_LIMIT))?;
-        let findings = receive(&socket).inspect_err(|_| self.tally.top_failed |= is_top);
-        let mut findings = findings.with_context(|| format!("no report on process {}", peer.pid))?;
+        let mut start = Vec::new();
+        (&socket).take(HEADER_SIZE as u64).read_to_end(&mut start).ok();
+        let mut message = start.chain(&socket);
+        if Notice::starts(&start) {
+            let mut bytes = [0; Notice::SIZE];
+            let notice = message.read_exact(&mut bytes).ok().and_then(|()| Notice::decode(&bytes));
+            notice.inspect(|notice| self.note(pid, notice));
+            return Ok(());
+        }
+        // A process may be killed before it has sent all, or anything. The roll then names it.
+        if !is_ours || start.is_empty() {
+            return Ok(());
+        }
+        let findings = receive(message).inspect_err(|_| self.tally.top_failed |= is_top);
+        if !is_top && findings.as_ref().is_err_and(|error| error.downcast_ref() == Some(&DecodeError::Truncated)) {
+            return Ok(());
+        }
+        let mut findings = findings.with_context(|| format!("no report on process {pid}"))?;
         if !same_user {
             // A process that gave up its rights does not get to write files with ours.
             findings.options.log_path.clear();
         }
-        let verdict = self.report(&findings, is_top);
+        // Its files may be in a mount namespace or under a root of its own, and it waits while they are read.
+        self.reporter.find_modules_under(format!("/proc/{pid}/root").into());
+        let verdict = self.report(&findings, pid);
         // The process may have been killed meanwhile; its report stands.
         let _ = socket.write_all(&verdict.encode());
         Ok(())
     }
 
-    fn report(&mut self, findings: &Findings, is_top: bool) -> Verdict {
-        let tally = &mut self.tally;
-        tally.top_checked |= is_top && findings.occasion != Occasion::Call;
+    fn note(&mut self, pid: u32, notice: &Notice) {
+        let is_top = pid == self.top;
+        self.tally.roll.note(pid, notice);
+        if notice.event == Event::Failed {
+            self.tally.failed = true;
+            self.tally.top_failed |= is_top;
+        } else if notice.obstacle == Some(Obstacle::TurnedOff) {
+            self.tally.top_checked |= is_top;
+            self.tally.top_turned_off |= is_top;
+        }
+    }
+
+    fn report(&mut self, findings: &Findings, pid: u32) -> Verdict {
         if findings.occasion == Occasion::TurnedOff {
-            tally.top_turned_off |= is_top;
+            let (event, obstacle) = (Event::Skipped, Some(Obstacle::TurnedOff));
+            self.note(pid, &Notice { event, obstacle, pid, program: &findings.program, directory: b"" });
             return Verdict { leaked_blocks: 0, ending: Ending::Unchanged };
         }
+        let (tally, is_top) = (&mut self.tally, pid == self.top);
         let (report, verdict) = judge(&mut self.reporter, findings);
         tally.failed |= verdict.ending == Ending::Failed;
         tally.logged |= self.reporter.has_log(findings);
         tally.json_on_stderr |= !self.reporter.has_log(findings) && self.reporter.format(findings) == Format::Json;
         if findings.occasion == Occasion::Exit {
+            tally.roll.tick_off(pid);
+            tally.top_checked |= is_top;
             tally.children_checked += u64::from(!is_top);
             tally.leaked += report.leaked;
             if verdict.ending == Ending::Leaked && findings.options.exit_code != 0 {
@@ -126,6 +156,8 @@ impl Session {
 impl Tally {
     /// Makes sure that standard error shows the result, unless JSON is there, which must stay readable.
     pub fn say_outcome(&self, program: &str) {
+        let unchecked = self.roll.name_unchecked();
+        let rest = if unchecked == 0 { String::new() } else { format!("; {unchecked} more had no check") };
         let children = format!("{} child process(es)", self.children_checked);
         let checked = match (self.top_checked && !self.top_turned_off, self.children_checked) {
             _ if self.failed || self.json_on_stderr => return,
@@ -136,10 +168,10 @@ impl Tally {
         };
         let Amount { bytes, blocks } = self.leaked;
         if blocks == 0 {
-            say(format_args!("no leaks found in {checked}"));
+            say(format_args!("no leaks found in {checked}{rest}"));
         } else if self.logged || self.children_checked > 0 {
             let log = if self.logged { "; see the log" } else { "" };
-            say(format_args!("{bytes} byte(s) in {blocks} allocation(s) leaked from {checked}{log}"));
+            say(format_args!("{bytes} byte(s) in {blocks} allocation(s) leaked from {checked}{rest}{log}"));
         }
     }
 }

@@ -16,6 +16,7 @@ pub mod descriptors;
 pub mod images;
 pub mod neighbours;
 pub mod objects;
+pub mod streams;
 
 /// Whether this copy of the C library has never started a thread.
 #[inline]

@@ -126,6 +126,11 @@ impl Object {
     }
 }
 
+/// Whether `address` lies in the program itself, and not in a shared library.
+pub fn is_in_program(address: Address) -> bool {
+    Object::program().is_none_or(|program| program.segments(libc::PT_LOAD).any(|span| span.contains(address)))
+}
+
 /// The loader's current record for debuggers. The program may hold a stale copy under the symbol's name.
 pub fn first_namespace(program: Option<&Object>) -> Address {
     const DT_DEBUG: usize = 21;
