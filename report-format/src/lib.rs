@@ -9,6 +9,7 @@
 //! | [`sites`] | The sets that make "what a suppressed block reaches is suppressed" exact |
 //! | [`delivery`] | How findings reach the command at exit or from `gc_check_leaks`, and the answer |
 //! | [`notice`] | How `hunkgc run` learns of the processes that send no findings |
+//! | [`held`] | How both read the words that the kernel holds for a process |
 //! | [`live`] | How the command asks a running process |
 //!
 //! What the library calls here gives nothing when memory is short, and never aborts.
@@ -16,6 +17,7 @@
 //! Both sides are built from one source tree, so the encoding is private and any change to it raises [`VERSION`].
 
 pub mod delivery;
+pub mod held;
 pub mod live;
 pub mod notice;
 pub mod sites;

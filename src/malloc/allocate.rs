@@ -15,6 +15,7 @@ use crate::heap::page::class::{ALIGNMENT, Class};
 use crate::heap::page::kind::TypeId;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::record::{self, Allocator};
+use crate::os::libc::direct;
 use crate::trace::types;
 
 #[inline(always)]
@@ -55,7 +56,7 @@ pub fn calloc(size: usize) -> Answer {
         slowly(size, Allocator::Calloc, ALIGNMENT)
     }
     // SAFETY: the block was just allocated, with at least this size.
-    quickly(size).map_or_else(|| calloc_slowly(size), |address| unsafe { libc::memset(address.as_ptr(), 0, size) })
+    quickly(size).map_or_else(|| calloc_slowly(size), |address| unsafe { direct::set_bytes(address.as_ptr(), 0, size) })
 }
 
 /// `realloc` of NULL, which differs from `malloc` only in what its stack is recorded under.

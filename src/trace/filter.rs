@@ -133,8 +133,8 @@ mod tests {
 
     #[test]
     fn both_ways_keep_exactly_the_words_that_point_into_the_heap() {
-        let (mut random, mut view) = (fastrand::Rng::with_seed(3), View::of(&HEAP.directory));
-        (view.base, view.size, view.pointer_mask) = (Address::new(0x3000_0000_0000), 1 << 20, usize::MAX >> 8);
+        let (mut random, mut view) = (fastrand::Rng::with_seed(3), View::of(&HEAP.directory, usize::MAX >> 8));
+        (view.base, view.size) = (Address::new(0x3000_0000_0000), 1 << 20);
         let base = view.base.get();
         let edges = [0, base - 1, base, base + view.size - 1, base + view.size, usize::MAX];
         for _ in 0..2000 {

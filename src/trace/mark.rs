@@ -14,7 +14,6 @@ use super::work::{Task, Work};
 use crate::base::WORD;
 use crate::base::address::Address;
 use crate::base::bits::ones;
-use crate::base::relaxed::Relaxed;
 use crate::heap::page::block::Block;
 use crate::heap::page::class::{ALIGNMENT, PAGE, divide};
 use crate::heap::page::directory::Directory;
@@ -22,7 +21,6 @@ use crate::heap::page::kind::Kind;
 use crate::heap::page::marks::{Geometry, Mark, Trace};
 use crate::heap::page::{Page, State};
 use crate::os::arch;
-use crate::runtime::options;
 
 /// A hunk of a traced page.
 #[derive(Clone, Copy)]
@@ -65,8 +63,8 @@ pub(super) struct View {
 }
 
 impl View {
-    pub fn of(directory: &Directory) -> View {
-        let (span, pointer_mask) = (directory.span(), options::POINTER_MASK.get());
+    pub fn of(directory: &Directory, pointer_mask: usize) -> View {
+        let span = directory.span();
         View { base: span.start, size: span.len(), pointer_mask, entries: directory.entries() }
     }
 

@@ -114,7 +114,7 @@ impl<'a> Marker<'a> {
             stack_len: 0,
             batch_len: 0,
             waiting_len: 0,
-            view: View::of(&tracer.heap.directory),
+            view: View::of(&tracer.heap.directory, tracer.pointer_mask.get()),
             conservative: visitor.treats(Reference::Conservative),
             exact: visitor.treats(Reference::Exact),
             offsets: visitor.offsets(),

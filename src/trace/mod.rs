@@ -23,6 +23,7 @@ use crate::heap::page::block::Block;
 use crate::heap::sweep::AtRest;
 use crate::os::kernel::pagemap::Pagemap;
 use crate::runtime::lock::Lock;
+use crate::runtime::options;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
 
@@ -83,6 +84,8 @@ pub struct Tracer<'a> {
     pub pagemap: Pagemap,
     /// The bytes of blocks that were skipped, since they were never touched.
     untouched: AtomicUsize,
+    /// ANDed with each conservative word.
+    pub pointer_mask: AtomicUsize,
     /// Why some roots could not be found.
     failure: Lock<Option<StopError>>,
 }
@@ -108,6 +111,7 @@ impl<'a> Tracer<'a> {
             roots_visit_weakly: AtomicBool::new(false),
             pagemap: Pagemap::new(),
             untouched: AtomicUsize::new(0),
+            pointer_mask: AtomicUsize::new(options::POINTER_MASK.get()),
             failure: Lock::new(None),
         }
     }

@@ -60,7 +60,7 @@ pub fn of(
     let (queue, complete, groups, links) = Default::default();
     let mut search = HolderSearch { references, catalog, queue, complete, groups, links };
     let mut outcome = Some(());
-    for &root in &roots.0 {
+    for &root in &roots.list {
         // Only a word of static data has a name of its own.
         let is_static = root.label == Label::Static;
         for_each_root_word(root, step, |at, value| {

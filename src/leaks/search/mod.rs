@@ -14,6 +14,7 @@ mod references;
 pub mod root_set;
 
 use crate::base::address::Span;
+use crate::base::relaxed::Relaxed;
 use crate::collect::heaps::AnyHeap;
 use crate::collect::pause::{self, Pause, Terms};
 use crate::collect::visitors::MarkVisitor;
@@ -48,6 +49,7 @@ pub struct CheckOptions {
 /// Pauses the process heap on these terms, and checks it.
 pub fn run(terms: Terms, options: CheckOptions) -> Result<Findings, Failure> {
     let check = |pause: &Pause| {
+        pause.tracer().pointer_mask.set(references::pointer_mask());
         let reachability = Reachability::begin(pause);
         let roots = reachability.roots(options.own_stack)?;
         reachability.mark(&roots, MarkVisitor::new(pause.tracer(), false))?;

@@ -49,7 +49,7 @@ impl<'a> Reachability<'a> {
 
     /// The conservative roots. A private heap has none. Marking maps memory of its own, so this comes first.
     pub fn roots(&self, own_stack: Span) -> Result<RootSet, Failure> {
-        self.pause.world().map_or(Ok(RootSet(Vec::new())), |world| RootSet::find(world, own_stack))
+        self.pause.world().map_or(Ok(RootSet::default()), |world| RootSet::find(world, own_stack))
     }
 
     /// Marks all that the program can still reach.
@@ -57,7 +57,7 @@ impl<'a> Reachability<'a> {
         let (pause, tracer, attachments) = (self.pause, self.pause.tracer(), self.pause.attachments());
         let (scope, is_process) = (Scope::Table(&tracer.heap.directory), pause.world().is_some());
         let from_roots = tracer.trace(&visitor, |marker| {
-            roots.0.iter().for_each(|root| root.visit(marker));
+            roots.list.iter().for_each(|root| root.visit(marker));
             if is_process {
                 root_set::for_each_kept(pause, |block| _ = marker.mark(block.address()));
             }

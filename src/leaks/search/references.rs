@@ -44,6 +44,13 @@ impl Visitor for Found {
     }
 }
 
+/// The bits of a word that a leak check takes for an address. Programs keep tags and counters in the top 16, and a word
+/// that is wrongly taken for a pointer can only hide a leak.
+#[inline]
+pub fn pointer_mask() -> usize {
+    POINTER_MASK.get() & usize::MAX >> 16
+}
+
 #[inline]
 pub fn unmarked_at(address: Address) -> Option<Block> {
     HEAP.directory.hunk_at(address).filter(|block| !block.survives())
@@ -59,7 +66,7 @@ pub fn for_each_word(span: Span, step: usize, mut each: impl FnMut(Address, Addr
     let mut scan = |part: Span| {
         for at in Span::new(part.start.align_up(step), part.end.saturating_sub(WORD - 1)).step_by(step) {
             // SAFETY: the word is readable.
-            each(at, unsafe { at.as_ptr::<Address>().read_unaligned() }.masked(POINTER_MASK.get()));
+            each(at, unsafe { at.as_ptr::<Address>().read_unaligned() }.masked(pointer_mask()));
         }
     };
     let is_small_block = span.len() < memory::LEAST_SYSTEM_PAGE
@@ -111,7 +118,7 @@ impl References<'_, '_> {
     /// Goes over all that is marked again, and marks what words at any alignment reach.
     pub fn mark_unaligned(&mut self, pause: &Pause, roots: &RootSet) -> Option<()> {
         let found = self.found;
-        roots.0.iter().for_each(|&root| for_each_root_word(root, 1, |_, value| found.note(value)));
+        roots.list.iter().for_each(|&root| for_each_root_word(root, 1, |_, value| found.note(value)));
         let mut pending = Vec::new();
         let add =
             |pending: &mut Vec<Block>, block| if claim(block) { fallible::try_push(pending, block) } else { Some(()) };

@@ -1,7 +1,7 @@
 //! The roots of a search for leaks in the process heap.
 //!
-//! An unmodified program registers nothing, so beside a collection's roots these are its own anonymous mappings, and
-//! every block of every private heap. Manual blocks are not roots: they are what is searched for.
+//! An unmodified program registers nothing, so beside a collection's roots these are its own anonymous mappings, every
+//! block of every private heap, and what the kernel holds for it. Manual blocks are not roots: they are what is searched for.
 
 use super::reachability::Failure;
 use crate::base::address::{Address, Span};
@@ -12,7 +12,7 @@ use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks::record::{inherited, records};
-use crate::os::kernel::proc;
+use crate::os::kernel::{held, proc, threads};
 use crate::os::libc::glibc;
 use crate::os::libc::glibc::descriptors::{ThreadLayout, ThreadList};
 use crate::roots::stacks::bounds::Home;
@@ -21,12 +21,17 @@ use crate::runtime::metadata;
 use crate::runtime::stop::{StopError, World};
 
 /// The roots, in the order in which they are named as holders. The program's static data comes first.
-pub struct RootSet(pub Vec<Root>);
+#[derive(Default)]
+pub struct RootSet {
+    pub list: Vec<Root>,
+    /// The memory of one of the roots.
+    _kernel_words: Vec<Address>,
+}
 
 impl RootSet {
     /// `own_stack` is memory that the search itself runs on, and that is not among the library's own mappings.
     pub fn find(world: &World, own_stack: Span) -> Result<RootSet, Failure> {
-        let mut list = Some(Vec::new());
+        let (mut list, kernel_words) = (Some(Vec::new()), kernel_words(world).ok_or(Failure::NoMemory)?);
         let mut add = |root| _ = list.take_if(|list| fallible::try_push(list, root).is_none());
         roots::for_each(world, &[Source::Statics, Source::Registered, Source::Threads], &mut add)
             .map_err(Failure::Roots)?;
@@ -35,8 +40,19 @@ impl RootSet {
         push(&mut excluded, own_stack)?;
         program_mappings(excluded)?.into_iter().for_each(&mut add_mapping);
         slots::all().for_each(|private| private.heap.for_each_page(|page| page.for_each_live_span(&mut add_mapping)));
-        list.map(RootSet).ok_or(Failure::NoMemory)
+        add(Root { label: Label::Libc, span: Span::of(&kernel_words[..]) });
+        Ok(RootSet { list: list.ok_or(Failure::NoMemory)?, _kernel_words: kernel_words })
     }
+}
+
+/// Copies of the words that the kernel holds for the process, unless memory is short.
+fn kernel_words(world: &World) -> Option<Vec<Address>> {
+    let mut words = fallible::try_collect(world.threads().map(|thread| thread.signal_stack_start))?;
+    // A filter may kill for so rare a call. glibc's own lists begin in its descriptors, which are roots anyway.
+    if !threads::may_be_filtered() {
+        fallible::try_extend(&mut words, world.threads().map(|thread| held::robust_list(thread.id)))?;
+    }
+    held::add_listed(&mut words).map(|()| words)
 }
 
 /// Calls `each` with the blocks that this process does not answer for: the ignored ones, and its parent's.
@@ -82,7 +98,7 @@ fn dead_stacks(world: &World) -> Result<Vec<Span>, Failure> {
     outcome.map(|()| dead)
 }
 
-/// The private anonymous writable mappings, less the library's own and the `excluded`.
+/// The private anonymous writable mappings and io_uring's queues, less the library's own and the `excluded`.
 fn program_mappings(mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
     for heap in slots::all().map(|private| &private.heap).chain([&HEAP]) {
         heap.for_each_mapping(|span| push(&mut excluded, span))?;
@@ -96,7 +112,7 @@ fn program_mappings(mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
     mappings.try_reserve(count + 16).map_err(|_| Failure::NoMemory)?;
     let own_mappings = metadata::mappings().ok_or(Failure::NoMemory)?;
     list(&mut |mapping| {
-        if mapping.is_private_data && mapping.is_anonymous {
+        if (mapping.is_private_data && mapping.is_anonymous) || mapping.is_ring {
             has_room &= mappings.len() < mappings.capacity();
             mappings.extend(has_room.then_some(mapping.span));
         }

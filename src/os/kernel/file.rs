@@ -159,6 +159,28 @@ pub fn link_count(path: &CStr) -> Result<usize, Errno> {
     }
 }
 
+/// Calls `each` with the names in a folder that are numbers.
+pub fn for_each_number_in(path: &CStr, mut each: impl FnMut(u32)) -> Result<(), Errno> {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let folder = File::open(path)?;
+    let mut buffer = [0u8; 1024];
+    loop {
+        // SAFETY: `buffer` is writable.
+        let count =
+            unsafe { call(libc::SYS_getdents64, [folder.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+        if count == 0 {
+            return Ok(());
+        }
+        let mut rest = &buffer[..count];
+        while !rest.is_empty() {
+            let name = CStr::from_bytes_until_nul(&rest[NAME_AT..]).ok().and_then(|name| name.to_str().ok());
+            name.and_then(|name| name.parse().ok()).into_iter().for_each(&mut each);
+            rest = &rest[u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]) as usize..];
+        }
+    }
+}
+
 pub fn is_executable(path: &CStr) -> bool {
     // SAFETY: `path` ends in NUL.
     unsafe { call(libc::SYS_faccessat, [HERE, path.as_ptr() as usize, libc::X_OK as usize]) }.is_ok()

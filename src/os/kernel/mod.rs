@@ -8,6 +8,7 @@ pub mod cpus;
 pub mod emulator;
 pub mod file;
 pub mod futex;
+pub mod held;
 pub mod memory;
 pub mod pagemap;
 pub mod probe;

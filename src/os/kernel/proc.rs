@@ -3,6 +3,8 @@
 use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering};
 
+use hunkgc_report_format::held::IO_URING;
+
 use super::file::{self, File};
 use super::process::ThreadId;
 use crate::base::address::{Address, Span};
@@ -22,6 +24,8 @@ pub struct Mapping {
     pub is_readable: bool,
     pub is_private_data: bool,
     pub is_anonymous: bool,
+    /// It holds queues that the process shares with io_uring.
+    pub is_ring: bool,
 }
 
 fn parse_mapping(line: &[u8]) -> Option<Mapping> {
@@ -31,7 +35,8 @@ fn parse_mapping(line: &[u8]) -> Option<Mapping> {
     let span = Span::new(address(start)?, address(end)?);
     let access = fields.next()?;
     let is_private_data = access.starts_with("rw") && access.ends_with('p');
-    Some(Mapping { span, is_readable: access.starts_with('r'), is_private_data, is_anonymous: fields.nth(2)? == "0" })
+    let (is_anonymous, is_ring) = (fields.nth(2)? == "0", fields.next() == Some(IO_URING));
+    Some(Mapping { span, is_readable: access.starts_with('r'), is_private_data, is_anonymous, is_ring })
 }
 
 /// The list of mappings as a file that is kept open, with its identity, since the program may close it and reuse its number.

@@ -146,12 +146,13 @@ pub fn stack_span(stack: &libc::stack_t) -> Span {
     Span::new(Address::of(stack.ss_sp), Address::of(stack.ss_sp).saturating_add(stack.ss_size))
 }
 
-/// The signal stack that the kernel says the calling thread is on, or nothing. It does not know of every such stack.
-pub fn stack_in_use() -> Span {
+/// The calling thread's signal stack, which may be empty, and whether the kernel says that the thread is on it. It does
+/// not know of every such stack.
+pub fn own_stack() -> (Span, bool) {
     let mut stack = libc::stack_t { ss_sp: core::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: `stack` is writable.
     let _ = unsafe { call(libc::SYS_sigaltstack, [0, &raw mut stack as usize]) };
-    if stack.ss_flags & libc::SS_ONSTACK != 0 { stack_span(&stack) } else { Span::EMPTY }
+    (stack_span(&stack), stack.ss_flags & libc::SS_ONSTACK != 0)
 }
 
 /// Removes the program's handlers for faults, and for `abort`. Only for a child.

@@ -2,7 +2,6 @@
 
 use core::ffi::CStr;
 
-use super::call;
 use super::file::{self, File};
 use super::proc::fields;
 use super::process::ThreadId;
@@ -13,24 +12,7 @@ const THREADS: &CStr = c"/proc/self/task";
 
 /// Calls `each` with the threads. While some end, any other may be left out.
 pub fn for_each(mut each: impl FnMut(ThreadId)) -> Result<(), Errno> {
-    const LENGTH_AT: usize = 16;
-    const NAME_AT: usize = 19;
-    let folder = File::open(THREADS)?;
-    let mut buffer = [0u8; 1024];
-    loop {
-        // SAFETY: `buffer` is writable.
-        let count =
-            unsafe { call(libc::SYS_getdents64, [folder.0 as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
-        if count == 0 {
-            return Ok(());
-        }
-        let mut rest = &buffer[..count];
-        while !rest.is_empty() {
-            let name = CStr::from_bytes_until_nul(&rest[NAME_AT..]).ok().and_then(|name| name.to_str().ok());
-            name.and_then(|name| name.parse().ok()).map(ThreadId).into_iter().for_each(&mut each);
-            rest = &rest[u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]) as usize..];
-        }
-    }
+    file::for_each_number_in(THREADS, |number| each(ThreadId(number)))
 }
 
 /// How many threads there are, at one instant.

@@ -1,6 +1,6 @@
 //! The C library. The files here use its public functions; [`glibc`] has all that relies on its internals.
 
-mod direct;
+pub mod direct;
 pub mod environment;
 pub mod exit;
 pub mod glibc;

@@ -20,12 +20,21 @@ pub struct Context {
     pub registers: [Span; 2],
     /// The signal stack that the kernel says the thread is on, or nothing. It does not know of every such stack.
     pub signal_stack: Span,
+    /// The start of its signal stack, in use or not, or null.
+    pub signal_stack_start: Address,
 }
 
 impl Context {
     /// A thread whose registers something else has saved.
     pub fn saved(id: ThreadId, thread_pointer: Address, stack_pointer: Address, registers: Span) -> Context {
-        Context { id, thread_pointer, stack_pointer, registers: [registers, Span::EMPTY], signal_stack: Span::EMPTY }
+        Context {
+            id,
+            thread_pointer,
+            stack_pointer,
+            registers: [registers, Span::EMPTY],
+            signal_stack: Span::EMPTY,
+            signal_stack_start: Address::NULL,
+        }
     }
 
     /// The calling thread as the signal in `context` found it.
@@ -39,6 +48,7 @@ impl Context {
             signal_stack: Some(signal::stack_span(&context.uc_stack))
                 .filter(|it| it.contains(pointer))
                 .unwrap_or_default(),
+            signal_stack_start: Address::of(context.uc_stack.ss_sp),
         }
     }
 
@@ -52,7 +62,12 @@ impl Context {
         #[inline(never)]
         fn below<T>(registers: Span, stack_pointer: Address, work: impl FnOnce(&Context) -> T) -> T {
             let own = Context::saved(ThreadId::current(), arch::thread_pointer(), stack_pointer, registers);
-            work(&Context { signal_stack: signal::stack_in_use(), ..own })
+            let (stack, is_in_use) = signal::own_stack();
+            work(&Context {
+                signal_stack: if is_in_use { stack } else { Span::EMPTY },
+                signal_stack_start: stack.start,
+                ..own
+            })
         }
         let mut saved = arch::SavedRegisters::default();
         let stack_pointer = arch::save_registers(&mut saved);
