@@ -4,7 +4,11 @@
 
 use crate::commands::FAILED;
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ffi::CString;
 use std::io;
+use std::sync::OnceLock;
+
+static TEMPORARY_FILE: OnceLock<CString> = OnceLock::new();
 
 /// The system's allocator, except that it never returns null.
 pub struct Allocator;
@@ -43,10 +47,16 @@ pub fn give_up_if_short(error: &io::Error) {
     }
 }
 
+/// Names the one file that the command would otherwise leave behind, since giving up runs no destructors.
+pub fn remove_on_giving_up(path: CString) {
+    let _ = TEMPORARY_FILE.set(path);
+}
+
 fn give_up() -> ! {
     const LINE: &str = "hunkgc: the command is out of memory; free some, or raise its limit\n";
-    // SAFETY: the text is valid for its length. Neither call allocates or takes a lock.
+    // SAFETY: the texts are valid. None of the calls allocates or takes a lock.
     unsafe {
+        TEMPORARY_FILE.get().inspect(|path| _ = libc::unlink(path.as_ptr()));
         libc::write(libc::STDERR_FILENO, LINE.as_ptr().cast(), LINE.len());
         libc::_exit(FAILED.into())
     }

@@ -149,9 +149,11 @@ fn under_any_limit_on_memory_the_result_is_right_or_there_is_none() {
     let scene = installed();
     scene.write("leaky", scene.ring("-O2").encode().unwrap());
     // The padding makes the program too large to be mapped under the lower limits.
-    scene.shell("truncate -s 12M server && echo leak:ring.c > known");
+    scene.shell("truncate -s 12M server && echo leak:ring.c > known && mkdir tmp");
     scene.write("large", include_str!("../data/shop.json").repeat(300));
-    let limited = |mib: u32, command: &str| scene.try_shell(&format!("ulimit -v {}; bin/hunkgc {command}", mib << 10));
+    let limited = |mib: u32, command: &str| {
+        scene.try_shell(&format!("ulimit -v {}; TMPDIR=$PWD/tmp bin/hunkgc {command}", mib << 10))
+    };
     let least = (1..).find(|&mib| limited(mib, "--version").0 == 0).unwrap();
     for command in ["run --suppressions known --log log ./sender leaky 0", "report large --html page --pprof profile"] {
         let mut shortages = 0;
@@ -161,4 +163,5 @@ fn under_any_limit_on_memory_the_result_is_right_or_there_is_none() {
         }
         assert!(shortages > 0, "{command}");
     }
+    scene.shell("rmdir tmp");
 }

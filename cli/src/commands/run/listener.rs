@@ -5,6 +5,7 @@ use hunkgc_report_format::delivery::{HIGH_DESCRIPTORS, Relay};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, Shutdown, recvmsg, shutdown};
+use std::ffi::CString;
 use std::fs::{self, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSliceMut};
@@ -50,6 +51,7 @@ impl Listener {
         let high = HIGH_DESCRIPTORS.into_iter().find_map(|from| fcntl_dupfd_cloexec(&theirs, from).ok());
         let bequest = Bequest(high.unwrap_or(theirs.into()));
         fcntl_setfd(&bequest.0, FdFlags::empty())?;
+        crate::memory::remove_on_giving_up(CString::new(name.as_str())?);
         // The other ways serve nearly every process, so a read-only file system is no reason to stop.
         let file = UnixListener::bind(&name).ok();
         let has_file = file.is_some();

@@ -127,10 +127,10 @@ impl Member {
     }
 
     fn guess(&self) -> &'static str {
-        if !self.has_library {
-            "it did not load the library; it may be static or set-ID, or see other files"
-        } else if Process::new(self.pid).is_ok() {
+        if Process::new(self.pid).is_ok() {
             "it was still running"
+        } else if !self.has_library {
+            "it did not load the library; it may be static or set-ID, or see other files"
         } else {
             "it was killed, or ended without a call of exit or _exit"
         }
