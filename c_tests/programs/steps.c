@@ -68,6 +68,18 @@ static void leave_from_a_timer(void (*how)(int)) {
   }
 }
 
+// A crash handler leaves from a small stack of its own, while only the interrupted frame holds a block.
+static void crash(void) {
+  static char stack[32 << 10];
+  leave = _exit;
+  CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+  CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = leave_with_0, .sa_flags = SA_ONSTACK}, NULL) == 0);
+  void *volatile in_frame = malloc(33);
+  scrub();
+  raise(SIGSEGV);
+  free(in_frame);
+}
+
 // The moment of the process's end at which something else calls exit(0).
 static const char *volatile interruption = "";
 static void *exit_in_thread(void *unused UNUSED) { exit(0); }
@@ -140,6 +152,7 @@ int main(int count UNUSED, char **step) {
     else if (IS("quick_exit")) quick_exit(atoi(step[1]));
     else if (IS("free_quickly")) at_quick_exit(free_held);
     else if (IS("lose_quickly")) at_quick_exit(lose_held);
+    else if (IS("crash")) crash();
     else if (IS("die")) raise(SIGKILL);
     else if (IS("exit_in_malloc")) leave_inside_malloc(exit);
     else if (IS("_exit_in_malloc")) leave_inside_malloc(_exit);
