@@ -45,6 +45,8 @@ extern "C" fn on_load() {
     cfg!(feature = "malloc").then(replacements::settle);
     // The library's references to its own functions are bound within it, so this names its own `malloc`.
     leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
+    #[cfg(feature = "malloc")]
+    leaks::live::announce();
 }
 
 extern "C" fn on_exit() {

@@ -106,6 +106,16 @@ static inline int runs_this_program(pid_t thread) {
   return stat("/proc/self/exe", &ours) || stat(path, &theirs) || ours.st_ino == theirs.st_ino;
 }
 
+// The snapshot of a live check runs this program's library, though the command starts it.
+static inline int is_snapshot(pid_t thread) {
+  char path[40], name[20] = "";
+  snprintf(path, sizeof path, "/proc/%d/comm", thread);
+  int file = open(path, O_RDONLY);
+  ssize_t length = read(file, name, sizeof name - 1);
+  close(file);
+  return length > 0 && strcmp(name, "hunkgc-snapshot\n") == 0;
+}
+
 // Answers a child's calls until it ends, and returns how many it failed: those numbered `first` to `last`.
 static inline long supervise(int listener, int alive, int error, long first, long last) {
   long seen = 0, failed = 0;
@@ -113,7 +123,7 @@ static inline long supervise(int listener, int alive, int error, long first, lon
   while (poll(waits, COUNT(waits), -1) > 0 && !waits[1].revents) {
     struct seccomp_notif call = {0};
     if (!(waits[0].revents & POLLIN) || ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-    int counts = runs_this_program(call.pid),
+    int counts = runs_this_program(call.pid) || is_snapshot(call.pid),
         fails = counts && seen >= first && seen <= last && !LOAD(*faults_are_over);
     struct seccomp_notif_resp answer = {call.id, 0, fails ? -error : 0, fails ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     // A signal may have withdrawn the call, which then comes again.

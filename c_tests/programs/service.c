@@ -1,6 +1,6 @@
 // A service for live checks. Its threads allocate or wait without a break, and it ends if one of them is disturbed.
-// Each line of input is a command, which it answers with a line: "leak" loses a list of two 48-byte blocks, and "grow"
-// starts a list that only grows.
+// Each line of input is a command, which it answers with a line: "leak" loses a list of two 48-byte blocks, "grow"
+// starts a list that only grows, and "swell" fills 140 MiB.
 #include "leaks.h"
 
 #include <poll.h>
@@ -83,6 +83,7 @@ int main(void) {
   CHECK(pthread_attr_init(&attributes) == 0);
   for (char line[32]; puts("ready") >= 0 && fflush(stdout) == 0 && fgets(line, sizeof line, stdin);) {
     if (strcmp(line, "grow\n") == 0) STORE(grows, 1);
+    if (strcmp(line, "swell\n") == 0) memset(opaque_pointer(map_memory(140 * MIB)), 1, 140 * MIB);
     if (strcmp(line, "leak\n") != 0) continue;
     pthread_t thread;
     void *stack = map_memory(MIB);

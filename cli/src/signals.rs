@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
 
 /// Job control must stop this process too, or the shell would wait for it for ever.
 const JOB_CONTROL: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -89,6 +90,26 @@ impl Drop for Blocked {
     fn drop(&mut self) {
         // SAFETY: the set is valid.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
+    }
+}
+
+/// Sleeps until a child or a traced thread has news, or for `limit`. `SIGCHLD` must be blocked.
+pub fn await_child(limit: Duration) {
+    let limit = libc::timespec { tv_sec: limit.as_secs() as _, tv_nsec: limit.subsec_nanos().into() };
+    // SAFETY: zeros are a valid, empty `sigset_t`, and no details are asked for.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        libc::sigtimedwait(&set, std::ptr::null_mut(), &limit);
+    }
+}
+
+/// Whether a `SIGTERM` is being held back.
+pub fn is_asked_to_end() -> bool {
+    // SAFETY: zeros are a valid `sigset_t`, which the first call fills.
+    unsafe {
+        let mut pending = std::mem::zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, libc::SIGTERM) == 1
     }
 }
 

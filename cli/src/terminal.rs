@@ -68,8 +68,11 @@ pub fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
         }
     };
     std::thread::scope(|scope| {
+        // The thread inherits the mask, so it takes no signal that `work` holds back.
+        let blocked = crate::signals::Blocked::all();
         // The work matters more than the sign of it, so a thread that cannot be started is done without.
         let _ = std::thread::Builder::new().spawn_scoped(scope, show);
+        drop(blocked);
         let _done = done;
         work()
     })

@@ -29,5 +29,5 @@ pub use sites::{Site, SiteSet, SiteSetId, SiteSets};
 pub use stream::*;
 pub use wire::{DecodeError, HEADER_SIZE, body_size};
 
-/// The version of everything in this crate. Each side refuses any other.
+/// The version of everything in this crate but [`live`], which has its own. Each side refuses any other.
 pub const VERSION: u32 = 1;

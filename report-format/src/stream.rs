@@ -245,6 +245,8 @@ wire! {
         Registered { address: u64 },
         /// A block that is pinned or ignored, or was allocated under `__lsan_disable`.
         Kept,
+        /// A word that the kernel keeps: the data of epoll or of a timer, or a register of a thread unknown to glibc.
+        Kernel,
     }
 }
 

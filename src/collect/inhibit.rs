@@ -29,7 +29,8 @@ const BYTES_TO_TELL: usize = 32 << 20;
 const WAITING: u32 = 1;
 const GRANTED: u32 = 1 << 16;
 
-static INHIBITIONS: AtomicU32 = AtomicU32::new(0);
+/// The `hunkgc` command reads this from outside, before a live check.
+pub static INHIBITIONS: AtomicU32 = AtomicU32::new(0);
 static INTERNAL: AtomicU32 = AtomicU32::new(0);
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 /// A request has waited in vain, and the inhibitions have not all ended since.

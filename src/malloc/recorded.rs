@@ -66,6 +66,7 @@ pub extern "C" fn resize(address: Address, size: usize) -> Answer {
 }
 
 extern "C" fn resize_for(address: Address, size: usize, _: usize, frame: Frame) -> Answer {
+    leaks::load_options();
     answer(resize_and_record(address, size, frame))
 }
 

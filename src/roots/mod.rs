@@ -27,6 +27,8 @@ pub enum Label {
     Libc,
     /// Private anonymous memory, which is zero where it was never touched.
     Mapping,
+    /// Copies of words that the kernel holds, such as the data of epoll.
+    Kernel,
 }
 
 /// Words that may be pointers.

@@ -48,7 +48,7 @@ impl Helper<'_> {
             drop(theirs);
             len = ours.ask(question, answer);
             drop(ours);
-            let _ = started.map(|helper| child::reap(helper, true));
+            let _ = started.map(child::reap);
         });
         local().is_waiting_away.set(false);
         Some(len)

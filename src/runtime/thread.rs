@@ -67,6 +67,9 @@ pub struct Local {
 }
 
 impl Local {
+    /// For the `hunkgc` command, which looks from outside.
+    pub const BUSY_OFFSET: usize = core::mem::offset_of!(Local, busy);
+
     pub fn is_busy(&self) -> bool {
         self.busy.get() != 0
     }

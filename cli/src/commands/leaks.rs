@@ -13,7 +13,7 @@ use std::path::PathBuf;
 /// Report what a running process has leaked so far
 ///
 /// The process must have been started with the library (LD_PRELOAD=libhunkgc.so) and needs no option. It pauses while
-/// it forks a snapshot, which does the work. The report goes to standard output. The exit status is 23 if there are
+/// a snapshot is taken, which is then checked. The report goes to standard output. The exit status is 23 if there are
 /// leaks, 0 if there are none, and 2 if no check could be made.
 #[derive(clap::Args)]
 pub struct Arguments {

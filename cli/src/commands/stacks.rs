@@ -16,6 +16,9 @@ pub struct Arguments {
     pid: u32,
     /// Which allocations get a stack
     mode: Mode,
+    /// Go ahead although the process has a seccomp filter that cannot be read
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -35,7 +38,7 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
         Mode::Sample => (StackMode::Sample, "stacks for a sample of new blocks"),
         Mode::All => (StackMode::All, "a stack for every new block"),
     };
-    with_progress("waiting for the process", || live::set_stacks(&process, mode))?;
+    with_progress("waiting for the process", || live::set_stacks(&process, mode, arguments.force))?;
     say(format_args!("process {} now records {which}", process.pid));
     Ok(0)
 }

@@ -3,7 +3,7 @@
 use super::ptrace::Tid;
 use anyhow::{Result, anyhow, ensure};
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
@@ -40,14 +40,21 @@ impl Process {
         stat(self.pid, 22) != self.birth || self.threads().is_empty()
     }
 
-    /// A file in `/proc`, through a thread that is alive: those of an exited first thread are empty.
-    pub fn file(&self, name: &str) -> PathBuf {
-        let tid = if can_run(self.pid) { None } else { self.threads().first().copied() };
-        format!("/proc/{}/{name}", tid.unwrap_or(self.pid)).into()
+    /// A thread to ask `/proc` about: the files of an exited first thread are empty.
+    pub fn living_thread(&self) -> Tid {
+        if can_run(self.pid) { self.pid } else { self.threads().first().copied().unwrap_or(self.pid) }
     }
 
-    pub fn memory(&self) -> io::Result<File> {
-        File::options().read(true).write(true).open(self.file("mem"))
+    /// One of its files in `/proc`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.living_thread()).into()
+    }
+
+    /// The sum of some of the sizes in its status, in bytes. Nothing if the first is not there.
+    pub fn size(&self, keys: &[&str]) -> Option<u64> {
+        let status = fs::read(self.file("status")).ok()?;
+        let bytes = |key: &&str| super::room::kibibytes(&String::from_utf8_lossy(&status), key);
+        Some(bytes(keys.first()?)? + keys[1..].iter().filter_map(bytes).sum::<u64>())
     }
 
     pub fn parent(&self) -> Option<Self> {
@@ -96,6 +103,26 @@ impl Process {
 pub fn can_run(tid: Tid) -> bool {
     let flags = stat(tid, 9).and_then(|flags| flags.parse::<u64>().ok());
     flags.is_some_and(|flags| flags & PF_IO_WORKER == 0) && stat(tid, 3).is_some_and(|state| !"ZX".contains(&state))
+}
+
+/// Whether the thread has a seccomp filter. A kernel that does not say may be hiding one.
+pub fn is_filtered(tid: Tid) -> bool {
+    status(tid, "Seccomp").is_none_or(|mode| mode != "0")
+}
+
+/// Whether the thread is in seccomp's strict mode, which allows it only to read, write and exit.
+pub fn is_strict(tid: Tid) -> bool {
+    status(tid, "Seccomp").is_some_and(|mode| mode == "1")
+}
+
+/// Whether the thread is in the command's container, and has added no seccomp filter to those that both began with.
+/// Linux has counted filters since 5.9.
+pub fn has_only_our_filters(tid: Tid) -> bool {
+    let state = |id| {
+        let namespaces = ["pid", "mnt"].map(|kind| fs::read_link(format!("/proc/{id}/ns/{kind}")).ok());
+        (namespaces, status(id, "Seccomp"), status(id, "Seccomp_filters"))
+    };
+    state(tid) == state(std::process::id())
 }
 
 /// A field of `stat`, numbered as in proc(5). The second is a name that may hold any character.

@@ -91,7 +91,7 @@ fn await_interrupt(tid: Tid) -> io::Result<bool> {
             Stop::Interrupted => return arch::restart_broken_wait(tid).map(|()| true),
             Stop::Gone => return Ok(false),
             Stop::Signal(signal) => signal,
-            Stop::SystemCall => 0,
+            Stop::SystemCall | Stop::Cloned(_) => 0,
         };
         // Any stop uses up the request.
         ptrace::interrupt(tid)?;

@@ -1,37 +1,71 @@
-//! A processor on which live checks are refused before any thread is stopped. No thread's state can exist.
+//! A processor on which live checks are refused before any thread is stopped. No thread's registers can exist.
 
-use super::ptrace::Tid;
-use hunkgc_report_format::live::Thread;
+use super::memory::Memory;
+use super::ptrace::{SystemCall, Tid};
 use std::io::{ErrorKind, Result};
 
-pub const LARGEST_STATE: usize = 0;
+pub const SYSTEM_CALL: &[u8] = &[];
+pub const AUDIT_ARCH: u32 = 0;
 
-pub enum State {}
+#[derive(Clone, Copy)]
+pub enum Registers {}
 
-impl State {
+impl Registers {
     pub fn of(_: Tid) -> Result<Self> {
         Err(ErrorKind::Unsupported.into())
     }
 
-    pub fn restore(&self, _: Tid) -> Result<()> {
+    pub fn give_to(&self, _: Tid) -> Result<()> {
         match *self {}
     }
 
-    pub fn words(&self) -> Vec<u8> {
+    pub fn with_vectors(&self, _: Tid) -> Result<Vec<u8>> {
         match *self {}
     }
 
-    pub fn describe(&self, _: Tid, _: u64) -> Thread {
+    pub fn program_counter(&self) -> u64 {
         match *self {}
     }
 
-    pub fn start_call(&self, _: Tid, _: u64, _: [u64; 2], _: Option<u64>) -> Result<()> {
+    pub fn stack_pointer(&self) -> u64 {
         match *self {}
     }
-}
 
-pub fn finished_call(_: Tid) -> Result<Option<i64>> {
-    Err(ErrorKind::Unsupported.into())
+    pub fn thread_pointer(&self) -> u64 {
+        match *self {}
+    }
+
+    pub fn jumping_to(self, _: u64) -> Self {
+        match self {}
+    }
+
+    pub fn entering(self, _: u64, _: u64, _: u64, _: u64) -> Self {
+        match self {}
+    }
+
+    pub fn calling(self, _: u64, _: SystemCall) -> Self {
+        match self {}
+    }
+
+    pub fn system_call(&self, _: &Memory) -> Option<SystemCall> {
+        match *self {}
+    }
+
+    pub fn call_site(&self) -> u64 {
+        match *self {}
+    }
+
+    pub fn skipping_call(self) -> Self {
+        match self {}
+    }
+
+    pub fn result(&self) -> i64 {
+        match *self {}
+    }
+
+    pub fn with_result(self, _: i64) -> Self {
+        match self {}
+    }
 }
 
 pub fn restart_broken_wait(_: Tid) -> Result<()> {

@@ -1,18 +1,29 @@
 //! All that live checks know about the processor.
 
-use super::ptrace::{self, Plain, Tid};
-use hunkgc_report_format::live::{DONE, Thread};
+use super::memory::Memory;
+use super::ptrace::{self, Plain, SystemCall, Tid};
+use super::seccomp;
 use libc::user_regs_struct as General;
 use std::io::{ErrorKind, Result};
 
-/// Room for a thread's registers. The largest so far, with AMX tiles, take 11 KiB.
-pub const LARGEST_STATE: usize = 16 << 10;
+/// The instruction.
+pub const SYSTEM_CALL: &[u8] = &[0x0f, 0x05];
 
+/// What a seccomp filter is told of the processor.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
+/// Room for a thread's vector registers. The largest so far, with AMX tiles, take 11 KiB.
+const LARGEST_STATE: usize = 16 << 10;
 const NT_X86_XSTATE: i32 = 0x202;
-const RED_ZONE: u64 = 128;
+/// That of 64-bit code.
+const CODE_SEGMENT: u64 = 0x33;
+/// In `orig_rax`: no system call is under way, so the kernel must not step back to restart one.
+const NO_CALL: u64 = u64::MAX;
 const DIRECTION_FLAG: u64 = 1 << 10;
 /// The kernel's own result for "restart, unless a signal handler runs".
 const ERESTARTNOHAND: i64 = 514;
+/// The same, but by `restart_syscall`.
+const ERESTART_RESTARTBLOCK: i64 = 516;
 
 /// The waits that fail with `EINTR` after a mere stop (see signal(7)), and that have then done nothing.
 const BROKEN_BY_A_STOP: &[i64] = {
@@ -45,72 +56,93 @@ const BROKEN_BY_A_STOP: &[i64] = {
 // SAFETY: a `repr(C)` struct of `u64`s.
 unsafe impl Plain for General {}
 
-/// All of a thread's registers.
-pub struct State {
-    general: General,
-    vector_set: i32,
-    vector: Vec<u8>,
-}
+/// A thread's general registers.
+#[derive(Clone, Copy)]
+pub struct Registers(General);
 
-impl State {
+impl Registers {
     pub fn of(tid: Tid) -> Result<Self> {
-        let read = |set| ptrace::registers(tid, set, LARGEST_STATE - size_of::<General>()).map(|bytes| (set, bytes));
-        let (vector_set, vector) = read(NT_X86_XSTATE).or_else(|_| read(libc::NT_PRFPREG))?;
-        Ok(Self { general: general(tid)?, vector_set, vector })
+        let bytes = ptrace::registers(tid, libc::NT_PRSTATUS, size_of::<General>())?;
+        ptrace::from_bytes(&bytes).map(Self).ok_or(ErrorKind::Unsupported.into())
     }
 
-    pub fn restore(&self, tid: Tid) -> Result<()> {
-        set_general(tid, &self.general)?;
-        ptrace::set_registers(tid, self.vector_set, &self.vector)
+    pub fn give_to(&self, tid: Tid) -> Result<()> {
+        ptrace::set_registers(tid, libc::NT_PRSTATUS, ptrace::bytes_of(&self.0))
     }
 
-    /// The registers, as the library scans them.
-    pub fn words(&self) -> Vec<u8> {
-        [ptrace::bytes_of(&self.general), &self.vector].concat()
+    /// These and the thread's vector registers, as the library scans them.
+    pub fn with_vectors(&self, tid: Tid) -> Result<Vec<u8>> {
+        let read = |set| ptrace::registers(tid, set, LARGEST_STATE);
+        Ok([ptrace::bytes_of(&self.0), &read(NT_X86_XSTATE).or_else(|_| read(libc::NT_PRFPREG))?].concat())
     }
 
-    /// `registers` is where [`State::words`] will be in the process.
-    pub fn describe(&self, tid: Tid, registers: u64) -> Thread {
-        Thread {
-            tid,
-            busy: 0,
-            program_counter: self.general.rip,
-            stack_pointer: self.general.rsp,
-            thread_pointer: self.general.fs_base,
-            registers,
-            register_words: (size_of::<General>() + self.vector.len()) as u64 / 8,
-        }
+    pub fn program_counter(&self) -> u64 {
+        self.0.rip
     }
 
-    /// Sets the thread up as if it had just called `function`.
-    pub fn start_call(&self, tid: Tid, function: u64, [rdi, rsi]: [u64; 2], stack: Option<u64>) -> Result<()> {
-        let top = stack.unwrap_or(self.general.rsp.wrapping_sub(RED_ZONE));
-        let (rsp, eflags) = ((top & !15).wrapping_sub(8), self.general.eflags & !DIRECTION_FLAG);
-        // `orig_rax` says that no system call is under way, or the kernel would step back to restart it.
-        set_general(tid, &General { rip: function, rdi, rsi, rsp, eflags, orig_rax: u64::MAX, ..self.general })
+    pub fn stack_pointer(&self) -> u64 {
+        self.0.rsp
     }
-}
 
-/// The entry's result, if the thread has stopped at the system call that delivers it.
-pub fn finished_call(tid: Tid) -> Result<Option<i64>> {
-    let now = general(tid)?;
-    Ok((now.orig_rax == libc::SYS_getpid as u64 && now.rdi == DONE).then_some(now.rsi as i64))
+    pub fn thread_pointer(&self) -> u64 {
+        self.0.fs_base
+    }
+
+    pub fn jumping_to(self, rip: u64) -> Self {
+        Self(General { rip, ..self.0 })
+    }
+
+    /// As if `function` had just been called, on a new stack that ends at `top`.
+    pub fn entering(self, function: u64, rdi: u64, top: u64, fs_base: u64) -> Self {
+        let (rsp, eflags) = ((top & !15) - 8, self.0.eflags & !DIRECTION_FLAG);
+        Self(General { rip: function, rdi, rsp, eflags, fs_base, orig_rax: NO_CALL, ..self.0 })
+    }
+
+    /// About to make a system call by the instruction at `rip`.
+    pub fn calling(self, rip: u64, (number, [rdi, rsi, rdx, r10, r8, r9]): SystemCall) -> Self {
+        Self(General { rip, rax: number as u64, rdi, rsi, rdx, r10, r8, r9, orig_rax: NO_CALL, ..self.0 })
+    }
+
+    /// The system call that the thread has stopped in. Nothing if it was made in the 32-bit way, whose numbers differ.
+    pub fn system_call(&self, memory: &Memory) -> Option<SystemCall> {
+        let General { orig_rax, rdi, rsi, rdx, r10, r8, r9, cs, .. } = self.0;
+        let instruction = memory.read(self.call_site(), SYSTEM_CALL.len()).ok()?;
+        (cs == CODE_SEGMENT && instruction == SYSTEM_CALL).then_some((orig_rax as i64, [rdi, rsi, rdx, r10, r8, r9]))
+    }
+
+    /// The address of the instruction that made that call.
+    pub fn call_site(&self) -> u64 {
+        self.0.rip.wrapping_sub(SYSTEM_CALL.len() as u64)
+    }
+
+    /// At the entry to a system call: about to make one that does nothing instead.
+    pub fn skipping_call(self) -> Self {
+        Self(General { orig_rax: libc::SYS_getpid as u64, ..self.0 })
+    }
+
+    pub fn result(&self) -> i64 {
+        self.0.rax as i64
+    }
+
+    pub fn with_result(self, result: i64) -> Self {
+        Self(General { rax: result as u64, orig_rax: NO_CALL, ..self.0 })
+    }
 }
 
 /// Has the kernel restart a wait that our stop has broken. One with a timeout starts that anew.
+///
+/// The kernel resumes some waits itself, by having the thread call `restart_syscall`. A seccomp filter may kill it for
+/// that, so unless it is known to be allowed, the thread repeats its own call instead.
 pub fn restart_broken_wait(tid: Tid) -> Result<()> {
-    let now = general(tid)?;
-    if now.rax as i64 == -i64::from(libc::EINTR) && BROKEN_BY_A_STOP.contains(&(now.orig_rax as i64)) {
-        set_general(tid, &General { rax: -ERESTARTNOHAND as u64, ..now })?;
+    let Registers(now) = Registers::of(tid)?;
+    let restart = (libc::SYS_restart_syscall, [now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9]);
+    let is_broken = match (now.rax.wrapping_neg() as i64, now.orig_rax as i64) {
+        (error, call) if error == i64::from(libc::EINTR) => BROKEN_BY_A_STOP.contains(&call),
+        (ERESTART_RESTARTBLOCK, 0..) => !seccomp::allows(tid, &[restart], now.rip),
+        _ => false,
+    };
+    if is_broken {
+        Registers(General { rax: -ERESTARTNOHAND as u64, ..now }).give_to(tid)?;
     }
     Ok(())
-}
-
-fn general(tid: Tid) -> Result<General> {
-    let bytes = ptrace::registers(tid, libc::NT_PRSTATUS, size_of::<General>())?;
-    ptrace::from_bytes(&bytes).ok_or(ErrorKind::Unsupported.into())
-}
-
-fn set_general(tid: Tid, general: &General) -> Result<()> {
-    ptrace::set_registers(tid, libc::NT_PRSTATUS, ptrace::bytes_of(general))
 }

@@ -93,5 +93,6 @@ fn name_root(root: Root, findings: &Findings, threads: &HashMap<u32, String>, na
         Root::Mapping { address } => format!("the mapping at {address:#x}"),
         Root::Registered { address } => format!("the registered root at {address:#x}"),
         Root::Kept => "a pinned or ignored block".into(),
+        Root::Kernel => "a word that the kernel keeps, as for epoll or a timer".into(),
     }
 }

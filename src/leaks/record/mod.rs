@@ -37,7 +37,9 @@ use records::Record;
 const REFRESH_NS: u64 = 10_000_000;
 
 /// The options have been read, and nothing has ever been recorded.
-static IS_IDLE: AtomicBool = AtomicBool::new(false);
+pub static IS_IDLE: AtomicBool = AtomicBool::new(false);
+/// The mode that the `hunkgc` command has asked for from outside, until a slow path has switched to it.
+pub static WISH: AtomicU64 = AtomicU64::new(0);
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static LOADER: OnceRef<Loader> = OnceRef::new();
 
@@ -45,6 +47,11 @@ static LOADER: OnceRef<Loader> = OnceRef::new();
 #[inline(always)]
 pub fn is_idle() -> bool {
     !cfg!(feature = "malloc") || IS_IDLE.get()
+}
+
+#[inline(always)]
+pub fn has_wish() -> bool {
+    cfg!(feature = "malloc") && WISH.load(Ordering::Acquire) != 0
 }
 
 /// Starts or stops recording, as the options say. Other threads follow at their next slow path.
@@ -77,7 +84,8 @@ fn begin(mode: StackMode) {
 #[inline(always)]
 pub fn route_fast_path() {
     let local = local();
-    let sees_all = options::stacks() == StackMode::All || local.leaks_disabled.get() > 0 || sampler::is_in_burst();
+    let sees_all =
+        options::stacks() == StackMode::All || local.leaks_disabled.get() > 0 || sampler::is_in_burst() || has_wish();
     local.fast_cache.set(if sees_all || local.cache.get().is_null() { thread::blank() } else { local.cache.get() });
 }
 

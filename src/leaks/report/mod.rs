@@ -41,10 +41,15 @@ static MALLOC_IS_OURS: AtomicBool = AtomicBool::new(false);
 
 /// Acts on the options, after any change. This may run inside the first `malloc`, and calls nothing of the program's.
 pub fn apply_options() {
-    static TELL: TellOrigin = misuse::tell_origin;
     if options::LEAKS.get() {
         Session::begin();
     }
+    apply_stacks();
+}
+
+/// Acts on the option `stacks`. It makes no system call but those that `hunkgc stacks` holds against a seccomp filter.
+pub fn apply_stacks() {
+    static TELL: TellOrigin = misuse::tell_origin;
     if options::stacks() != StackMode::Off {
         let _ = TELL_ORIGIN.set(&TELL);
     }
@@ -60,7 +65,7 @@ pub fn start(malloc_is_ours: bool) {
     HAS_STARTED.store(true, Ordering::Release);
 }
 
-pub fn has_started() -> bool {
+fn has_started() -> bool {
     HAS_STARTED.load(Ordering::Acquire)
 }
 

@@ -76,7 +76,7 @@ impl Settings {
             lists_objects: false,
             is_unaligned: false,
             depth: usize::MAX,
-            own_stack: Span::EMPTY,
+            kernel_words: Span::EMPTY,
         };
         Settings { options: Options::default(), check, detects_leaks: true, checks_at_exit: true, aborts: false }
     }

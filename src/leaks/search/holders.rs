@@ -91,6 +91,7 @@ fn name_of(Root { label, span }: Root) -> HoldingRoot {
         Label::ThreadLocal(thread) => HoldingRoot::ThreadLocal { tid: thread.0 },
         Label::Stack(thread) => HoldingRoot::Stack { tid: thread.0 },
         Label::Libc | Label::Mapping => HoldingRoot::Mapping { address },
+        Label::Kernel => HoldingRoot::Kernel,
     }
 }
 

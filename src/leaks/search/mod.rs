@@ -42,8 +42,8 @@ pub struct CheckOptions {
     pub is_unaligned: bool,
     /// The most return addresses in a stack.
     pub depth: usize,
-    /// The stack that the check runs on, unless that is among the library's own mappings. It is no root.
-    pub own_stack: Span,
+    /// Copies of words that the kernel holds for the process. They are roots.
+    pub kernel_words: Span,
 }
 
 /// Pauses the process heap on these terms, and checks it.
@@ -51,7 +51,7 @@ pub fn run(terms: Terms, options: CheckOptions) -> Result<Findings, Failure> {
     let check = |pause: &Pause| {
         pause.tracer().pointer_mask.set(references::pointer_mask());
         let reachability = Reachability::begin(pause);
-        let roots = reachability.roots(options.own_stack)?;
+        let roots = reachability.roots(options.kernel_words)?;
         reachability.mark(&roots, MarkVisitor::new(pause.tracer(), false))?;
         examine(&reachability, &roots, options).ok_or(Failure::NoMemory)
     };

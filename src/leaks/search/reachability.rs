@@ -48,8 +48,8 @@ impl<'a> Reachability<'a> {
     }
 
     /// The conservative roots. A private heap has none. Marking maps memory of its own, so this comes first.
-    pub fn roots(&self, own_stack: Span) -> Result<RootSet, Failure> {
-        self.pause.world().map_or(Ok(RootSet::default()), |world| RootSet::find(world, own_stack))
+    pub fn roots(&self, kernel_words: Span) -> Result<RootSet, Failure> {
+        self.pause.world().map_or(Ok(RootSet::default()), |world| RootSet::find(world, kernel_words))
     }
 
     /// Marks all that the program can still reach.

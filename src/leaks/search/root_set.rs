@@ -29,18 +29,18 @@ pub struct RootSet {
 }
 
 impl RootSet {
-    /// `own_stack` is memory that the search itself runs on, and that is not among the library's own mappings.
-    pub fn find(world: &World, own_stack: Span) -> Result<RootSet, Failure> {
+    /// `given_words` are the kernel's as the command has read them, for a snapshot, which has none of its own.
+    pub fn find(world: &World, given_words: Span) -> Result<RootSet, Failure> {
         let (mut list, kernel_words) = (Some(Vec::new()), kernel_words(world).ok_or(Failure::NoMemory)?);
         let mut add = |root| _ = list.take_if(|list| fallible::try_push(list, root).is_none());
         roots::for_each(world, &[Source::Statics, Source::Registered, Source::Threads], &mut add)
             .map_err(Failure::Roots)?;
         let mut add_mapping = |span| add(Root { label: Label::Mapping, span });
-        let mut excluded = dead_stacks(world)?;
-        push(&mut excluded, own_stack)?;
-        program_mappings(excluded)?.into_iter().for_each(&mut add_mapping);
+        program_mappings(dead_stacks(world)?)?.into_iter().for_each(&mut add_mapping);
         slots::all().for_each(|private| private.heap.for_each_page(|page| page.for_each_live_span(&mut add_mapping)));
-        add(Root { label: Label::Libc, span: Span::of(&kernel_words[..]) });
+        [Span::of(&kernel_words[..]), given_words]
+            .into_iter()
+            .for_each(|span| add(Root { label: Label::Kernel, span }));
         Ok(RootSet { list: list.ok_or(Failure::NoMemory)?, _kernel_words: kernel_words })
     }
 }

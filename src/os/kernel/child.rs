@@ -49,7 +49,7 @@ pub fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
     let (errno, shares) = (Errno::current(), AtomicU32::new(1));
     // SAFETY: this waits until the word is cleared, even if a filter refuses to let it reap.
     if let Ok(child) = unsafe { start(stack, &mut work, 0, &shares) } {
-        reap(child, true);
+        reap(child);
         while shares.load(Ordering::Acquire) != 0 {
             time::sleep(Duration::from_millis(1));
         }
@@ -57,25 +57,10 @@ pub fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
     errno.set();
 }
 
-/// Copies the process, with only the calling thread. The copy gets nothing back.
-///
-/// # Safety
-/// The copy may use no lock that another thread could hold.
-pub unsafe fn copy() -> Result<Option<ThreadId>, Errno> {
-    // SAFETY: with no flag, nothing is shared.
-    unsafe { call(libc::SYS_clone, []) }.map(|id| (id != 0).then_some(ThreadId(id as u32)))
-}
-
-/// Collects a child's remains, waiting for its end if `waits`. Returns whether it is gone.
-pub fn reap(child: ThreadId, waits: bool) -> bool {
-    let options = libc::__WALL | if waits { 0 } else { libc::WNOHANG };
-    loop {
-        // SAFETY: asks for no status.
-        match unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, options as usize]) } {
-            Err(Errno(libc::EINTR)) => {}
-            outcome => return outcome != Ok(0),
-        }
-    }
+/// Waits for a child's end, and collects its remains.
+pub fn reap(child: ThreadId) {
+    // SAFETY: asks for no status.
+    while unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, libc::__WALL as usize]) } == Err(Errno(libc::EINTR)) {}
 }
 
 /// Replaces the calling child with the program that the first argument names. Returns only if that fails.

@@ -132,13 +132,6 @@ pub fn is_open(descriptor: i32) -> bool {
     unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFD as usize]) }.is_ok()
 }
 
-/// The ends of a new pipe: for reading, and for writing.
-pub fn pipe() -> Result<[File; 2], Errno> {
-    let mut ends = [0i32; 2];
-    // SAFETY: `ends` is writable.
-    unsafe { call(libc::SYS_pipe2, [ends.as_mut_ptr() as usize, libc::O_CLOEXEC as usize]) }.map(|_| ends.map(File))
-}
-
 /// The device and the inode of an open file.
 pub fn identity(descriptor: i32) -> Option<(u64, u64)> {
     // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.

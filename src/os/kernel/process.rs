@@ -45,23 +45,9 @@ pub fn exit(status: u8) -> ! {
     }
 }
 
-/// Shows two words to a tracer, as the arguments of a `getpid`, which ignores them.
-pub fn show_to_tracer(words: [usize; 2]) {
-    // SAFETY: the call changes nothing.
-    let _ = unsafe { call(libc::SYS_getpid, words) };
-}
-
 pub fn name_thread(name: &CStr) {
     // SAFETY: the name ends in NUL.
     let _ = unsafe { call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, name.as_ptr() as usize]) };
-}
-
-/// Whether descendants that lose their parent become this process's children.
-pub fn adopts_orphans() -> bool {
-    let mut is_subreaper = 0i32;
-    // SAFETY: the flag is writable.
-    let _ = unsafe { call(libc::SYS_prctl, [libc::PR_GET_CHILD_SUBREAPER as usize, &raw mut is_subreaper as usize]) };
-    is_subreaper != 0 || ThreadId::first().0 == 1
 }
 
 /// Returns the soft and the hard limit on a resource, and sets them if `new` is given.
@@ -69,10 +55,6 @@ fn exchange_limits(resource: usize, new: Option<&[usize; 2]>) -> Option<[usize; 
     let (mut old, new) = ([0; 2], new.map_or(0, |limits| limits.as_ptr() as usize));
     // SAFETY: each is a soft and a hard limit.
     unsafe { call(libc::SYS_prlimit64, [0, resource, new, old.as_mut_ptr() as usize]) }.ok().map(|_| old)
-}
-
-pub fn forbid_core_dumps() {
-    exchange_limits(libc::RLIMIT_CORE as usize, Some(&[0, 0]));
 }
 
 /// While it exists, the process may open as many files as its hard limit allows.

@@ -154,13 +154,3 @@ pub fn own_stack() -> (Span, bool) {
     let _ = unsafe { call(libc::SYS_sigaltstack, [0, &raw mut stack as usize]) };
     (stack_span(&stack), stack.ss_flags & libc::SS_ONSTACK != 0)
 }
-
-/// Removes the program's handlers for faults, and for `abort`. Only for a child.
-pub fn drop_fault_handlers() {
-    for fault in FAULTS.into_iter().chain([libc::SIGABRT]) {
-        // SAFETY: zero bytes are the default action.
-        let _ = unsafe {
-            call(libc::SYS_rt_sigaction, [fault as usize, &Action::default() as *const _ as usize, 0, MASK_SIZE])
-        };
-    }
-}
