@@ -7,6 +7,7 @@ use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::collect::heaps::{self, AnyHeap, slots};
 use crate::collect::{inhibit, pause};
+use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::{self, record, report};
 use crate::os::cpp::replacements;
@@ -83,6 +84,8 @@ pub fn handle_forks() {
         inhibit::in_child();
         if fork::run(Fork::InChild, &LOCKS) {
             HEAP.forget_other_threads(process::existing_cache());
+            // SAFETY: this is the child's first handler, so it has started no thread.
+            unsafe { glibc::descriptors::forget_freed_locals(|at| HEAP.directory.block_at(at).map(Block::span)) };
         }
         leaks::ARE_CHECKED.then(report::in_child);
     }

@@ -14,6 +14,9 @@ use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::process::ThreadId;
 use core::sync::atomic::{AtomicU32, Ordering};
 
+/// The size of an entry in a thread's table of storage: the storage's address, and the block to free. The table pointer
+/// leads to entry 0, and the entry before that holds the last index.
+const ENTRY: usize = 2 * WORD;
 const MOST_THREADS: usize = 1 << 22;
 /// How many keys have their values in the descriptor, and in each of the tables that glibc allocates for later ones.
 pub const KEYS_PER_TABLE: usize = 32;
@@ -184,7 +187,6 @@ impl Descriptor {
 
     /// The thread's storage of `size` bytes for the object with this `index`, if it has used that.
     fn dynamic_locals(self, index: usize, size: usize) -> Option<Span> {
-        const ENTRY: usize = 2 * WORD;
         let table = try_read::<Address>(self.table_pointer().start)?;
         let last_index = try_read::<usize>(table.saturating_sub(ENTRY))?;
         let start = try_read::<Address>(table + index * ENTRY).filter(|_| index <= last_index)?.non_null()?;
@@ -198,5 +200,31 @@ pub fn for_each_allocated(threads: impl Iterator<Item = Descriptor> + Clone, mut
     threads.clone().filter_map(Descriptor::key_tables).flatten().for_each(&mut each);
     objects::for_each_with_dynamic_locals(|index, size| {
         threads.clone().filter_map(|thread| thread.dynamic_locals(index, size)).for_each(&mut each)
+    });
+}
+
+/// Makes glibc forget the thread-local storage that it was freeing when another thread forked. `live_block` gives the
+/// block from `malloc` that holds an address.
+///
+/// glibc frees such storage before it clears the table's entry, under no lock that a `fork` takes. The child keeps the
+/// missing threads' stacks, and would free the storage again when it gives one to a new thread.
+///
+/// # Safety
+/// The caller must be the child's only thread.
+pub unsafe fn forget_freed_locals(live_block: impl Fn(Address) -> Option<Span>) {
+    let Some(layout) = ThreadLayout::get() else { return };
+    layout.for_each_descriptor(|descriptor, list| {
+        let table = (list == ThreadList::Cached).then(|| try_read::<Address>(descriptor.table_pointer().start));
+        let Some(table) = table.flatten() else { return };
+        let Some(block) = live_block(table).filter(|block| block.start + ENTRY == table) else { return };
+        // SAFETY: the block is live, and is the table of a thread that no longer runs. No access leaves it.
+        unsafe {
+            let last_index = block.start.read::<usize>();
+            for to_free in Span::new(table + ENTRY + WORD, block.end).step_by(ENTRY).take(last_index) {
+                if to_free.read::<Address>().non_null().is_some_and(|storage| live_block(storage).is_none()) {
+                    to_free.as_ptr::<Address>().write(Address::NULL);
+                }
+            }
+        }
     });
 }
