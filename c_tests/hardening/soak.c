@@ -248,6 +248,8 @@ int main(int argc, char **argv) {
         0);
 
   if (happens(io_urings) && !start_io_uring_thread()) done.io_urings = 0;
+  // Only /proc can tell that thread from one that runs the program, so the library meets it before descriptors run out.
+  must_collect(NULL);
 
   long seconds = setting("SOAK_SECONDS"), end = clock_ms(CLOCK_MONOTONIC) + seconds * 1000, started = 0;
   pthread_t threads[WORKERS] = {0};
