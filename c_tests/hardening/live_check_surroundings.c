@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <hunkgc.h>
+#include <link.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
@@ -288,5 +289,29 @@ SCENARIO(a_copy_that_does_not_fit_is_refused) {
   check_target(SMALL, has_few_processes_left);
   struct target target = start_target(LARGE, has_few_processes_left);
   ask(target.pid, "leaks", 2, "only 100 MiB are free");
+  end_target(&target);
+}
+
+// Rewrites the version in the library's note to that of the first release, whose protocol was another.
+static int backdate_note(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
+  for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+    if (segment->p_type != PT_NOTE) continue;
+    char *name = memmem((char *)object->dlpi_addr + segment->p_vaddr, segment->p_memsz, "hunkgc\0", 8);
+    if (!name) continue;
+    CHECK(pwrite(open("/proc/self/mem", O_WRONLY), &(uint32_t){1}, 4, address(name + 8)) == 4);
+    return 1;
+  }
+  return 0;
+}
+
+static void runs_an_older_library(void) {
+  CHECK(dl_iterate_phdr(backdate_note, NULL) == 1);
+  plain();
+}
+
+SCENARIO(an_older_library_is_refused_and_left_alone) {
+  struct target target = start_target(SMALL, runs_an_older_library);
+  ask(target.pid, "leaks", 2, "an older release");
+  ask(target.pid, "stacks all", 2, "an older release");
   end_target(&target);
 }
