@@ -159,6 +159,10 @@ void *gc_base(const void *pointer);
 // The usable size of a live block, or 0.
 size_t gc_size(const void *block);
 
+// Returns 1 if copying a `malloc` block to a new one of its size, and freeing it, would help to empty a sparse page.
+// Make that copy before any other allocation. Anything else gives 0, with `EINVAL` if it is no live block.
+int gc_should_move(const void *block);
+
 // Makes a range of memory a conservative root of the process heap. Additions with the same start nest.
 int gc_add_roots(const void *start, size_t size);
 

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`ffi`], [`embed`] | The exported functions, which only convert; all that another interface, such as `libgc/`, may use |
 //! | `lifecycle` | What runs at load, at a `fork` and at exit |
+//! | `background` | The optional thread that gives memory back |
 //! | `audit` | `gc_heap_audit` and `gc_describe` |
 //! | `malloc` | Allocating, freeing and resizing a block |
 //! | `leaks` | Recording where blocks come from, finding leaks, and reporting them |
@@ -31,6 +32,7 @@
 compile_error!("hunkgc supports only 64-bit Linux with glibc, on x86-64 and aarch64");
 
 mod audit;
+mod background;
 mod base;
 mod collect;
 pub mod embed;

@@ -1,5 +1,6 @@
 //! What runs when the library is loaded, at a `fork`, and at exit.
 
+use crate::background;
 use crate::base::relaxed::Relaxed;
 use core::sync::atomic::{AtomicBool, Ordering};
 
@@ -43,6 +44,7 @@ extern "C" fn on_load() {
     leaks::load_options();
     stacks::bounds::note_first_thread();
     handle_forks();
+    background::apply_options();
     cfg!(feature = "malloc").then(replacements::settle);
     // The library's references to its own functions are bound within it, so this names its own `malloc`.
     leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
@@ -63,6 +65,8 @@ pub fn set_option(name: &[u8], value: &[u8]) -> Result<(), Errno> {
     leaks::load_options();
     let outcome = options::set(name, value);
     leaks::ARE_CHECKED.then(report::apply_options);
+    HEAP.apply_options();
+    background::apply_options();
     // What the thread has claimed would get past `collect_every`.
     process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP));
     outcome
@@ -87,7 +91,9 @@ pub fn handle_forks() {
             // SAFETY: this is the child's first handler, so it has started no thread.
             unsafe { glibc::descriptors::forget_freed_locals(|at| HEAP.directory.block_at(at).map(Block::span)) };
         }
+        HEAP.spare_inherited_pages();
         leaks::ARE_CHECKED.then(report::in_child);
+        background::in_child();
     }
     if !REGISTERED.swap(true, Ordering::Relaxed) {
         threads::at_fork(before, in_parent, in_child);

@@ -8,6 +8,8 @@ use loom::thread;
 #[path = "../src/runtime/stop/gate.rs"]
 #[allow(dead_code)]
 mod gate;
+#[path = "../src/heap/cache/handshake.rs"]
+mod handshake;
 #[path = "../src/heap/page/remote.rs"]
 mod remote;
 #[path = "../src/trace/parallel/termination.rs"]
@@ -87,7 +89,7 @@ impl Page {
         let mut times_listed = self.times_listed.lock().unwrap();
         match core::mem::take(&mut *times_listed) {
             0 => Ok(0),
-            1 => remote::merge(&self.owner, [[&self.free, &self.remote]].into_iter()),
+            1 => remote::merge(&self.owner, [[&self.free, &self.remote]].into_iter(), |_, _| {}),
             _ => panic!("a page was listed twice"),
         }
     }
@@ -314,5 +316,57 @@ fn a_straggler_is_held_and_reported_whenever_it_comes() {
             gate.open();
         }
         other.join().unwrap();
+    });
+}
+
+/// The owner takes a hunk and writes to it, while another thread gives back the memory of the hunks that it sees free.
+///
+/// loom cannot take a thread off its processor. The barrier that this gives lies between any two of its instructions, so
+/// the owner has one where it matters, between its store and its look at the flag.
+#[test]
+fn a_sleepers_new_block_is_never_given_back() {
+    check(|| {
+        let cache = Arc::new((AtomicBool::new(false), AtomicU64::new(1), AtomicUsize::new(0)));
+        let owner = thread::spawn({
+            let cache = cache.clone();
+            move || {
+                let (flag, free, contents) = &*cache;
+                free.store(0, Release);
+                atomic::fence(SeqCst);
+                while flag.load(Acquire) {
+                    thread::yield_now();
+                }
+                contents.swap(7, Relaxed);
+            }
+        });
+        let (flag, free, contents) = &*cache;
+        handshake::raise(
+            flag,
+            || true,
+            |is_still| (is_still && free.load(Acquire) == 1).then(|| contents.swap(0, Relaxed)),
+        );
+        owner.join().unwrap();
+        assert_eq!(contents.load(Relaxed), 7);
+    });
+}
+
+/// Hunk 0 is on the owner's stack, and so may be taken at any time. The owner frees hunk 1 meanwhile, and counts that.
+#[test]
+fn a_count_never_vouches_for_a_hunk_on_the_stack() {
+    check(|| {
+        let page = Arc::new((AtomicU64::new(0b001), AtomicUsize::new(3)));
+        let owner = thread::spawn({
+            let page = page.clone();
+            move || {
+                page.0.store(0b011, Release);
+                page.1.store(2, Release);
+                page.0.store(0b010, Release);
+            }
+        });
+        let mut copy = [0];
+        let is_counted = handshake::counted_free(3, || page.1.load(Acquire), [&page.0].into_iter(), &mut copy);
+        assert!(!is_counted || copy[0] & 1 == 0);
+        owner.join().unwrap();
+        assert!(handshake::counted_free(3, || page.1.load(Acquire), [&page.0].into_iter(), &mut copy));
     });
 }

@@ -91,6 +91,20 @@ impl<P: Position> Bits<P> {
         Some(Extent::new(start, self.first(start..range.end, false).unwrap_or(range.end)))
     }
 
+    /// The runs of set bits in `range`, lowest first.
+    pub fn runs(&self, range: impl Into<Extent<P>>) -> impl Iterator<Item = Extent<P>> {
+        let range = range.into();
+        core::iter::successors(self.first_run(range), move |run| self.first_run(run.end..range.end))
+    }
+
+    /// The last run of set bits that starts below `end`, up to there.
+    pub fn last_run(&self, end: P) -> Option<Extent<P>> {
+        let below_end = |word: usize| self.words[word] & low_bits(end.number() - word * 64);
+        let word = (0..end.number().div_ceil(64)).rfind(|&word| below_end(word) != 0)?;
+        let end = P::from_number(word * 64 + below_end(word).ilog2() as usize + 1);
+        Some(Extent::new(self.run_start(end), end))
+    }
+
     /// From the first set bit in `range` to the last.
     #[inline]
     pub fn hull(&self, range: impl Into<Extent<P>>) -> Extent<P> {

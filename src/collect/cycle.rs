@@ -78,7 +78,10 @@ pub struct Collected {
 /// Collects a whole heap, unless that is refused or no longer needed. A failure is reported once.
 pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collected> {
     match pause::pause(owner, terms, |pause| collect_whole(pause, rules)).flatten() {
-        Ok(collected) => return Some(collected),
+        Ok(collected) => {
+            owner.heap().tick_after_collection();
+            return Some(collected);
+        }
         Err(StopError::NotNeeded | StopError::InsideAllocator) => {}
         Err(error) => {
             if !matches!(error, StopError::Inhibited) {
@@ -168,8 +171,10 @@ fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
         census.ranges = rules.visit_roots(cycle, marker);
         if pause.world().is_some() {
             for page in pause.pages().filter(|page| page.kind() == Kind::Manual) {
-                marker.add_page(page);
-                census.scanned += page.live_count() * page.block_size();
+                if !page.holds_guests() {
+                    marker.add_page(page);
+                }
+                census.scanned += page.live_bytes();
             }
         }
     });

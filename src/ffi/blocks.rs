@@ -103,3 +103,10 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 pub extern "C" fn gc_size(block: *const c_void) -> usize {
     number(query::size_at(Address::of(block)).ok_or(Errno::INVALID))
 }
+
+/// Returns 1 if copying a `malloc` block to a new one of its size, and freeing it, would help to empty a sparse page.
+/// Make that copy before any other allocation. Anything else gives 0, with `EINVAL` if it is no live block.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_should_move(block: *const c_void) -> c_int {
+    number(query::should_move(Address::of(block)).ok_or(Errno::INVALID)).into()
+}

@@ -6,6 +6,7 @@ use super::malloc::aliases;
 use super::status;
 use crate::base::errno::Errno;
 use crate::heap::process::{self, HEAP};
+use crate::heap::store::retention::{self, Tuning};
 use crate::malloc::statistics::{self, Usage};
 
 #[unsafe(no_mangle)]
@@ -13,9 +14,18 @@ extern "C" fn malloc_trim(_pad: usize) -> c_int {
     c_int::from(HEAP.trim(process::existing_cache()) > 0)
 }
 
-/// glibc's parameters have no counterpart here. As there, one that means nothing is accepted.
+/// Only the parameters about giving memory back have a counterpart here. As in glibc, any other is accepted.
 #[unsafe(no_mangle)]
-extern "C" fn mallopt(_parameter: c_int, _value: c_int) -> c_int {
+extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
+    // glibc reads a negative size as a huge one.
+    let bytes = usize::try_from(value).unwrap_or(usize::MAX);
+    match parameter {
+        libc::M_TRIM_THRESHOLD => retention::tune(Tuning::TrimThreshold(bytes)),
+        libc::M_TOP_PAD => retention::tune(Tuning::TopPad(bytes)),
+        libc::M_MMAP_THRESHOLD => retention::tune(Tuning::MmapThreshold(bytes)),
+        libc::M_MMAP_MAX => retention::tune(Tuning::MayMap(value > 0)),
+        _ => {}
+    }
     1
 }
 

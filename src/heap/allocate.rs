@@ -11,7 +11,8 @@ use super::page::block::Block;
 use super::page::class::{ALIGNMENT, Class, PAGE};
 use super::page::kind::{Kind, TypeId};
 use super::store::huge::Use;
-use super::store::{DirtyParts, GIVEN_BACK_AT_ONCE, RunRequest};
+use super::store::retention::UNMAPPED_FROM;
+use super::store::{DirtyParts, RunRequest};
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
 use crate::os::arch::materialize;
@@ -51,6 +52,7 @@ impl Request {
         match self {
             // Fresh pages are zero already, which only a run of its own can make use of.
             Request { zeroed: true, size, .. } if size > 2 * PAGE => None,
+            Request { alignment: ..=ALIGNMENT, size, type_id: TypeId::MANUAL, .. } => Class::of_manual(size),
             Request { alignment: ..=ALIGNMENT, size, .. } => Class::of(size),
             Request { alignment, size, .. } => Class::aligned(size, alignment),
         }
@@ -67,7 +69,7 @@ impl DirtyParts {
         };
         // SAFETY: the pages were just taken, and nobody else knows of them.
         unsafe {
-            if !span.is_empty() && (span.len() < GIVEN_BACK_AT_ONCE || !memory::discard(span)) {
+            if !span.is_empty() && (span.len() < UNMAPPED_FROM || !memory::discard(span)) {
                 memory::clear(span);
             }
         }
@@ -123,6 +125,11 @@ impl Heap {
         let id = BinId { kind: request.type_id.kind(), class };
         let take = || cache.bins.take(request.type_id, class);
         let address = take().or_else(|| {
+            if id.kind == Kind::Manual && request.alignment <= ALIGNMENT {
+                return cache
+                    .allocate_guest(self, request.size)
+                    .or_else(|| cache.allocate_manual(self, class, request.size));
+            }
             cache.refill(self, id, if request.singly { Demand::One } else { Demand::AtLeast(1) })?;
             take()
         })?;
@@ -155,7 +162,10 @@ impl Heap {
         self.tick(Some(cache));
         let kind = request.type_id.kind();
         let pages = (request.size <= isize::MAX as usize).then(|| request.size.div_ceil(PAGE).max(1))?;
-        let run = RunRequest { kind, class: None, pages, alignment: request.alignment, usage: Use::Unknown };
+        // What lies beyond the block's end costs nothing, unless a huge page covers it.
+        let usage =
+            if pages * PAGE - request.size > request.size / 8 { Use::Sparse } else { Use::Unknown(request.size) };
+        let run = RunRequest { kind, class: None, pages, alignment: request.alignment, usage };
         let page = self.take_run(cache, run, request.zeroed || kind.is_zeroed())?;
         Block { page, index: 0 }.set_type(request.type_id);
         page.set_asked_size(request.size);
@@ -178,17 +188,20 @@ impl Heap {
         let mut store = self.store.lock();
         if store.dirty_pages < request.pages && self.threads.scavenging_pays(request.pages) {
             drop(store);
-            self.threads.scavenge(self, false);
+            self.threads.scavenge(self);
             store = self.store.lock();
         }
         let taken = store.take(&self.directory, request);
+        self.inheritance.note_growth(if taken.is_some() { store.used_pages } else { usize::MAX });
         drop(store);
         let (page, dirty_parts) = taken.or_else(|| {
-            // Unmapping the free top also makes room under `ulimit -v`.
             cache.retire_empty(self);
-            self.threads.scavenge(self, false);
+            self.threads.scavenge(self);
             self.give_back_free_pages();
-            self.store.lock().take(&self.directory, request)
+            // This makes room under `ulimit -v`.
+            let mut store = self.store.lock();
+            store.unmap_all_free();
+            store.take(&self.directory, request)
         })?;
         dirty_parts.clear(request.kind, zeroed);
         if request.kind == Kind::Manual && !self.has_served_malloc() {

@@ -66,6 +66,7 @@ pub fn not_a_block(heap: &Heap, address: Address, call: Call) -> ! {
             Origin(block)
         ),
         // The page has been freed or reused, so nothing says any more where its blocks began.
+        // Nor does anything in the gaps of a mixed page.
         _ if address.is_aligned(ALIGNMENT) && heap.ever_held(address) => {
             fatal!("{name} of {address}, which is free memory: a double free, or an invalid pointer")
         }

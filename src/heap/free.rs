@@ -10,14 +10,36 @@ use super::page::{Page, State};
 use super::{Heap, fault};
 use crate::base::relaxed::Relaxed;
 use crate::runtime::thread::Busy;
+use crate::runtime::thread::local;
+use core::sync::atomic::Ordering;
+
+/// An owner that is at work merges its pending pages long before it has this many.
+const PENDING_BEFORE_RECLAIM: usize = 32;
+/// A thread looks at them after freeing this much, and this much for each that was left. That bounds its cost for each byte.
+const LEAST_RECLAIM_BYTES: usize = 512 << 10;
+const BYTES_PER_PENDING: usize = 512;
 
 impl Heap {
+    /// Whether copying the live `block` to a new one from the caller's `cache`, and freeing it, would help to empty a page.
+    pub fn should_move(&self, block: Block, cache: &Cache) -> bool {
+        let page = if block.page.holds_guests() { self.directory.host_of(block) } else { block.page };
+        let is_sparse = match page.state() {
+            State::Partial => page.kind() == Kind::Manual && page.live_count() <= page.hunks() * 2 / 3,
+            State::Mixed => self.directory.mixed(page).live_bytes() <= page.span().len() / 2,
+            _ => false,
+        };
+        is_sparse && !self.tracing.get() && cache.prepare_to_move(self, page, block.size())
+    }
+
     /// Frees a block that was just seen to be live. `cache` is the calling thread's, for a shared heap.
     #[inline(always)]
     pub fn free(&self, block: Block, cache: Option<&Cache>) {
         let page = block.page;
         if page.is_large() {
             return self.free_large(block, cache);
+        }
+        if page.holds_guests() {
+            return self.free_guest(block, cache);
         }
         let Some(owner) = page.cache() else { fault::double_free(block) };
         let is_local = cache.is_some_and(|cache| core::ptr::eq(cache, owner));
@@ -30,6 +52,20 @@ impl Heap {
             Kind::Manual => self.free_remotely(block),
             _ if self.is_private => self.free_collectable(block, owner),
             _ => self.free_shared_collectable(block, cache),
+        }
+    }
+
+    /// Frees a guest that was just seen to be live. Its host counts it, and is flagged if another thread frees it.
+    #[inline]
+    pub fn free_guest(&self, guest: Block, cache: Option<&Cache>) {
+        let host = self.directory.host_of(guest);
+        let Some(cache) = cache.filter(|cache| host.cache().is_some_and(|owner| core::ptr::eq(*cache, owner))) else {
+            return self.free_for_owner_of(host, guest);
+        };
+        cache.gaps.note_freed(guest.size());
+        guest.free_word().store(guest.free_word().get() | guest.bit(), Ordering::Release);
+        if !host.count_free() {
+            self.finish_free(host, FollowUp::Count);
         }
     }
 
@@ -92,11 +128,32 @@ impl Heap {
     /// Frees a hunk, which should be live, of a page that another thread owns.
     #[inline(always)]
     pub fn free_remotely(&self, block: Block) {
-        match remote::free(&block.page.owner, block.free_word(), block.remote_word(), block.bit()) {
-            RemoteFree::Done => {}
-            RemoteFree::TellOwner => self.tell_owner(block.page),
+        self.free_for_owner_of(block.page, block)
+    }
+
+    #[inline(always)]
+    fn free_for_owner_of(&self, page: &Page, block: Block) {
+        match remote::free(&page.owner, block.free_word(), block.remote_word(), block.bit()) {
+            RemoteFree::Done => {
+                let (left, is_due) = local().until_reclaim.get().overflowing_sub(page.size.get());
+                local().until_reclaim.set(left);
+                if is_due {
+                    self.reclaim_for_owner(page);
+                }
+            }
+            RemoteFree::TellOwner => self.tell_owner(page),
             RemoteFree::DoubleFree => fault::double_free(block),
         }
+    }
+
+    /// Frees the empty pages of an owner that has let many wait, and so may be asleep.
+    #[inline(never)]
+    fn reclaim_for_owner(&self, page: &Page) {
+        let lists = page.cache().and_then(|owner| owner.lists.try_lock());
+        let lists = lists.filter(|lists| lists.pending_pages() >= PENDING_BEFORE_RECLAIM && !self.tracing.get());
+        let left = lists.map_or(0, |mut lists| lists.reclaim(self));
+        local().until_reclaim.set((left * BYTES_PER_PENDING).clamp(LEAST_RECLAIM_BYTES, u32::MAX as usize) as u32);
+        self.tick(None);
     }
 
     /// Lists `page` as pending. By now it may have another owner or another use, for which a merge finds nothing.
@@ -125,6 +182,7 @@ impl Heap {
         }
         self.count_large(page, -(page.pages() as isize));
         store.put(&self.directory, page);
+        self.note_freed(&mut store);
         drop(store);
         self.tick(cache);
     }

@@ -1,77 +1,186 @@
-//! Giving memory back to the system.
+//! When memory goes back to the system. `store/retention.rs` says how much is kept.
 //!
-//! There is no thread for this. Slow paths look at the clock, and fast paths fall into a slow one every so often. A
-//! dirty page goes back once it has stayed free for one to two periods.
+//! By default there is no thread for this. Slow paths look at the clock, and fast paths fall into a slow one every so
+//! often. Each thread then tidies its own cache once a period, and one of them makes a *round* for the whole heap.
 
-use core::sync::atomic::Ordering;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::Heap;
 use super::cache::Cache;
+use super::cache::trim::Depth;
 use super::page::Page;
+use super::page::class::PAGE;
+use super::store::discard::{MustSplit, Which};
+use super::store::{Store, retention};
+use crate::base::address::Span;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::{memory, time};
+use crate::runtime::options::{self, HugePages};
 
-/// Trades resident memory after a burst against page faults at the next one.
-const PERIOD_NS: u64 = 500_000_000;
+/// Rounds come four times a period, within these bounds. The upper one is also how soon a change of `decay` is noticed.
+const SHORTEST_ROUND_NS: u64 = 4_000_000;
+const LONGEST_ROUND_NS: u64 = 1_000_000_000;
+
+pub(super) struct Schedule {
+    next_round_ns: AtomicU64,
+    last_decay_ns: AtomicU64,
+    /// The store has more freed pages than it is allowed.
+    has_surplus: AtomicBool,
+}
+
+impl Schedule {
+    pub const fn new() -> Schedule {
+        Schedule {
+            next_round_ns: AtomicU64::new(0),
+            last_decay_ns: AtomicU64::new(0),
+            has_surplus: AtomicBool::new(false),
+        }
+    }
+}
+
+/// The time between two rounds.
+pub fn round_ns() -> u64 {
+    (retention::period_ns() / 4).clamp(SHORTEST_ROUND_NS, LONGEST_ROUND_NS)
+}
 
 impl Heap {
-    /// Does the housekeeping that is due. The caller holds no lock.
+    /// Has the next tick give back what is over the allowance, now that manual pages have gone into the `store`.
     #[inline]
-    pub(in crate::heap) fn tick(&self, cache: Option<&Cache>) {
+    pub(in crate::heap) fn note_freed(&self, store: &mut Store) {
+        if store.has_surplus() {
+            self.schedule.has_surplus.set(true);
+        }
+    }
+
+    /// Does the housekeeping that is due. `cache` is the caller's, and the caller holds no lock.
+    #[inline]
+    pub fn tick(&self, cache: Option<&Cache>) {
         let now = time::coarse_now_ns();
-        if now >= self.next_decay_ns.get() || cache.is_some_and(|cache| now >= cache.next_tidy_ns.get()) {
-            self.housekeep(cache, now);
+        let is_untidy = cache.is_some_and(|cache| cache.note_activity(now));
+        if is_untidy || now >= self.schedule.next_round_ns.get() || self.schedule.has_surplus.get() {
+            self.housekeep(cache.filter(|_| is_untidy), now);
         }
     }
 
     #[cold]
-    fn housekeep(&self, cache: Option<&Cache>, now: u64) {
+    fn housekeep(&self, untidy: Option<&Cache>, now: u64) {
         if self.tracing.get() {
             return;
         }
-        if let Some(cache) = cache.filter(|cache| now >= cache.next_tidy_ns.get())
-            && cache.next_tidy_ns.replace(now + PERIOD_NS) != 0
-        {
-            cache.tidy(self, false);
+        if let Some(cache) = untidy.filter(|cache| cache.restart_period(now)) {
+            cache.tidy(self, self.trims_inside().then_some(Depth::Aged));
         }
-        let due = self.next_decay_ns.get();
-        if now >= due && self.next_decay_ns.swap(now + PERIOD_NS, Ordering::Relaxed) == due && due != 0 {
-            self.threads.scavenge(self, true);
-            self.store.lock().decay(&self.directory, now, PERIOD_NS);
+        let (schedule, due) = (&self.schedule, self.schedule.next_round_ns.get());
+        if now >= due && schedule.next_round_ns.swap(now + round_ns(), Ordering::Relaxed) == due {
+            self.make_round(now);
+        }
+        if schedule.has_surplus.get() && schedule.has_surplus.swap(false, Ordering::Relaxed) {
+            self.give_back(Which::Surplus);
         }
     }
 
-    /// Gives back all that it can, now. Returns the bytes.
+    /// The free pages that never go back unasked. `mallopt` speaks only of the process heap.
+    fn kept_pages(&self) -> usize {
+        if self.is_private { 0 } else { retention::kept_pages() }
+    }
+
+    /// Whether the program has left room for giving back the inside of pages: all of it may be less than it wants kept.
+    fn trims_inside(&self) -> bool {
+        self.kept_pages() == 0 || self.kept_pages() < self.store.lock().used_pages
+    }
+
+    fn make_round(&self, now: u64) {
+        let (last, period) = (self.schedule.last_decay_ns.get(), retention::period_ns());
+        let (is_decay_due, trims_inside) = (now.saturating_sub(last) >= period, self.trims_inside());
+        if last == 0 || is_decay_due {
+            self.schedule.last_decay_ns.set(now);
+        }
+        let is_decay_due = is_decay_due && last != 0;
+        if is_decay_due {
+            self.threads.scavenge(self);
+            self.threads.orphans().inspect(|orphans| _ = orphans.tidy(self, trims_inside.then_some(Depth::Aged)));
+        }
+        if trims_inside && !self.threads.trim_sleepers(self, now, is_decay_due) {
+            self.schedule.next_round_ns.set(now);
+        }
+        if is_decay_due {
+            let mut store = self.store.lock();
+            let is_all = now.saturating_sub(store.last_put_ns) >= period;
+            store.allowance.age((now - last) / 4 > period);
+            drop(store);
+            self.give_back(Which::Aged { kept: self.kept_pages(), is_all });
+            self.store.lock().age();
+        }
+    }
+
+    /// Does all the housekeeping that is due, for a thread that has nothing else to do.
+    pub fn catch_up(&self) {
+        loop {
+            self.tick(None);
+            if self.tracing.get() || self.schedule.next_round_ns.get() > time::coarse_now_ns() {
+                return;
+            }
+        }
+    }
+
+    /// Does the housekeeping that is due after a collection, which may be the only call that a program makes.
+    pub fn tick_after_collection(&self) {
+        if retention::period_ns() == 0 {
+            self.give_back(Which::Aged { kept: self.kept_pages(), is_all: true });
+        }
+        self.tick(None);
+    }
+
+    /// Gives back all that it can, of every thread, now. `cache` is the caller's. Returns about how many bytes.
     pub fn trim(&self, cache: Option<&Cache>) -> usize {
-        let inside_pages = cache.map_or(0, |cache| cache.tidy(self, true));
-        self.threads.scavenge(self, false);
-        inside_pages
-            + self.threads.orphans().map_or(0, |orphans| orphans.tidy(self, true))
-            + self.give_back_free_pages()
+        let mut bytes = cache.map_or(0, |cache| cache.tidy(self, Some(Depth::All)));
+        self.threads.scavenge(self);
+        for other in self.threads.caches().filter(|&other| cache.is_none_or(|own| !core::ptr::eq(own, other))) {
+            bytes += other.trim_from_outside(self, Depth::All);
+        }
+        bytes + self.give_back_free_pages()
     }
 
     /// Gives back every free page. Returns the bytes.
     pub fn give_back_free_pages(&self) -> usize {
-        self.store.lock().give_back(&self.directory, false)
+        self.give_back(Which::All)
     }
 
-    /// Gives back the system pages in `page` that hold only free hunks. Returns the bytes that were resident.
+    fn give_back(&self, which: Which) -> usize {
+        let mut pages = 0;
+        loop {
+            let mut store = self.store.lock();
+            let (before, outcome) = (store.dirty_pages, store.give_back(&self.directory, which));
+            pages += before - store.dirty_pages;
+            drop(store);
+            match outcome {
+                Ok(()) => return pages * PAGE,
+                Err(MustSplit(address)) => memory::split_huge(address),
+            }
+        }
+    }
+
+    /// Gives back the whole system pages of `span`, which lies in `page`. Returns their bytes.
     ///
-    /// Only the page's owner may do this, since nobody else allocates from it.
-    pub fn give_back_inside(&self, page: &Page) -> usize {
-        let mut bytes = 0;
-        page.for_each_span(
-            |word| page.free(word).get(),
-            |span| {
-                let span = memory::whole_pages(span);
-                let resident = memory::resident_bytes(span);
-                if resident > 0 {
-                    self.store.lock().withdraw_huge_pages(self.directory.run_of(page));
-                    // SAFETY: the hunks are free, and free hunks hold no state.
-                    bytes += if unsafe { memory::discard(span) } { resident } else { 0 };
-                }
-            },
-        );
-        bytes
+    /// # Safety
+    /// The span must hold no block, and none may be written there meanwhile.
+    pub(in crate::heap) unsafe fn discard_inside(&self, page: &Page, span: Span) -> usize {
+        let span = memory::whole_pages(span);
+        while !span.is_empty()
+            && let Err(MustSplit(address)) = { self.store.lock().leave_huge_pages(self.directory.run_of(page)) }
+        {
+            memory::split_huge(address);
+        }
+        // SAFETY: the caller vouches for the span, and free memory holds no state.
+        if unsafe { memory::discard(span) } { span.len() } else { 0 }
+    }
+
+    /// Acts on the options, after a change.
+    pub fn apply_options(&self) {
+        self.schedule.next_round_ns.set(0);
+        if options::huge_pages() == HugePages::Never {
+            let store = &mut *self.store.lock();
+            store.huge.stop_asking(&store.space, store.top);
+        }
     }
 }

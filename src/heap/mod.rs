@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`allocate`], [`free`], [`resize`] | One block, once a fast path has failed |
 //! | [`sweep`], [`giveback`] | The heap's part in a trace; giving memory back as time passes |
+//! | [`inheritance`] | The pages that the child of a `fork` leaves alone |
 //! | [`process`] | The process heap, and the calling thread's cache in it |
 //! | [`cache`] | The fast paths, and the pages that one thread or road owns |
 //! | [`store`] | Free pages, and the addresses that they come from |
@@ -14,7 +15,8 @@ pub mod allocate;
 pub mod cache;
 pub mod fault;
 mod free;
-mod giveback;
+pub mod giveback;
+mod inheritance;
 pub mod page;
 pub mod process;
 pub mod resize;
@@ -24,11 +26,13 @@ pub mod sweep;
 pub mod verify;
 
 use crate::base::relaxed::Relaxed;
-use core::sync::atomic::{self, AtomicBool, AtomicIsize, AtomicU64};
+use core::sync::atomic::{self, AtomicBool, AtomicIsize};
 
 use crate::base::address::{Address, Span};
 use crate::runtime::lock::Lock;
 use cache::registry::CacheRegistry;
+use giveback::Schedule;
+use inheritance::Inheritance;
 use page::Page;
 use page::directory::Directory;
 use page::index::{PageIndex, Run};
@@ -47,7 +51,8 @@ pub struct Heap {
     tracing: AtomicBool,
     /// Collectable bytes allocated, less those freed, since the last sweep.
     allocated: AtomicIsize,
-    next_decay_ns: AtomicU64,
+    schedule: Schedule,
+    inheritance: Inheritance,
     has_served_malloc: AtomicBool,
 }
 
@@ -73,7 +78,8 @@ impl Heap {
             limit,
             tracing: AtomicBool::new(false),
             allocated: AtomicIsize::new(0),
-            next_decay_ns: AtomicU64::new(0),
+            schedule: Schedule::new(),
+            inheritance: Inheritance::new(),
             has_served_malloc: AtomicBool::new(false),
         }
     }
@@ -103,7 +109,7 @@ impl Heap {
         self.has_served_malloc.get()
     }
 
-    /// Calls `each` with the first page of every run in use, in address order, under the store's lock.
+    /// Calls `each` with the first page of every run in use and the entries of guests, under the store's lock.
     pub fn for_each_page(&self, each: impl FnMut(&'static Page)) {
         let _store = self.store.lock();
         self.directory.pages().for_each(each);

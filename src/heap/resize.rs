@@ -3,17 +3,20 @@
 use super::Heap;
 use super::allocate::Request;
 use super::page::block::Block;
+use super::page::class::Class;
 use super::page::class::{ALIGNMENT, LARGEST_HUNK, PAGE};
+use super::page::kind::Kind;
 use super::page::{Note, Page};
-use super::store::huge::TRUSTED;
+use super::store::huge::ALIGNED_FROM;
 use super::store::space::CHUNK;
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
+use crate::os::arch::materialize;
 use crate::os::kernel::memory;
 use crate::runtime::thread::Busy;
 
 /// From this size, moving page tables beats copying. Each move adds mappings until the block is freed.
-const REMAPPED: usize = TRUSTED;
+const REMAPPED: usize = ALIGNED_FROM;
 
 impl Page {
     fn asked_size(&self) -> usize {
@@ -42,7 +45,12 @@ impl Block {
     /// The request for the block that takes over from this one at `size`, with room to grow if it is a growing run.
     pub fn successor(self, size: usize) -> Request {
         let is_creeping = self.page.is_large() && size > self.size();
-        let roomy = if is_creeping { size.max(self.size() + self.size() / 2) } else { size };
+        let roomy = match Class::of(size) {
+            _ if is_creeping => size.max(self.size() + self.size() / 2),
+            // A guest would get just what it asks for, and so would move again at its next growth.
+            Some(class) if self.page.holds_guests() && size > self.size() => class.size(),
+            _ => size,
+        };
         Request::new(self.type_id(), roomy)
     }
 }
@@ -86,7 +94,20 @@ impl Heap {
         }
         self.count_large(page, page.pages() as isize - before as isize);
         page.set_asked_size(size);
+        if page.pages() < before {
+            self.note_freed(&mut self.store.lock());
+            self.tick(None);
+        }
         true
+    }
+
+    /// Grows a large manual block by moving it, when there are no addresses for it and its successor at once.
+    pub fn grow_by_moving(&self, block: Block, size: usize) -> Option<Address> {
+        (block.page.is_large() && block.page.kind() == Kind::Manual && size > block.size()).then_some(())?;
+        let mut store = self.store.lock();
+        let page = store.relocate(&self.directory, block.page, size.div_ceil(PAGE).min(u32::MAX as usize))?;
+        page.set_asked_size(size);
+        Some(materialize(page.address_of(0)))
     }
 
     /// Moves the first `size` bytes of `old` to the new block at `new`. What `old` then holds is unspecified.

@@ -36,7 +36,7 @@ impl<'a> AtRest<'a> {
         self.0
     }
 
-    /// The first page of every run in use, in address order.
+    /// The first page of every run in use, in address order. The entry of its guests follows a mixed page.
     pub fn pages(self) -> impl Iterator<Item = &'static Page> + Clone + use<'a> {
         self.0.directory.pages()
     }
@@ -128,7 +128,7 @@ impl<'a> Tracing<'a> {
     /// Condemns every collectable page.
     pub fn condemn_all(self) -> Condemned<'a> {
         let (heap, mut pages) = (self.0, PageList::default());
-        for page in heap.directory.pages().filter(|page| page.kind() != Kind::Manual) {
+        for page in heap.directory.runs().filter(|page| page.kind() != Kind::Manual) {
             if let Some(owner) = page.cache().filter(|_| page.state() != State::Current) {
                 owner.lists.lock().unfile(heap, page);
             }
@@ -214,7 +214,8 @@ impl<'a> Condemned<'a> {
         *allowance = allowance.checked_sub((pages - store.dirty.count(start..start + pages)) * PAGE)?;
         probe::is_readable(page.span()).then_some(())?;
         let class = (!page.is_large()).then(|| page.class());
-        let request = RunRequest { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown };
+        let request =
+            RunRequest { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown(page.block_size()) };
         let (target, _) = store.take(&heap.directory, request)?;
         if page.is_large() {
             target.set_asked_size(page.extra().asked_size.get());

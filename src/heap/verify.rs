@@ -7,8 +7,10 @@ use super::cache::Cache;
 use super::cache::bin::BinId;
 use super::cache::lists::enough_free;
 use super::page::class::PAGE;
+use super::page::class::{ALIGNMENT, Class};
 use super::page::index::{PageIndex, Run};
 use super::page::kind::Kind;
+use super::page::mixed::LARGEST_GUEST;
 use super::page::{Page, State};
 use super::sweep::AtRest;
 use crate::base::address::Address;
@@ -42,13 +44,17 @@ impl Heap {
             filed += self.verify_cache(cache)?;
         }
         let (store, mut used) = (self.store.lock(), 0);
-        for page in self.directory.pages() {
+        for page in self.directory.runs() {
             let run = self.directory.run_of(page);
             require(page.span() == store.addresses(run), "a run is not where its entry is", Some(page))?;
             require(store.free.bits().count(run) == 0, "a page is both in use and free", Some(page))?;
+            require(store.mapped.count(run) == run.len(), "a page in use is not mapped", Some(page))?;
             let leads_here = |address| self.directory.page_at(address).is_some_and(|head| core::ptr::eq(head, page));
             require(page.span().step_by(PAGE).all(leads_here), "a later page does not lead to its run", Some(page))?;
             self.verify_page(page)?;
+            if page.is_mixed() {
+                self.verify_guests(page)?;
+            }
             used += run.len();
             filed -= isize::from(page.cache().is_some());
         }
@@ -81,6 +87,10 @@ impl Heap {
             require(belongs, "a page is on the wrong list", Some(page))
         };
         lists.full.iter(&self.directory).try_for_each(|page| owned(page, &[State::Full, State::Large], None))?;
+        lists.aside.iter(&self.directory).try_for_each(|page| owned(page, &[State::Aside], None))?;
+        for page in lists.mixed.iter().flat_map(|list| list.iter(&self.directory)) {
+            owned(page, &[State::Mixed], Some(BinId { kind: Kind::Manual, class: Class::MIXED }))?;
+        }
         for id in lists.opened() {
             cache.bins.get(id).page.get().map_or(Ok(()), |page| owned(page, &[State::Current], Some(id)))?;
             lists.partial[id.index()]
@@ -96,6 +106,26 @@ impl Heap {
             }
         }
         Ok(count)
+    }
+
+    fn verify_guests(&self, host: &'static Page) -> Result<(), Broken> {
+        let guests =
+            self.directory.guests_of(host).ok_or(Broken("a mixed page has no entry for guests", host.first.get()))?;
+        require(guests.span() == host.span() && !guests.is_traced(), "the guests' entry is out of date", Some(host))?;
+        let is_twice = (0..guests.words()).any(|word| guests.free(word).get() & guests.remote(word).get() != 0);
+        require(!is_twice, "a guest is free twice", Some(host))?;
+        let mut end = host.span().start;
+        for span in guests.live_blocks().map(|guest| guest.span()) {
+            let covers_hunk = span.step_by(ALIGNMENT).filter_map(|at| host.block_at(at)).any(|hunk| hunk.is_live());
+            require(
+                span.start >= end && span.len() <= LARGEST_GUEST && !covers_hunk,
+                "two blocks overlap",
+                Some(host),
+            )?;
+            end = span.end;
+        }
+        let is_counted = host.state() != State::Mixed || host.used() >= self.taken_of(host);
+        require(is_counted, "a count is wrong", Some(host))
     }
 
     fn verify_page(&self, page: &Page) -> Result<(), Broken> {

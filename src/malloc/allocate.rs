@@ -11,6 +11,7 @@ use crate::collect::heaps::AnyHeap;
 use crate::collect::trigger;
 use crate::heap::allocate::Request;
 use crate::heap::cache::Cache;
+use crate::heap::page::class::LARGEST_LISTED;
 use crate::heap::page::class::{ALIGNMENT, Class};
 use crate::heap::page::kind::TypeId;
 use crate::heap::process::{self, HEAP};
@@ -27,8 +28,12 @@ pub(super) fn quickly(size: usize) -> Option<Address> {
 #[inline(always)]
 pub fn manual(request: Request) -> Option<Address> {
     let cache = process::cache()?;
-    let nearby = Class::of(request.size).filter(|_| request.is_plain());
-    nearby.and_then(|class| cache.allocate_nearby(TypeId::MANUAL, class)).or_else(|| HEAP.allocate(cache, request))
+    let nearby =
+        |class| cache.allocate_nearby(TypeId::MANUAL, class).or_else(|| cache.allocate_guest(&HEAP, request.size));
+    Class::of_manual(request.size)
+        .filter(|_| request.is_plain())
+        .and_then(nearby)
+        .or_else(|| HEAP.allocate(cache, request))
 }
 
 /// The slow path of a manual block. `alignment` is a power of two.
@@ -69,14 +74,37 @@ pub fn for_realloc(size: usize) -> Answer {
     quickly(size).map_or_else(|| for_realloc_slowly(size), Address::as_ptr)
 }
 
-#[inline(never)]
-pub extern "C" fn aligned(size: usize, allocator: Allocator, alignment: usize) -> Answer {
-    if alignment.is_power_of_two() { slowly(size, allocator, alignment) } else { null_with(Errno::INVALID) }
+/// The fast path of a small block with an alignment. It fails if that is no power of two.
+#[inline(always)]
+pub(super) fn quickly_aligned(size: usize, alignment: usize) -> Option<Address> {
+    // The size is rounded up to a multiple. A size or an alignment of 0 wraps to one that is not small.
+    let (mask, last) = (alignment.wrapping_sub(1), size.wrapping_sub(1));
+    (alignment & mask == 0 && last | mask < LARGEST_LISTED).then(|| process::bins().take_aligned((last | mask) + 1))?
+}
+
+#[inline(always)]
+pub fn aligned(size: usize, allocator: Allocator, alignment: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn aligned_slowly(size: usize, allocator: Allocator, alignment: usize) -> Answer {
+        if alignment.is_power_of_two() { slowly(size, allocator, alignment) } else { null_with(Errno::INVALID) }
+    }
+    quickly_aligned(size, alignment).map_or_else(|| aligned_slowly(size, allocator, alignment), Address::as_ptr)
 }
 
 /// `posix_memalign`, which gives an error number and leaves `errno` alone.
 #[inline(always)]
 pub fn aligned_into(result: &mut MaybeUninit<Address>, alignment: usize, size: usize) -> c_int {
+    match (alignment >= WORD).then(|| quickly_aligned(size, alignment)).flatten() {
+        Some(address) => {
+            result.write(address);
+            0
+        }
+        None => aligned_into_slowly(result, alignment, size),
+    }
+}
+
+#[inline(never)]
+extern "C" fn aligned_into_slowly(result: &mut MaybeUninit<Address>, alignment: usize, size: usize) -> c_int {
     if alignment < WORD || !alignment.is_power_of_two() {
         return libc::EINVAL;
     }

@@ -7,6 +7,7 @@ use crate::heap::cache::manual::FollowUp;
 use crate::heap::fault::{self, Call};
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
+use crate::heap::page::directory::Entry;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::record::Family;
@@ -38,6 +39,9 @@ pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
 #[inline(never)]
 pub(super) extern "C" fn slowly(address: Address) {
     let Some(entry) = HEAP.directory.entry_at(address) else { return outside_process_heap(address) };
+    if entry.is_mixed() {
+        return in_mixed_page(address, entry);
+    }
     match entry.hunk_starting_at(address) {
         Some(block) if block.page.kind() == Kind::Manual && !block.page.needs_care() && !process::owns(block.page) => {
             arch::holding(
@@ -48,6 +52,17 @@ pub(super) extern "C" fn slowly(address: Address) {
         }
         Some(hunk) => hunk_with_care(address, hunk),
         None => any(address),
+    }
+}
+
+/// A guest always comes here. Even if a hunk of its host starts at the same address, that is free.
+#[inline(never)]
+fn in_mixed_page(address: Address, entry: Entry) {
+    match HEAP.directory.guest_starting_at(entry, address) {
+        Some(guest) if !guest.page.needs_care() => {
+            arch::holding(address, || HEAP.free_guest(guest, process::existing_cache()))
+        }
+        _ => any(address),
     }
 }
 

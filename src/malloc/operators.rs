@@ -15,7 +15,8 @@ pub fn new(size: usize, alignment: usize, operator: Operator) -> Answer {
         core::hint::cold_path();
         return forward_new(size, alignment, operator);
     }
-    let address = if operator.has(ALIGNED) { None } else { allocate::quickly(size) };
+    let address =
+        if operator.has(ALIGNED) { allocate::quickly_aligned(size, alignment) } else { allocate::quickly(size) };
     address.map_or_else(|| slowly(size, alignment, operator), Address::as_ptr)
 }
 

@@ -32,6 +32,14 @@ pub fn usable_size(address: Address) -> usize {
     process::bins().size_of(address).unwrap_or_else(|| usable_size_slowly(address))
 }
 
+/// Whether copying the manual block at `address` to a new one, and freeing it, would help to empty a sparse page.
+pub fn should_move(address: Address) -> Option<bool> {
+    arch::holding(address, || match AnyHeap::find_start(address)? {
+        (AnyHeap::Process, block) => Some(process::cache().is_some_and(|cache| HEAP.should_move(block, cache))),
+        (AnyHeap::Private(_), _) => Some(false),
+    })
+}
+
 /// The common case of [`AnyHeap::find_start`], in few enough steps to need no stack frame.
 #[inline(always)]
 pub(super) fn hunk_at(address: Address) -> Option<Block> {

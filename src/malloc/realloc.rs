@@ -49,7 +49,7 @@ extern "C" fn slowly(address: Address, size: usize) -> Answer {
 /// Moves a hunk of the calling thread's, which has `usable` bytes and nothing attached, if a new one is nearby.
 #[inline(always)]
 fn move_own_hunk(address: Address, usable: usize, size: usize) -> Option<Address> {
-    let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of(size)?)?;
+    let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of_manual(size)?)?;
     // SAFETY: the caller owns both blocks.
     unsafe { memory::copy(Span::sized(address, size.min(usable)), new) };
     free::free(address);
@@ -92,6 +92,9 @@ fn grow_or_move(owner: AnyHeap, block: Block, size: usize) -> Result<Address, Er
     }
     match relocate(owner, block, size) {
         Err(_) if shrinks && heap.resize_in_place(block, size) => Ok(block.address()),
+        Err(Errno::NO_MEMORY) if !block.page.has_attachments() => {
+            heap.grow_by_moving(block, size).ok_or(Errno::NO_MEMORY)
+        }
         outcome => outcome,
     }
 }

@@ -5,6 +5,7 @@ use core::fmt;
 
 use crate::base::text::Text;
 use crate::heap::process::HEAP;
+use crate::heap::stats::Row;
 use crate::heap::stats::Tally;
 
 /// The figures that `mallinfo` has a meaning for, in bytes.
@@ -24,8 +25,15 @@ pub fn usage() -> Usage {
 pub fn describe(mut put: impl FnMut(&CStr)) {
     let (usage, mut line) = (usage(), |text: fmt::Arguments| put(Text::<256>::of(text).as_c_str()));
     line(format_args!("<malloc version=\"hunkgc-1\">\n"));
-    for (size, Tally { blocks, live, idle }) in HEAP.tally_by_class() {
-        let size = size.unwrap_or(0);
+    for (row, Tally { blocks, live, idle }) in HEAP.tally_by_class() {
+        let size = match row {
+            Row::Class(size) => size,
+            Row::Large => 0,
+            Row::Gaps => {
+                line(format_args!("<mixed idle=\"{idle}\"/>\n"));
+                continue;
+            }
+        };
         line(format_args!("<class size=\"{size}\" blocks=\"{blocks}\" live=\"{live}\" idle=\"{idle}\"/>\n"));
     }
     line(format_args!("<total type=\"live\" size=\"{}\"/>\n", usage.live));

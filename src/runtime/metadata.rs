@@ -7,6 +7,7 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::null_mut;
 
 use super::lock::Lock;
+use super::options::{self, HugePages};
 use super::thread::local;
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
@@ -104,6 +105,10 @@ impl Pool {
     fn map(&mut self, size: usize) -> Option<Span> {
         let size = size.checked_add(HEADER)?;
         let header = memory::map(size).ok()?.as_ptr::<Header>();
+        if options::huge_pages() == HugePages::Never {
+            // Even small mappings merge into one that a huge page fits.
+            memory::advise_huge(Span::sized(Address::of(header), size), false);
+        }
         // SAFETY: the new mapping has room for a header, and the list holds only live ones.
         unsafe {
             header.write(Header { previous: null_mut(), next: self.mappings, size });

@@ -14,7 +14,7 @@ use crate::os::kernel::signal;
 /// Zero bytes that stand in for the cache of a thread that has none, so that fast paths need no test. They are viewed
 /// as cells, but lie in read-only memory, which is no root: every fast path fails on them before it writes.
 #[repr(C, align(128))]
-pub struct Blank(UnsafeCell<[u8; 17 << 10]>);
+pub struct Blank(UnsafeCell<[u8; 19 << 10]>);
 
 unsafe extern "C" {
     static hunkgc_blank: Blank;
@@ -49,6 +49,8 @@ pub struct Local {
     pub inhibitions: AtomicU32,
     /// Within that, an allocation has found a collection due.
     pub has_missed_collection: AtomicBool,
+    /// The bytes of other threads' blocks that it may free before it looks for pages that have become empty.
+    pub until_reclaim: AtomicU32,
     busy: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.

@@ -32,9 +32,18 @@ impl Marker<'_> {
         }
     }
 
-    /// Adds every live block of a manual page as a root.
+    /// Adds every live block of a manual page as a root, with its guests.
     pub fn add_page(&mut self, page: &'static Page) {
         self.add(Work::on_block(Task::Page, page.address_of(0)));
+    }
+
+    fn scan_page(&mut self, page: &'static Page) {
+        // SAFETY: the spans are of blocks of these sizes.
+        unsafe {
+            page.for_each_live_span(|span| self.scan_blocks(page.block_size(), span));
+            let guests = self.tracer.heap.directory.guests_of(page).into_iter().flat_map(Page::live_blocks);
+            guests.map(Block::span).for_each(|span| self.scan_blocks(span.len(), span));
+        }
     }
 
     /// Has the block that starts at `address` scanned by its type, whatever its mark.
@@ -91,8 +100,9 @@ impl Marker<'_> {
         if self.buffers.readable[place] == page {
             return !page.is_null();
         }
-        let has_small_hunks =
-            |heap: &Heap| heap.directory.page_at(page).is_some_and(|it| it.block_size() < memory::LEAST_SYSTEM_PAGE);
+        let has_small_hunks = |heap: &Heap| {
+            heap.directory.page_at(page).is_some_and(|it| it.block_size() < memory::LEAST_SYSTEM_PAGE && !it.is_mixed())
+        };
         let is_readable = has_small_hunks(self.tracer.heap) || has_small_hunks(&HEAP) || probe::page_is_readable(page);
         self.buffers.readable[place] = if is_readable { page } else { Address::NULL };
         is_readable
@@ -187,12 +197,13 @@ impl Marker<'_> {
             // SAFETY: such an item has only declared pointers of a live block.
             return unsafe { self.scan_pointers(work.span()) };
         }
-        let block = self.tracer.heap.directory.hunk_at(work.address()).expect("work is for a page in use");
+        let directory = &self.tracer.heap.directory;
+        if work.is(Task::Page) {
+            return self.scan_page(directory.page_at(work.address()).expect("work is for a page in use"));
+        }
+        let block = directory.hunk_at(work.address()).expect("work is for a block");
         if work.is(Task::Block) {
             self.scan_block(block);
-        } else if work.is(Task::Page) {
-            // SAFETY: the spans are of the page's blocks.
-            block.page.for_each_live_span(|span| unsafe { self.scan_hunks(block.page, span) });
         } else {
             self.visitor.notice(self, block);
         }
@@ -233,9 +244,9 @@ impl Marker<'_> {
     /// Scans adjacent conservative blocks. One that is large enough may hold a guard page.
     ///
     /// # Safety
-    /// The span must be of whole blocks of `page`.
-    unsafe fn scan_hunks(&mut self, page: &Page, span: Span) {
-        match page.block_size() {
+    /// The span must be of whole blocks of this `size`.
+    unsafe fn scan_blocks(&mut self, size: usize, span: Span) {
+        match size {
             // SAFETY: blocks that are too small for a guard page are readable.
             ..memory::LEAST_SYSTEM_PAGE => unsafe { self.scan_words(span) },
             memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => self.visit_range(span),
@@ -249,7 +260,7 @@ impl Marker<'_> {
             Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, known)),
             Kind::Leaf => {}
             // SAFETY: the span is a block's.
-            Kind::Manual | Kind::Conservative => unsafe { self.scan_hunks(block.page, block.span()) },
+            Kind::Manual | Kind::Conservative => unsafe { self.scan_blocks(block.size(), block.span()) },
         }
     }
 

@@ -86,6 +86,12 @@ pub fn all() -> impl Iterator<Item = &'static PrivateHeap> {
     table().iter().filter(|slot| slot.road().is_some()).filter_map(HeapSlot::heap)
 }
 
+/// Calls `each` with every private heap, while none is made or destroyed. Their threads may be using them.
+pub fn for_each_locked(each: impl FnMut(&'static PrivateHeap)) {
+    let _cursor = CURSOR.lock();
+    all().for_each(each);
+}
+
 /// Finds addresses for `span` bytes of pages, has `make` build a heap there, and enters it in its slots.
 pub(super) fn occupy(
     span: usize,

@@ -5,6 +5,7 @@
 use core::cell::Cell;
 use core::mem::offset_of;
 use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use super::bump::BumpBin;
 use super::manual::{Freed, ManualBin};
@@ -12,10 +13,13 @@ use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
+use crate::heap::page::class::MANUAL_CLASSES;
 use crate::heap::page::class::{BySize, CLASSES, Class, PAGE, divide};
 use crate::heap::page::directory::Directory;
 use crate::heap::page::kind::{Kind, TypeId};
+use crate::os::arch;
 use crate::os::arch::materialize;
+use crate::os::kernel::time;
 
 /// Names a bin within its cache.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,19 +29,20 @@ pub struct BinId {
 }
 
 impl BinId {
-    pub const COUNT: usize = Kind::ALL.len() * CLASSES;
+    pub const COUNT: usize = MANUAL_CLASSES + (Kind::ALL.len() - 1) * CLASSES;
 
     pub fn of(page: &Page) -> BinId {
         BinId { kind: page.kind(), class: page.class() }
     }
 
     pub fn from_index(index: usize) -> BinId {
-        BinId { kind: Kind::ALL[index / CLASSES], class: Class::from_index((index % CLASSES) as u8) }
+        let (kind, class) = index.checked_sub(MANUAL_CLASSES).map_or((0, index), |it| (1 + it / CLASSES, it % CLASSES));
+        BinId { kind: Kind::ALL[kind], class: Class::from_index(class as u8) }
     }
 
     #[inline(always)]
     pub fn index(self) -> usize {
-        self.kind as usize * CLASSES + self.class.index()
+        self.class.index() + (self.kind as usize).checked_sub(1).map_or(0, |kind| MANUAL_CLASSES + kind * CLASSES)
     }
 }
 
@@ -60,9 +65,18 @@ pub struct Bins {
     base: Cell<Address>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
-    manual: [ManualBin; CLASSES],
-    collectable: [BumpBin; BinId::COUNT - CLASSES],
+    /// Another thread is giving back the memory of free hunks: see `handshake.rs`.
+    pub(super) is_being_trimmed: AtomicBool,
+    manual: [ManualBin; MANUAL_CLASSES],
+    collectable: [BumpBin; BinId::COUNT - MANUAL_CLASSES],
 }
+
+const fn manual_offset(index: usize) -> usize {
+    offset_of!(Bins, manual) + index * size_of::<ManualBin>()
+}
+
+/// Where the manual bin of each small size lies. Fitted classes change it.
+static MANUAL: BySize = BySize::new(manual_offset(0), size_of::<ManualBin>());
 
 impl Bins {
     #[inline(always)]
@@ -73,7 +87,7 @@ impl Bins {
     /// The bin for a kind other than manual.
     #[inline(always)]
     pub(in crate::heap) fn collectable(&self, id: BinId) -> &BumpBin {
-        &self.collectable[id.index() - CLASSES]
+        &self.collectable[id.index() - MANUAL_CLASSES]
     }
 
     #[inline(always)]
@@ -85,7 +99,7 @@ impl Bins {
     #[inline(always)]
     pub fn take(&self, type_id: TypeId, class: Class) -> Option<Address> {
         match type_id.kind() {
-            Kind::Manual => self.manual(class).take(),
+            Kind::Manual => self.manual(class).take(self),
             kind => self.collectable(BinId { kind, class }).take(type_id),
         }
     }
@@ -93,19 +107,48 @@ impl Bins {
     /// Like [`Bins::take`] for a small size, with the bin one look-up away.
     #[inline(always)]
     pub fn take_small(&self, type_id: TypeId, size: usize) -> Option<Address> {
-        static MANUAL: BySize = BySize::new(offset_of!(Bins, manual), size_of::<ManualBin>());
         static COLLECTABLE: BySize = BySize::new(offset_of!(Bins, collectable), size_of::<BumpBin>());
         let bins = self as *const Bins;
         // SAFETY: the offsets are those of a class's manual bin, and of its first collectable one.
         unsafe {
             match type_id.kind() {
-                Kind::Manual => (*bins.byte_add(MANUAL.get(size)?).cast::<ManualBin>()).take(),
+                Kind::Manual => (*bins.byte_add(MANUAL.get(size)?).cast::<ManualBin>()).take(self),
                 kind => {
                     let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
                     (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
                 }
             }
         }
+    }
+
+    /// Allocates a small manual block whose `size` is a multiple of its alignment, if that takes no more than a few stores.
+    ///
+    /// Every hunk of the fixed class of such a size has that alignment.
+    #[inline(always)]
+    pub fn take_aligned(&self, size: usize) -> Option<Address> {
+        static FIXED: BySize = BySize::new(manual_offset(0), size_of::<ManualBin>());
+        // SAFETY: the offset is that of a class's manual bin.
+        unsafe { &*core::ptr::from_ref(self).byte_add(FIXED.get(size)?).cast::<ManualBin>() }.take(self)
+    }
+
+    /// Sends the small sizes that a `fitted` class holds to its bin, from that of the class that served them.
+    pub(super) fn redirect(from: Class, fitted: Class) {
+        MANUAL.replace(fitted.size(), manual_offset(from.index()), manual_offset(fitted.index()));
+    }
+
+    /// Returns the address of a block that was just taken, once no other thread could be giving its memory back.
+    #[inline(always)]
+    pub(super) fn once_trimmed(&self, address: Address) -> Address {
+        #[cold]
+        #[inline(never)]
+        extern "C" fn wait(bins: &Bins, address: Address) -> Address {
+            // The trimmer is busy, so no stop finds it with the flag up.
+            (0..).take_while(|_| bins.is_being_trimmed.load(Ordering::Acquire)).for_each(time::back_off);
+            materialize(address)
+        }
+        // SAFETY: that is the flag's offset.
+        let is_trimmed = unsafe { arch::is_raised::<{ offset_of!(Bins, is_being_trimmed) }>(Address::of(self)) };
+        if is_trimmed { wait(self, address) } else { address }
     }
 
     /// Lets the fast paths find every page that the heap has now.

@@ -1,11 +1,12 @@
 //! A cache's pages, filed by how full they are.
 //!
-//! Every page of a cache is its bin's current page, or on the bin's list of partial pages, or on the list of full
-//! ones. The lock is taken only to switch or refile a page, and by other threads to report or reclaim remote frees.
+//! Every page of a cache is a bin's current page or on one list: its bin's partial pages, the mixed pages with some amount
+//! of room, those set aside after a `fork`, or the full ones. The lock is taken only to switch or refile a page, and by other threads to report or reclaim remote frees.
 
 use core::sync::atomic::Ordering;
 
 use super::bin::BinId;
+use super::gaps::Room;
 use super::manual::FREES_PER_TICK;
 use crate::base::assertions::slow_assert;
 use crate::base::bits::ones;
@@ -29,9 +30,13 @@ pub struct PageLists {
     pub partial: [PageList; BinId::COUNT],
     /// Also a road's large blocks.
     pub full: PageList,
+    /// By their [`Room`].
+    pub mixed: [PageList; Room::COUNT],
+    pub aside: PageList,
     /// Each bin's pages with remote frees, and the bins that have any.
     pending: [PageIndex; BinId::COUNT],
     with_pending: BinSet,
+    pending_pages: usize,
     /// The bins that have had a page.
     opened: BinSet,
 }
@@ -60,11 +65,44 @@ impl PageLists {
         self.opened.iter()
     }
 
+    /// The lists whose pages have much room, or may have.
+    pub fn with_room(&self) -> impl Iterator<Item = PageList> {
+        self.opened().map(|id| self.partial[id.index()]).chain(self.mixed).chain([self.aside])
+    }
+
+    pub fn pending_pages(&self) -> usize {
+        self.pending_pages
+    }
+
+    /// Takes a page to allocate from, off the list that `list` picks. The child of a `fork` sets inherited ones aside.
+    #[inline]
+    pub fn pop(&mut self, heap: &Heap, list: impl Fn(&mut PageLists) -> &mut PageList) -> Option<&'static Page> {
+        if self.aside.len() > 0 && !heap.inheritance.is_spared() {
+            for page in self.aside.iter(&heap.directory) {
+                self.unfile(heap, page);
+                self.file(heap, page, page.used());
+            }
+        }
+        loop {
+            let page = list(self).pop(&heap.directory)?;
+            if page.kind() != Kind::Manual || !heap.inheritance.spares(page) {
+                return Some(page);
+            }
+            let live =
+                if page.is_mixed() { heap.directory.mixed(page).live_bytes() } else { page.used() * page.block_size() };
+            heap.inheritance.add_holes(page.span().len() - live);
+            self.aside.push(&heap.directory, page);
+            page.set_state(State::Aside);
+        }
+    }
+
     /// Takes `page` off its list, if it is on one.
     pub fn unfile(&mut self, heap: &Heap, page: &Page) {
         match page.state() {
             State::Partial => self.partial[BinId::of(page).index()].remove(&heap.directory, page),
             State::Full => self.full.remove(&heap.directory, page),
+            State::Mixed => self.mixed[heap.directory.mixed(page).room().index()].remove(&heap.directory, page),
+            State::Aside => self.aside.remove(&heap.directory, page),
             State::Large => return self.full.remove(&heap.directory, page),
             _ => {}
         }
@@ -73,31 +111,46 @@ impl PageLists {
 
     /// Files a page of hunks of which `used` are in use, or frees it if none is.
     pub fn file(&mut self, heap: &Heap, page: &Page, used: usize) {
-        debug_assert!(!page.is_large() && used <= page.hunks());
-        slow_assert!(page.hunks() - page.free_count() <= used, "a page counts fewer hunks than it has in use");
+        debug_assert!(!page.is_large() && (used <= page.hunks() || page.is_mixed()));
+        slow_assert!(heap.taken_of(page) <= used, "a page counts fewer hunks than it has in use");
         if used == 0 && !page.is_pending() {
             return self.release(heap, page);
         }
+        if page.state() == State::Aside {
+            return page.set_count(used, 0);
+        }
+        if page.is_mixed() {
+            return self.file_mixed(heap, page, used, Room::UNKNOWN);
+        }
         let floor = page.hunks() - enough_free(page);
         let (state, floor) = if used > floor { (State::Full, floor) } else { (State::Partial, 0) };
-        page.floor.set(floor as u16);
-        page.countdown.set((used - floor) as u16);
+        page.set_count(used, floor);
         if page.state() != state {
             self.unfile(heap, page);
             let list = if state == State::Full { &mut self.full } else { &mut self.partial[BinId::of(page).index()] };
             list.push(&heap.directory, page);
             page.set_state(state);
-            page.age.set(0);
         }
+    }
+
+    /// Files a mixed page that is not empty. Its room counts as known until an eighth of its blocks have been freed.
+    pub fn file_mixed(&mut self, heap: &Heap, page: &Page, used: usize, room: Room) {
+        self.unfile(heap, page);
+        page.set_count(used, if room == Room::UNKNOWN { 0 } else { used - (used / SERVICE_SHARE).max(1) });
+        heap.directory.mixed(page).set_room(room);
+        self.mixed[room.index()].push(&heap.directory, page);
+        page.set_state(State::Mixed);
     }
 
     fn release(&mut self, heap: &Heap, page: &Page) {
         // The count says that the page is empty. Only two frees of one block at the same instant can make it lie.
-        if page.live_count() != 0 {
+        if heap.live_of(page) != 0 {
             fault::lost_count(page);
         }
         self.unfile(heap, page);
-        heap.store.lock().put(&heap.directory, page);
+        let mut store = heap.store.lock();
+        store.put(&heap.directory, page);
+        heap.note_freed(&mut store);
     }
 
     /// Counts `count` more hunks of `page` as free.
@@ -112,6 +165,7 @@ impl PageLists {
     /// Lists a page that another thread has freed into.
     pub fn add_pending(&mut self, heap: &Heap, page: &Page) {
         if remote::flag(&page.owner) {
+            self.pending_pages += 1;
             self.relist(heap, page);
         }
     }
@@ -133,9 +187,22 @@ impl PageLists {
     #[inline]
     pub fn merge(&mut self, heap: &Heap, id: BinId) {
         for page in self.take_pending(heap, id) {
-            match remote::merge(&page.owner, (0..page.words()).map(|word| [page.free(word), page.remote(word)])) {
+            self.pending_pages -= 1;
+            let guests = heap.directory.guests_of(page);
+            let words = |page: &'static Page| (0..page.words()).map(|word| [page.free(word), page.remote(word)]);
+            // The guests' words follow the host's.
+            let block_at = |index: usize| match (guests, index.checked_sub(page.words() * 64)) {
+                (Some(page), Some(index)) => Block { page, index },
+                _ => Block { page, index },
+            };
+            let note_guests = |word: usize, bits| {
+                if let Some(cache) = page.cache().filter(|_| word >= page.words()) {
+                    ones(bits).for_each(|bit| cache.gaps.note_freed(block_at(word * 64 + bit).size()));
+                }
+            };
+            match remote::merge(&page.owner, words(page).chain(guests.into_iter().flat_map(words)), note_guests) {
                 Ok(count) => self.count_frees(heap, page, count),
-                Err(index) => fault::double_free(Block { page, index }),
+                Err(index) => fault::double_free(block_at(index)),
             }
         }
     }
@@ -168,8 +235,10 @@ impl PageLists {
         let mut left = 0;
         for id in self.with_pending.iter() {
             for page in self.take_pending(heap, id) {
-                let words = (0..page.words()).map(|word| page.remote(word));
+                let entries = core::iter::once(page).chain(heap.directory.guests_of(page));
+                let words = entries.flat_map(|page| (0..page.words()).map(|word| page.remote(word)));
                 if page.state() != State::Current && remote::are_all(words, || page.used()) {
+                    self.pending_pages -= 1;
                     self.release(heap, page);
                 } else {
                     self.relist(heap, page);
@@ -181,7 +250,24 @@ impl PageLists {
     }
 }
 
+impl Heap {
+    /// How many blocks of a page are live, or freed remotely and not yet merged. Guests count too.
+    pub(in crate::heap) fn taken_of(&self, page: &Page) -> usize {
+        if page.is_mixed() { self.directory.mixed(page).taken() } else { page.hunks() - page.free_count() }
+    }
+
+    pub(in crate::heap) fn live_of(&self, page: &Page) -> usize {
+        page.live_count() + self.directory.guests_of(page).map_or(0, Page::live_count)
+    }
+}
+
 impl Page {
+    /// Has the page filed anew once only `floor` of its `used` blocks are left.
+    fn set_count(&self, used: usize, floor: usize) {
+        self.floor.set(floor as u16);
+        self.countdown.set((used - floor) as u16);
+    }
+
     /// How many hunks of a filed page are live, on the owner's stack, or freed remotely and not yet merged.
     pub(in crate::heap) fn used(&self) -> usize {
         self.countdown.load(Ordering::Acquire) as usize + self.floor.get() as usize

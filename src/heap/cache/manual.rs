@@ -10,10 +10,12 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
 use super::bin::Bin;
+use super::bin::Bins;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
+use crate::heap::page::class::MANUAL_CLASSES;
 use crate::heap::page::class::{CLASSES, Class};
 use crate::os::arch::{self, materialize};
 
@@ -56,26 +58,31 @@ struct FreedHunk {
 }
 
 /// Where each class's slots start among a cache's, and where the last class's end.
-const STARTS: [usize; CLASSES + 1] = {
+const STARTS: [usize; MANUAL_CLASSES + 1] = {
     let (mut starts, mut index) = ([0; _], 0);
-    while index < CLASSES {
-        let depth = STACKED_BYTES / Class::from_index(index as u8).size();
-        starts[index + 1] = starts[index]
-            + 1
-            + if depth < 2 {
-                2
-            } else if depth < DEPTH {
-                depth
-            } else {
-                DEPTH
-            };
+    while index < MANUAL_CLASSES {
+        // A fitted class may have any size. The bin of mixed pages has no stack, so it counts every free.
+        let depth = match index {
+            ..CLASSES => depth(Class::from_index(index as u8).fixed_size()),
+            _ if index + 1 < MANUAL_CLASSES => DEPTH,
+            _ => 0,
+        };
+        starts[index + 1] = starts[index] + 1 + depth;
         index += 1;
     }
     starts
 };
 
+const fn depth(size: usize) -> usize {
+    match STACKED_BYTES / size {
+        ..2 => 2,
+        depth @ 2..DEPTH => depth,
+        _ => DEPTH,
+    }
+}
+
 /// Room for the just-freed hunks of a cache's bins. Each bin's first slot stays empty.
-pub struct FreeStacks([Cell<FreedHunk>; STARTS[CLASSES]]);
+pub struct FreeStacks([Cell<FreedHunk>; STARTS[MANUAL_CLASSES]]);
 
 impl FreeStacks {
     fn of(&self, class: Class) -> &[Cell<FreedHunk>] {
@@ -136,6 +143,7 @@ impl ManualBin {
     /// Readies the bin for its first page. `stacks` must stay where it is for as long as the bin is used.
     pub(in crate::heap) fn open(&self, class: Class, stacks: &FreeStacks) {
         let slots = stacks.of(class);
+        let slots = &slots[..slots.len().min(1 + depth(class.size()))];
         self.slot.set(slots.as_ptr());
         self.last_slot.set(slots.as_ptr_range().end.wrapping_sub(1));
         self.size.set(class.size());
@@ -184,11 +192,13 @@ impl ManualBin {
     }
 
     #[inline(always)]
-    pub(in crate::heap) fn take(&self) -> Option<Address> {
-        let Some(FreedHunk { address, bit }) = self.pop() else { return self.take_from_word() };
+    pub(in crate::heap) fn take(&self, bins: &Bins) -> Option<Address> {
+        let Some(FreedHunk { address, bit }) = self.pop() else {
+            return self.take_from_word().map(|address| bins.once_trimmed(address));
+        };
         let address = materialize(address);
         bit.take();
-        Some(address)
+        Some(bins.once_trimmed(address))
     }
 
     #[inline(always)]

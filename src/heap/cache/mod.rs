@@ -2,12 +2,15 @@
 //!
 //! Only the thread that has the cache touches its bins. Other threads reach its pages through the lock of its [`lists`].
 //! [`bin`] has the fast paths, this file refills them, [`retire`] empties them, and [`registry`] gives threads their caches.
+//! [`gaps`] allocates from mixed pages, [`fitting`] adds classes, and [`trim`] gives back memory inside pages.
 
 use core::cell::Cell;
 use core::sync::atomic;
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use super::Heap;
+use super::page::Note;
+use super::page::class::Class;
 use super::page::class::PAGE;
 use super::page::kind::Kind;
 use super::page::{Page, State};
@@ -19,19 +22,22 @@ use crate::base::relaxed::Relaxed;
 use crate::runtime::lock::Lock;
 use bin::{Bin, BinId, Bins};
 use bump::Demand;
+use gaps::Gaps;
 use lists::{PageLists, enough_free};
 use manual::{FREES_PER_TICK, FreeStacks};
 
 pub mod bin;
 pub(super) mod bump;
+mod fitting;
+mod gaps;
+mod handshake;
 pub(super) mod lists;
 pub mod manual;
 pub(super) mod registry;
 mod retire;
+pub(super) mod trim;
 mod version;
 
-/// A thread that has filled this many pages is likely to fill a huge page.
-const PAGES_BEFORE_HUGE: usize = 8;
 /// A hunk above this size may be used only in part.
 pub(in crate::heap) const LARGEST_DENSE: usize = 8 << 10;
 
@@ -42,8 +48,10 @@ pub struct Cache {
     large: Bin,
     /// Collectable bytes allocated, less those freed, that the heap's total does not have yet.
     pub(in crate::heap) allocated: Cell<isize>,
-    pub(in crate::heap) next_tidy_ns: Cell<u64>,
-    filled_pages: Cell<usize>,
+    /// When its thread last tidied it, and last looked at the clock: see `trim.rs`.
+    tidied_ns: Cell<u64>,
+    active_ns: AtomicU64,
+    pub(in crate::heap) gaps: Gaps,
     /// The thread that has the cache: see `registry.rs`.
     pub(in crate::heap) holder: AtomicU64,
     /// The next cache of a shared heap.
@@ -82,9 +90,27 @@ impl Cache {
     #[inline]
     pub(in crate::heap) fn refill(&self, heap: &Heap, id: BinId, demand: Demand) -> Option<()> {
         while !self.advance(id, demand) {
-            self.switch_page(heap, id)?;
+            self.reuse_page(heap, id).or_else(|| self.add_page(heap, id))?;
         }
         Some(())
+    }
+
+    /// Allocates a manual block that needs no special alignment, and for which its bin has no hunk at hand.
+    pub(in crate::heap) fn allocate_manual(&self, heap: &Heap, class: Class, size: usize) -> Option<Address> {
+        let id = BinId { kind: Kind::Manual, class };
+        self.stop_borrowing(size);
+        while !self.advance(id, Demand::One) {
+            if self.reuse_page(heap, id).is_none() {
+                if let Some(guest) = self.borrow(heap, size, false) {
+                    return Some(guest);
+                }
+                if self.add_page(heap, id).is_none() {
+                    return self.borrow(heap, size, true);
+                }
+                fitting::vote(class, size);
+            }
+        }
+        self.bins.manual(class).take(&self.bins)
     }
 
     /// Aims a bin at the next free hunks of its current page.
@@ -108,7 +134,9 @@ impl Cache {
 
     /// Stops a bin's fast path, and frees what it had claimed.
     pub(in crate::heap) fn unclaim(&self, id: BinId) {
-        if id.kind == Kind::Manual {
+        if id.class == Class::MIXED {
+            self.gaps.abandon();
+        } else if id.kind == Kind::Manual {
             self.bins.manual(id.class).deselect();
         } else {
             self.allocated.set(self.allocated.get() - self.bins.collectable(id).unclaim() as isize);
@@ -116,12 +144,11 @@ impl Cache {
         self.bins.get(id).next_word.set(0);
     }
 
-    /// Gives a bin that has run dry a page with free hunks.
+    /// Gives a bin that has run dry a page with free hunks, if the cache or the orphans have one.
     #[inline(never)]
-    fn switch_page(&self, heap: &Heap, id: BinId) -> Option<()> {
+    fn reuse_page(&self, heap: &Heap, id: BinId) -> Option<()> {
         heap.forbid_callbacks();
         let bin = self.bins.get(id);
-        let had_page = !bin.cache.get().is_null();
         let mut lists = self.lists.lock();
         self.unclaim(id);
         lists.merge_settled(heap, id);
@@ -132,9 +159,9 @@ impl Cache {
             }
             bin.page.set(None);
             lists.file(heap, page, page.hunks() - free);
-            self.filled_pages.set(self.filled_pages.get() + usize::from(page.block_size() <= LARGEST_DENSE));
         }
-        let reused = lists.partial[id.index()].pop(&heap.directory).or_else(|| self.adopt_orphan(heap, &mut lists, id));
+        let reused =
+            lists.pop(heap, |lists| &mut lists.partial[id.index()]).or_else(|| self.adopt_orphan(heap, &mut lists, id));
         if let Some(page) = reused {
             self.make_current(heap, page, id);
             return Some(());
@@ -144,10 +171,16 @@ impl Cache {
         self.flush_full_stacks(heap, &mut lists);
         drop(lists);
         heap.tick(Some(self));
-        let new = self.new_page(heap, id, had_page);
+        None
+    }
+
+    /// Gives a bin a page from the store.
+    #[inline(never)]
+    fn add_page(&self, heap: &Heap, id: BinId) -> Option<()> {
+        let new = self.new_page(heap, id, !self.bins.get(id).cache.get().is_null());
         let mut lists = self.lists.lock();
         // If the store had nothing, its last resort has merged every remote free, so there may be a partial page now.
-        let page = new.or_else(|| lists.partial[id.index()].pop(&heap.directory))?;
+        let page = new.or_else(|| lists.pop(heap, |lists| &mut lists.partial[id.index()]))?;
         new.inspect(|page| self.own(&mut lists, page));
         self.make_current(heap, page, id);
         Some(())
@@ -157,6 +190,8 @@ impl Cache {
         self.bins.follow(&heap.directory);
         debug_assert!(BinId::of(page) == id && page.cache().is_some_and(|owner| core::ptr::eq(owner, self)));
         page.countdown.set(FREES_PER_TICK);
+        page.trimmed_at.set(0);
+        page.forget(Note::Aged);
         page.set_state(State::Current);
         self.bins.get(id).page.set(Some(page));
     }
@@ -164,14 +199,14 @@ impl Cache {
     fn adopt_orphan(&self, heap: &Heap, lists: &mut PageLists, id: BinId) -> Option<&'static Page> {
         let mut orphans = heap.threads.orphans()?.lists.lock();
         orphans.merge(heap, id);
-        orphans.partial[id.index()].pop(&heap.directory).inspect(|page| self.own(lists, page))
+        orphans.pop(heap, |orphans| &mut orphans.partial[id.index()]).inspect(|page| self.own(lists, page))
     }
 
     fn new_page(&self, heap: &Heap, id: BinId, had_page: bool) -> Option<&'static Page> {
         let usage = match id.class.size() {
-            size if size > LARGEST_DENSE && had_page => Use::Unknown,
-            _ if self.filled_pages.get() >= PAGES_BEFORE_HUGE => Use::Dense,
-            _ => Use::Sparse,
+            _ if !had_page => Use::Sparse,
+            size if size > LARGEST_DENSE => Use::Unknown(size),
+            _ => Use::Dense,
         };
         let request = |pages| RunRequest { kind: id.kind, class: Some(id.class), pages, alignment: PAGE, usage };
         // A class that is used once should not cost a small heap several pages.
@@ -196,6 +231,24 @@ impl Cache {
             lists.note_opened(id);
         }
         page.set_bin(bin);
+    }
+
+    /// Whether moving a block of the filed `page` would help to empty that. If so, the next block that this cache allocates
+    /// does not come from a page that it has just left.
+    pub(in crate::heap) fn prepare_to_move(&self, heap: &Heap, page: &Page, size: usize) -> bool {
+        let Some(class) = Class::of_manual(size) else { return false };
+        let (id, mut lists) = (BinId { kind: Kind::Manual, class }, self.lists.lock());
+        self.flush_stack(heap, &mut lists, id);
+        let has_room = self.bins.get(id).page.get().is_some_and(|current| current.free_count() > 0);
+        // The block would only come back to its own page if that is the next to be used.
+        let next = lists.partial[id.index()].iter(&heap.directory).next();
+        if has_room || next.is_none_or(|next| !core::ptr::eq(next, page)) {
+            return true;
+        }
+        let list = &mut lists.partial[id.index()];
+        list.remove(&heap.directory, page);
+        list.push(&heap.directory, page);
+        list.len() > 1
     }
 
     /// Owns and files a page that is on no list and not pending, and of which `used` hunks are in use.

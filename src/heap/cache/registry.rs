@@ -95,14 +95,11 @@ impl CacheRegistry {
         self.grace.fetch_sub(pages as isize, Ordering::Relaxed) < pages as isize
     }
 
-    /// Frees or orphans the pages that other caches have no use for. With `aging`, counts as a tidying of the orphans.
-    pub(in crate::heap) fn scavenge(&self, heap: &Heap, aging: bool) {
+    /// Frees or orphans the pages that other caches have no use for.
+    pub(in crate::heap) fn scavenge(&self, heap: &Heap) {
         let Some(orphans) = self.orphans() else { return };
         self.orphan_parked(heap);
         orphans.lists.lock().merge_all(heap);
-        if aging {
-            orphans.tidy(heap, false);
-        }
         let work: usize =
             self.caches().map(|cache| 1 + cache.lists.try_lock().map_or(0, |mut it| it.reclaim(heap))).sum();
         // Looking at a page costs far less than a quarter of what committing one does.
@@ -141,7 +138,8 @@ impl Heap {
             Some(position) => registry.parked.remove(position),
             None => threads.add_cache(&mut registry)?,
         };
-        cache.holder.set(holder);
+        cache.holder.set(holder); // A thread that is trimming the cache has either seen its new holder, or its flag will be seen.
+        core::sync::atomic::fence(Ordering::SeqCst);
         Some(cache)
     }
 
@@ -178,6 +176,18 @@ impl Heap {
 }
 
 impl Cache {
+    pub(super) fn has_thread(&self) -> bool {
+        self.holder.get() > PARKED
+    }
+
+    /// The thread that has the cache, if it is one of this process's.
+    pub(super) fn holding_thread(&self) -> Option<ThreadId> {
+        match self.holder.get() {
+            SOLE_THREAD => Some(ThreadId::first()),
+            holder => Some(ThreadId(holder as u32)).filter(|_| (holder >> 32) as u32 == ThreadId::first().0),
+        }
+    }
+
     /// Whether the cache's thread has ended, and left pages.
     pub fn is_parked(&self) -> bool {
         self.holder.get() == PARKED

@@ -6,18 +6,16 @@ use core::sync::atomic::Ordering;
 
 use super::bin::BinId;
 use super::lists::PageLists;
+use super::trim::Depth;
 use super::{Cache, LARGEST_DENSE};
-use crate::base::relaxed::Relaxed;
 use crate::heap::Heap;
 use crate::heap::page::Page;
 use crate::heap::page::kind::Kind;
-
-/// A page left alone for this many tidyings gives back the system pages that hold no block.
-const AGE_TO_TRIM: u8 = 2;
+use crate::heap::page::list::PageList;
 
 impl Cache {
     /// Has the pages of the hunks on a bin's stack count them as free.
-    fn flush_stack(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
+    pub(super) fn flush_stack(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
         if id.kind == Kind::Manual {
             for page in self.bins.manual(id.class).drain().filter_map(|address| heap.directory.page_at(address)) {
                 lists.count_frees(heap, page, 1);
@@ -27,16 +25,17 @@ impl Cache {
 
     /// Flushes the stacks of small hunks that are full, as after many frees. Each of their hunks may be all that keeps a page.
     pub(in crate::heap) fn flush_full_stacks(&self, heap: &Heap, lists: &mut PageLists) {
-        let small = lists.opened().take_while(|id| id.kind == Kind::Manual && id.class.size() <= LARGEST_DENSE);
+        let small =
+            lists.opened().take_while(|id| id.kind == Kind::Manual).filter(|id| id.class.size() <= LARGEST_DENSE);
         small.filter(|id| self.bins.manual(id.class).is_full()).for_each(|id| self.flush_stack(heap, lists, id));
     }
 
     /// Files a bin's current page with the others.
-    fn retire(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
+    pub(super) fn retire(&self, heap: &Heap, lists: &mut PageLists, id: BinId) {
         self.flush_stack(heap, lists, id);
         self.unclaim(id);
         if let Some(page) = self.bins.get(id).page.take() {
-            lists.file(heap, page, page.hunks() - page.free_count());
+            lists.file(heap, page, heap.taken_of(page));
         }
     }
 
@@ -64,33 +63,20 @@ impl Cache {
         lists.merge_all(heap);
         for id in lists.opened() {
             self.flush_stack(heap, &mut lists, id);
-            if self.bins.get(id).page.get().is_some_and(|page| page.live_count() == 0) {
+            if self.bins.get(id).page.get().is_some_and(|page| heap.live_of(page) == 0) {
                 self.retire(heap, &mut lists, id);
             }
         }
     }
 
-    /// Frees the empty pages that the bins hold on to, and gives back memory inside pages that have long been sparse,
-    /// or with `now` inside all. Returns the bytes of the second kind.
-    pub(in crate::heap) fn tidy(&self, heap: &Heap, now: bool) -> usize {
+    /// Frees the empty pages that the bins hold on to, and trims the others to this `depth`. Returns the bytes trimmed.
+    pub(in crate::heap) fn tidy(&self, heap: &Heap, depth: Option<Depth>) -> usize {
         self.retire_empty(heap);
-        let (mut lists, mut bytes) = (self.lists.lock(), 0);
-        for id in lists.opened() {
-            if now {
-                self.retire(heap, &mut lists, id);
-            }
-            for page in lists.partial[id.index()].iter(&heap.directory) {
-                let (age, is_sparse) = (page.age.get(), page.used() <= page.hunks() / 2);
-                if now || (age == AGE_TO_TRIM && is_sparse) {
-                    bytes += heap.give_back_inside(page);
-                }
-                if age != AGE_TO_TRIM || is_sparse {
-                    // The age wraps, so that what was freed since goes back too, a minute or two later.
-                    page.age.set(age.wrapping_add(1));
-                }
-            }
+        let mut lists = self.lists.lock();
+        if depth == Some(Depth::All) {
+            lists.opened().for_each(|id| self.retire(heap, &mut lists, id));
         }
-        bytes
+        depth.map_or(0, |depth| self.trim(heap, &lists, depth, true))
     }
 
     /// Takes every page off the lists and out of the bins, and passes it to `each` with its count of used hunks.
@@ -99,11 +85,18 @@ impl Cache {
         lists.merge_all(heap);
         lists.opened().for_each(|id| self.retire(heap, &mut lists, id));
         heap.allocated.fetch_add(self.allocated.take(), Ordering::Relaxed);
-        for list in lists.opened().map(Some).chain([None]) {
-            for page in list.map_or(lists.full, |id| lists.partial[id.index()]).iter(&heap.directory) {
+        let mut take_all = |lists: &mut PageLists, list: PageList| {
+            for page in list.iter(&heap.directory) {
                 lists.unfile(heap, page);
                 each(page, page.used());
             }
+        };
+        for id in lists.opened() {
+            let list = lists.partial[id.index()];
+            take_all(&mut lists, list);
+        }
+        for list in lists.mixed.into_iter().chain([lists.aside, lists.full]) {
+            take_all(&mut lists, list);
         }
     }
 }

@@ -9,7 +9,7 @@
 //! | remote | freed by another thread, not yet merged into `free` | any thread |
 //!
 //! A page of manual hunks has no more. Any other goes on with the bitmap of blocks that a trace *holds* in place, then
-//! with the words of [`Extra`], and a typed page with each hunk's type.
+//! with the words of [`Extra`], and a typed page with each hunk's type. Guests have a fourth bitmap: see `mixed.rs`.
 
 use core::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize};
 
@@ -132,6 +132,14 @@ impl Page {
         (0..self.words()).map(|word| self.live(word).count_ones() as usize).sum()
     }
 
+    pub fn live_bytes(&'static self) -> usize {
+        if self.holds_guests() {
+            self.live_blocks().map(Block::size).sum()
+        } else {
+            self.live_count() * self.block_size()
+        }
+    }
+
     pub fn free_count(&self) -> usize {
         (0..self.words()).map(|word| self.free(word).get().count_ones() as usize).sum()
     }
@@ -140,7 +148,7 @@ impl Page {
         self.blocks(|word| self.live(word))
     }
 
-    /// Calls `each` with the longest spans of adjacent live blocks.
+    /// Calls `each` with the longest spans of adjacent live blocks, which are not guests.
     #[inline]
     pub fn for_each_live_span(&self, each: impl FnMut(Span)) {
         self.for_each_span(|word| self.live(word), each)

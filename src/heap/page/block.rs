@@ -7,7 +7,7 @@ use super::{Page, remote};
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
 
-/// A hunk or a large block.
+/// A hunk, a large block or a guest.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub page: &'static Page,
@@ -28,7 +28,7 @@ impl Block {
 
     #[inline(always)]
     pub fn size(self) -> usize {
-        self.page.block_size()
+        if self.page.holds_guests() { self.guest_size() } else { self.page.block_size() }
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 use super::block::Block;
 use super::class::{self, PAGE};
 use super::index::{PageIndex, Run};
+use super::mixed::MixedPage;
 use super::{Page, State};
 use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::extent::Position;
@@ -22,6 +23,8 @@ pub struct Directory {
     /// The entries that are mapped, which is at least that many.
     mapped: AtomicUsize,
     entries: AtomicAddress,
+    /// The distance from a mixed page's entry to that of its guests.
+    to_guests: AtomicUsize,
 }
 
 /// The entry for an address, which may say anything.
@@ -36,6 +39,11 @@ impl Entry {
         (is_start && self.0.state() > State::Large).then_some(Block { page: self.0, index })
     }
 
+    #[inline(always)]
+    pub fn is_mixed(self) -> bool {
+        self.0.is_mixed()
+    }
+
     /// That hunk, if it is live.
     #[inline(always)]
     pub fn block_starting_at(self, address: Address) -> Option<Block> {
@@ -47,12 +55,19 @@ impl Entry {
 impl Directory {
     pub(in crate::heap) const fn new() -> Directory {
         let (size, mapped) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        Directory { base: AtomicAddress::null(), size, mapped, entries: AtomicAddress::null() }
+        Directory {
+            base: AtomicAddress::null(),
+            size,
+            mapped,
+            entries: AtomicAddress::null(),
+            to_guests: AtomicUsize::new(0),
+        }
     }
 
     pub(in crate::heap) fn place(&self, space: &Space) {
         self.base.set(space.base);
         self.entries.set(space.directory.start);
+        self.to_guests.set(space.guests.start - space.directory.start);
     }
 
     /// Says that the heap's pages end at `top`. Entries up to there must be mapped, and stay so.
@@ -101,6 +116,7 @@ impl Directory {
         (index != PageIndex::NONE).then(|| self.entry(index))
     }
 
+    /// The position of an entry. Those of guests lie beyond all pages, and below twice their number.
     #[inline(always)]
     pub fn index_of(&self, page: &Page) -> PageIndex {
         PageIndex::from_number((Address::of(page) - self.entries.get()) / size_of::<Page>())
@@ -133,10 +149,47 @@ impl Directory {
         (head.is_in_use() && self.run_of(head).contains(self.index_of(entry))).then_some(head)
     }
 
-    /// The hunk that holds `address`, live or not.
+    /// The second entry of `page`, which has been seen to be mixed. It may describe no guests any more.
+    #[inline(always)]
+    pub(in crate::heap) fn mixed(&self, host: &Page) -> MixedPage {
+        let host = Address::of(host);
+        // SAFETY: the second entry is mapped before the page is first mixed, and both stay mapped.
+        unsafe { MixedPage { host: &*host.as_ptr(), guests: &*(host + self.to_guests.get()).as_ptr() } }
+    }
+
+    /// The mixed page that `guest` lies in.
+    #[inline(always)]
+    pub(in crate::heap) fn host_of(&self, guest: Block) -> &'static Page {
+        debug_assert!(guest.page.holds_guests());
+        // SAFETY: a guests' entry lies this far after its host's.
+        unsafe { &*(Address::of(guest.page) - self.to_guests.get()).as_ptr() }
+    }
+
+    /// The entry of the guests of `page`, if it is mixed.
+    #[inline(always)]
+    pub fn guests_of(&self, page: &Page) -> Option<&'static Page> {
+        page.is_mixed().then(|| self.mixed(page).guests).filter(|guests| guests.holds_guests())
+    }
+
+    /// The live guest that starts at `address`, whose entry this is.
+    #[inline(always)]
+    pub fn guest_starting_at(&self, entry: Entry, address: Address) -> Option<Block> {
+        let guests = self.guests_of(entry.0)?;
+        let guest = guests.block_at(address).filter(|guest| guest.address() == address)?;
+        guest.is_live().then_some(guest)
+    }
+
+    /// The live block that holds `address`, or else the free hunk. The gaps of a mixed page are neither.
     #[inline(always)]
     pub fn hunk_at(&self, address: Address) -> Option<Block> {
-        self.page_at(address)?.block_at(address)
+        let page = self.page_at(address)?;
+        if page.is_mixed() { self.mixed_block_at(page, address) } else { page.block_at(address) }
+    }
+
+    /// The host comes first: while the owner allocates, only a search from inside a live guest is sure to end right.
+    #[inline(never)]
+    fn mixed_block_at(&self, host: &'static Page, address: Address) -> Option<Block> {
+        host.block_at(address).filter(|hunk| hunk.is_live()).or_else(|| self.guests_of(host)?.guest_at(address))
     }
 
     /// The live block that holds `address`.
@@ -163,8 +216,13 @@ impl Directory {
     }
 
     /// The runs among [`Directory::heads`].
-    pub(in crate::heap) fn pages(&self) -> impl Iterator<Item = &'static Page> + Clone {
+    pub(in crate::heap) fn runs(&self) -> impl Iterator<Item = &'static Page> + Clone {
         self.heads().filter(|page| page.is_in_use())
+    }
+
+    /// Every entry that describes blocks: each run, and after a mixed page its guests.
+    pub(in crate::heap) fn pages(&self) -> impl Iterator<Item = &'static Page> + Clone {
+        self.runs().flat_map(|page| core::iter::once(page).chain(self.guests_of(page)))
     }
 
     /// Gives back the memory of the entries of free pages that the heap no longer has. An entry that has named a table

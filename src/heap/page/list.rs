@@ -8,9 +8,13 @@ use super::index::PageIndex;
 pub struct PageList {
     first: PageIndex,
     last: PageIndex,
+    len: u32,
 }
 
 impl PageList {
+    pub fn len(self) -> usize {
+        self.len as usize
+    }
     pub fn push(&mut self, directory: &Directory, page: &Page) {
         let index = directory.index_of(page);
         page.previous.set(self.last);
@@ -20,10 +24,12 @@ impl PageList {
             None => self.first = index,
         }
         self.last = index;
+        self.len += 1;
     }
 
     pub fn remove(&mut self, directory: &Directory, page: &Page) {
         let (previous, next) = (page.previous.get(), page.next.get());
+        self.len -= 1;
         debug_assert!(previous != PageIndex::NONE || self.first == directory.index_of(page), "not on this list");
         match directory.get(previous) {
             Some(before) => before.next.set(next),

@@ -22,7 +22,7 @@ pub enum Trace {
     Leaf,
     Words,
     Typed,
-    /// The block is large, or large enough to hold a guard page.
+    /// The block is large, large enough to hold a guard page, or in a mixed page.
     Closely,
 }
 
@@ -53,7 +53,7 @@ impl Page {
     pub(in crate::heap) fn begin_trace(&self) {
         self.for_each_live_word(|word, live| self.marks(word).set(!live));
         self.trace.set(match self.kind() {
-            _ if self.is_large() => Trace::Closely,
+            _ if self.is_large() || self.is_mixed() || self.holds_guests() => Trace::Closely,
             Kind::Leaf => Trace::Leaf,
             Kind::Typed => Trace::Typed,
             _ if self.block_size() >= memory::LEAST_SYSTEM_PAGE => Trace::Closely,
@@ -65,7 +65,7 @@ impl Page {
         if self.has(Note::HasHeld) {
             (0..self.words()).for_each(|word| self.held(word).set(0));
         }
-        self.notes.set(self.notes.get() & Note::Remapped as u8);
+        self.notes.set(self.notes.get() & !(Note::VisitsWeakly as u8 | Note::Moving as u8 | Note::HasHeld as u8));
         self.trace.set(Trace::Off as u8);
     }
 

@@ -14,6 +14,7 @@ pub mod index;
 pub mod kind;
 pub(super) mod list;
 pub mod marks;
+pub mod mixed;
 mod poison;
 pub(super) mod remote;
 
@@ -42,8 +43,14 @@ pub enum State {
     /// Hunks of which enough are free to be worth allocating from.
     Partial,
     Full,
+    /// A mixed page that is not current.
+    Mixed,
+    /// Hunks with room that the child of a `fork` leaves alone, since it shares their memory with its parent.
+    Aside,
     /// Hunks on no list.
     Loose,
+    /// Not a page, but the entry that describes a mixed page's guests.
+    Guests,
 }
 
 /// Rare facts about a page.
@@ -57,7 +64,12 @@ pub enum Note {
     Moving = 4,
     /// The trace under way holds one of its blocks in place.
     HasHeld = 8,
+    /// It has been seen to be sparse, and no bin has allocated from it since.
+    Aged = 16,
 }
+
+/// The notes above this bit count, modulo 8, the forks that lay before the taking of the page.
+const GENERATION_AT: u32 = 5;
 
 /// Set in an owner word once a block has had something attached, which `free` has to drop.
 const HAS_ATTACHMENTS: usize = 1 << 62;
@@ -87,14 +99,14 @@ pub struct Page {
     pub(in crate::heap) countdown: AtomicU16,
     pub(in crate::heap) floor: AtomicU16,
     pub(in crate::heap) hunks: AtomicU16,
-    pub(in crate::heap) state: AtomicU8,
+    state: AtomicU8,
     pub(in crate::heap) kind: AtomicU8,
     pub(in crate::heap) class: AtomicU8,
     /// A `Trace`, which is 0 outside one.
     trace: AtomicU8,
     pub(in crate::heap) notes: AtomicU8,
-    /// How many times the owner has tidied up since it last filed the page.
-    pub(in crate::heap) age: AtomicU8,
+    /// How full the page was when its empty system pages last went back, or 0: see `cache/trim.rs`.
+    pub(in crate::heap) trimmed_at: AtomicU8,
 }
 
 const _: () = assert!(size_of::<Page>() == 64, "one cache line per page");
@@ -102,8 +114,8 @@ const _: () = assert!(size_of::<Page>() == 64, "one cache line per page");
 impl Page {
     #[inline(always)]
     pub fn state(&self) -> State {
-        // SAFETY: the eight values of three bits are the eight states.
-        unsafe { core::mem::transmute(self.state.load(Ordering::Acquire) & 7) }
+        // SAFETY: only states are stored, and zero is one.
+        unsafe { core::mem::transmute(self.state.load(Ordering::Acquire)) }
     }
 
     pub(in crate::heap) fn set_state(&self, state: State) {
@@ -139,7 +151,7 @@ impl Page {
         self.len.get() as usize
     }
 
-    /// The usable size of each block.
+    /// The usable size of each block, unless they are guests.
     #[inline(always)]
     pub fn block_size(&self) -> usize {
         if self.is_large() { self.pages() * PAGE } else { self.size.get() as usize }
@@ -226,11 +238,28 @@ impl Page {
         }
     }
 
+    pub(in crate::heap) fn forget(&self, note: Note) {
+        if self.has(note) {
+            self.notes.fetch_and(!(note as u8), Ordering::Relaxed);
+        }
+    }
+
+    /// Clears the notes of a page that is taken after this many forks.
+    pub(in crate::heap) fn start_notes(&self, generation: u8) {
+        self.notes.set(generation << GENERATION_AT);
+    }
+
+    /// Whether the page was taken before the last of this many forks.
+    pub(in crate::heap) fn is_older_than(&self, generation: u8) -> bool {
+        (self.notes.get() ^ generation << GENERATION_AT) >> GENERATION_AT != 0
+    }
+
     /// Makes the entry say that the page is free.
     pub(in crate::heap) fn retire(&self) {
         self.set_state(State::Free);
         self.owner.set(0);
         self.trace.set(0);
+        self.class.set(0);
     }
 }
 

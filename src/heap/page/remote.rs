@@ -42,7 +42,12 @@ pub fn flag(owner: &AtomicUsize) -> bool {
 }
 
 /// Merges a page's remote frees, under its owner's lock. Returns their number, or the index of a hunk freed twice.
-pub fn merge<'a>(owner: &AtomicUsize, words: impl Iterator<Item = [&'a AtomicU64; 2]>) -> Result<usize, usize> {
+/// `merged` sees the bits of each word.
+pub fn merge<'a>(
+    owner: &AtomicUsize,
+    words: impl Iterator<Item = [&'a AtomicU64; 2]>,
+    mut merged: impl FnMut(usize, u64),
+) -> Result<usize, usize> {
     // A free that comes after this either is seen below, or sees no flag and tells the owner again.
     owner.fetch_and(!PENDING, SeqCst);
     atomic::fence(SeqCst);
@@ -57,6 +62,7 @@ pub fn merge<'a>(owner: &AtomicUsize, words: impl Iterator<Item = [&'a AtomicU64
             free.store(already | bits, Release);
             remote.fetch_and(!bits, Release);
             count += bits.count_ones() as usize;
+            merged(word, bits);
         }
     }
     Ok(count)

@@ -7,28 +7,29 @@ use super::page::class::{Class, PAGE};
 use super::page::directory::Directory;
 use super::page::index::{PageIndex, Run};
 use super::page::kind::Kind;
-use super::page::{Note, Page, State};
+use super::page::{Note, Page, State, mixed};
 use crate::base::address::{Address, Span};
 use crate::base::bits::Bits;
+use crate::base::errno::Errno;
 use crate::base::extent::Position;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::{memory, time};
 use crate::os::sanitizer;
 use crate::runtime::options;
-use huge::{CHUNK_PAGES, HugePages, TRUSTED, Use};
+use huge::{ALIGNED_FROM, CHUNK_PAGES, HugePages, Use};
+use retention::{Allowance, UNMAPPED_FROM};
 use runs::FreeRuns;
 use space::Space;
 use tables::Tables;
 
-mod discard;
+pub(super) mod discard;
 mod grow;
 pub(super) mod huge;
+mod relocate;
+pub mod retention;
 mod runs;
 pub mod space;
 mod tables;
-
-/// A block of this size goes back to the system as soon as it is freed.
-pub const GIVEN_BACK_AT_ONCE: usize = 32 << 20;
 
 /// A heap with no limit of its own follows the option.
 pub fn limit_or_option(limit: usize) -> usize {
@@ -57,21 +58,30 @@ pub struct DirtyParts {
 
 pub struct Store {
     pub space: Space,
-    /// Pages below this are mapped, but for holes.
+    /// Each page below this is in use, free or in a hole.
     pub(in crate::heap) top: PageIndex,
     pub(in crate::heap) highest_top: PageIndex,
     pub(in crate::heap) free: FreeRuns<PageIndex>,
+    /// Every page in use, and most free ones.
+    pub(in crate::heap) mapped: Bits<PageIndex>,
     pub(in crate::heap) dirty: Bits<PageIndex>,
     /// The dirty pages that were already so at the last decay.
     pub(in crate::heap) aged: Bits<PageIndex>,
     /// The dirty pages that last held collectable blocks.
     pub(in crate::heap) stale: Bits<PageIndex>,
+    /// Those that last held manual blocks, and their number. They count against the allowance.
+    freed: Bits<PageIndex>,
+    freed_pages: usize,
+    /// Those that the kernel has refused to take back, as it does locked ones.
+    stuck: Bits<PageIndex>,
+    pub(in crate::heap) allowance: Allowance,
+    /// How many forks lie before this process, modulo 256.
+    pub(in crate::heap) generation: u8,
     pub(in crate::heap) used_pages: usize,
     pub(in crate::heap) dirty_pages: usize,
     pub(in crate::heap) last_put_ns: u64,
     pub(in crate::heap) huge: HugePages,
     pub(in crate::heap) tables: Tables,
-    pub(in crate::heap) holes: Vec<Run>,
     limit: usize,
 }
 
@@ -90,7 +100,12 @@ impl Store {
             last_put_ns: 0,
             huge: HugePages::new(),
             tables: Tables::new(),
-            holes: Vec::new(),
+            mapped: Bits::new(),
+            freed: Bits::new(),
+            freed_pages: 0,
+            stuck: Bits::new(),
+            allowance: Allowance::new(),
+            generation: 0,
             limit,
         }
     }
@@ -106,13 +121,14 @@ impl Store {
 
     /// The mapped stretches of pages.
     fn stretches(&self) -> impl Iterator<Item = Span> {
-        let starts = core::iter::once(PageIndex::NONE).chain(self.holes.iter().map(|hole| hole.end));
-        let ends = self.holes.iter().map(|hole| hole.start).chain([self.top]);
-        starts.zip(ends).map(|(start, end)| self.addresses(Run::new(start, end)))
+        self.mapped.runs(PageIndex::NONE..self.top).map(|run| self.addresses(run))
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = Span> {
-        [self.space.directory.span(), self.space.tables.span()].into_iter().chain(self.stretches())
+        [&self.space.directory, &self.space.guests, &self.space.tables]
+            .map(|region| region.span())
+            .into_iter()
+            .chain(self.stretches())
     }
 
     /// The lowest page from which `pages` are free, at this alignment.
@@ -124,14 +140,31 @@ impl Store {
 
     /// Takes a run and describes it in the directory. Every hunk is free, but a large block is live.
     pub fn take(&mut self, directory: &Directory, request: RunRequest) -> Option<(&'static Page, DirtyParts)> {
-        let RunRequest { kind, class, pages, usage, .. } = request;
+        let pages = request.pages;
         // Whole huge pages are cheaper to touch, to move and to give back.
-        let alignment = request.alignment.max(if pages >= TRUSTED / PAGE { CHUNK_PAGES * PAGE } else { PAGE });
+        let alignment = request.alignment.max(if pages >= ALIGNED_FROM / PAGE { CHUNK_PAGES * PAGE } else { PAGE });
         self.admit(pages)?;
-        let start = self.lowest(pages, alignment).or_else(|| {
-            self.grow(directory, pages + alignment / PAGE - 1)?;
-            self.lowest(pages, alignment)
-        })?;
+        loop {
+            let start = self.lowest(pages, alignment).or_else(|| {
+                self.grow(directory, pages + alignment / PAGE - 1)?;
+                self.lowest(pages, alignment)
+            })?;
+            match self.map_free(directory, Run::sized(start, pages)) {
+                Ok(()) => return self.describe(directory, request, start),
+                Err(Errno(libc::EEXIST)) => {}
+                Err(_) => return None,
+            }
+        }
+    }
+
+    /// Takes the free run at `start`.
+    fn describe(
+        &mut self,
+        directory: &Directory,
+        request: RunRequest,
+        start: PageIndex,
+    ) -> Option<(&'static Page, DirtyParts)> {
+        let RunRequest { kind, class, pages, usage, .. } = request;
         let hunks = class.map_or(1, |class| pages * PAGE / class.size());
         let [before_free, before_types, table_size] = Page::table_layout(kind, class, hunks);
         let table = self.tables.take(&mut self.space.tables, table_size)?;
@@ -145,7 +178,8 @@ impl Store {
         page.len.set(pages as u32);
         page.hunks.set(hunks as u16);
         page.kind.set(kind as u8);
-        page.notes.set(0);
+        page.start_notes(self.generation);
+        page.trimmed_at.set(0);
         page.owner.set(0);
         page.size.set(class.map_or(0, |class| class.size() as u32));
         page.reciprocal.set(class.map_or(0, Class::reciprocal));
@@ -158,6 +192,15 @@ impl Store {
         Some((page, dirty_parts))
     }
 
+    /// Gives a page of hunks an entry for guests, unless memory is short.
+    pub fn add_guests(&mut self, directory: &Directory, host: &Page) -> Option<()> {
+        self.space.guests.cover((directory.index_of(host).number() + 1) * size_of::<Page>())?;
+        let table = self.tables.take(&mut self.space.tables, mixed::TABLE_BYTES)?;
+        // SAFETY: the table was just taken.
+        unsafe { directory.mixed(host).guests.describe_guests(host, table) };
+        Some(())
+    }
+
     /// Whether the limit allows `pages` more to be in use.
     fn admit(&self, pages: usize) -> Option<()> {
         (pages <= (self.limit() / PAGE).saturating_sub(self.used_pages)).then_some(())
@@ -167,16 +210,19 @@ impl Store {
     fn occupy(&mut self, directory: &Directory, head: &Page, run: Run, usage: Use) -> DirtyParts {
         debug_assert!(self.free.bits().first(run, false).is_none());
         sanitizer::unpoison(self.addresses(run));
+        let (dirty, mut dirty_parts) = (self.dirty.count(run), DirtyParts::default());
+        if dirty < run.len() {
+            self.huge.consider(&self.space, run, self.untouched_around(run), self.top, usage);
+            self.allowance.note_taken(run.len() - dirty);
+        }
         self.free.set_free(run, false);
         self.used_pages += run.len();
-        let (dirty, mut dirty_parts) = (self.dirty.count(run), DirtyParts::default());
         if dirty > 0 {
             dirty_parts.dirty = self.addresses(self.dirty.hull(run));
             dirty_parts.stale = self.addresses(self.stale.hull(run));
             self.mark_clean(run);
         }
         if dirty < run.len() {
-            self.huge.consider(&self.space, run, self.top, usage);
             self.give_back_over_limit();
         }
         for index in Run::new(run.start.max(directory.index_of(head) + 1), run.end).step_by(1) {
@@ -186,11 +232,32 @@ impl Store {
         dirty_parts
     }
 
-    pub(in crate::heap) fn mark_clean(&mut self, pages: Run) {
+    /// The free `run`, with the rest of its first and last chunk if that is free, mapped and clean.
+    fn untouched_around(&self, run: Run) -> Run {
+        let is_untouched = |part: Run| {
+            part.end <= self.top
+                && self.dirty.count(part) == 0
+                && self.free.bits().count(part) + self.mapped.count(part) == 2 * part.len()
+        };
+        let first = Run::sized(run.start.align_down(CHUNK_PAGES), CHUNK_PAGES);
+        let last = Run::sized((run.end - 1).align_down(CHUNK_PAGES), CHUNK_PAGES);
+        Run::new(
+            if is_untouched(first) { first.start } else { run.start },
+            if is_untouched(last) { last.end } else { run.end },
+        )
+    }
+
+    fn mark_clean(&mut self, pages: Run) {
         self.dirty_pages -= self.dirty.count(pages);
-        for bits in [&mut self.dirty, &mut self.aged, &mut self.stale] {
+        self.forget_surplus(pages);
+        for bits in [&mut self.dirty, &mut self.aged, &mut self.stale, &mut self.stuck] {
             bits.fill(pages, false);
         }
+    }
+
+    fn forget_surplus(&mut self, pages: Run) {
+        self.freed_pages -= self.freed.count(pages);
+        self.freed.fill(pages, false);
     }
 
     /// Frees the run of `page`.
@@ -198,6 +265,10 @@ impl Store {
         debug_assert!(page.is_in_use());
         let class = (!page.is_large()).then(|| page.class());
         let [before_free, _, table_size] = Page::table_layout(page.kind(), class, page.hunks());
+        if let Some(guests) = directory.guests_of(page) {
+            guests.retire();
+            self.tables.put(&self.space.tables, guests.guests_table(), mixed::TABLE_BYTES);
+        }
         page.retire();
         self.tables.put(&self.space.tables, Address::new(page.free_bit.get() / 8) - before_free, table_size);
         self.vacate(directory, page, directory.run_of(page));
@@ -211,12 +282,17 @@ impl Store {
         self.used_pages -= run.len();
         self.dirty_pages += run.len();
         self.dirty.fill(run, true);
-        if page.kind() != Kind::Manual {
+        if page.kind() == Kind::Manual {
+            self.freed.fill(run, true);
+            self.freed_pages += run.len();
+        } else {
             self.stale.fill(run, true);
         }
         self.last_put_ns = time::coarse_now_ns();
-        if page.has(Note::Remapped) || run.len() * PAGE >= GIVEN_BACK_AT_ONCE {
-            self.map_afresh(run);
+        // What `mremap` has moved is a mapping of its own, until it is mapped anew.
+        let (is_remapped, bytes) = (page.has(Note::Remapped), run.len() * PAGE);
+        if is_remapped || (page.is_large() && retention::goes_back_at_once(bytes)) {
+            self.give_back_at_once(run, is_remapped || bytes >= UNMAPPED_FROM);
             self.shrink(directory);
         }
     }
@@ -240,7 +316,8 @@ impl Store {
             self.grow(directory, more.len())?;
         }
         (more.end <= self.top && is_free(self)).then_some(())?;
-        let dirty_parts = self.occupy(directory, page, more, Use::Unknown);
+        self.map_free(directory, more).ok()?;
+        let dirty_parts = self.occupy(directory, page, more, Use::Unknown(pages * PAGE));
         page.len.set(pages as u32);
         Some(dirty_parts)
     }

@@ -14,7 +14,7 @@ use crate::os::kernel::{auxiliary, memory};
 pub const CHUNK: usize = 2 << 20;
 /// The address range of a private heap with a limit of 4 GiB or less. A greater one takes several in a row.
 pub const SLOT: usize = Space::extent(4 << 30);
-/// Tables need at most this share of the pages: four bitmaps and a type for each of the smallest hunks.
+/// Tables and the guests' entries need at most this share of the pages: four bitmaps and a type for each of the smallest hunks.
 const TABLE_SHARE: usize = 6;
 
 /// Addresses of which a prefix is mapped.
@@ -57,6 +57,8 @@ impl Drop for Region {
 
 pub struct Space {
     pub directory: Region,
+    /// A second entry for each page, which only mixed ones use.
+    pub guests: Region,
     pub tables: Region,
     /// The address of page 0, which is never used.
     pub base: Address,
@@ -71,6 +73,7 @@ pub fn address_space() -> usize {
 impl Space {
     pub const NONE: Space = Space {
         directory: Region::new(Address::NULL, 0),
+        guests: Region::new(Address::NULL, 0),
         tables: Region::new(Address::NULL, 0),
         base: Address::NULL,
         most_pages: 0,
@@ -94,7 +97,8 @@ impl Space {
         let (directory, tables) = (Space::directory_size(span), Space::tables_size(span));
         let mut space = Space {
             directory: Region::new(start, directory),
-            tables: Region::new(start + directory, tables - directory),
+            guests: Region::new(start + directory, directory),
+            tables: Region::new(start + 2 * directory, tables - 2 * directory),
             base: start + tables,
             most_pages: span / PAGE,
         };

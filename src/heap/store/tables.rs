@@ -14,11 +14,13 @@ const MARGIN: usize = 16 << 10;
 pub struct Tables {
     free: FreeRuns<usize>,
     lines: usize,
+    /// The lines that were freed since memory last went back.
+    freed: usize,
 }
 
 impl Tables {
     pub const fn new() -> Tables {
-        Tables { free: FreeRuns::new(), lines: 0 }
+        Tables { free: FreeRuns::new(), lines: 0, freed: 0 }
     }
 
     /// The address of a table of `size` bytes, with any contents.
@@ -38,10 +40,15 @@ impl Tables {
     pub fn put(&mut self, region: &Region, table: Address, size: usize) {
         let start = (table - MARGIN - region.start) / LINE;
         self.free.set_free(start..start + size.div_ceil(LINE), true);
+        self.freed += size.div_ceil(LINE);
     }
 
-    /// Gives back the system pages that hold no table.
-    pub fn give_back(&self, region: &Region) {
+    /// Gives back the system pages that hold no table. Unless it `is_thorough`, it waits until a quarter may have gone.
+    pub fn give_back(&mut self, region: &Region, is_thorough: bool) {
+        if self.freed == 0 || (!is_thorough && self.freed < (self.lines / 4).max(4 * PAGE / LINE)) {
+            return;
+        }
+        self.freed = 0;
         let (origin, mut from) = (region.start + MARGIN, 0);
         while let Some(run) = self.free.bits().first_run(from..self.lines) {
             // SAFETY: these lines are free.

@@ -9,6 +9,7 @@ use super::records;
 use crate::base::address::Address;
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
+use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
@@ -18,8 +19,15 @@ use crate::runtime::options::{self, StackMode};
 enum Inheritance {
     /// The child records all that it allocates. This holds only until it leaves a gap.
     Unrecorded,
-    /// For each word of a bitmap, in order: its first hunk's address, the hunks' size, and the live ones.
-    Listed(Vec<((Address, usize), u64)>),
+    /// For each word of a bitmap, in the order of their keys: the live hunks.
+    Listed(Vec<(Key, u64)>),
+}
+
+/// A word of a bitmap: its page's entry, its position, and the hunks' size.
+type Key = (Address, u32, u32);
+
+fn key(page: &Page, word: usize) -> Key {
+    (Address::of(page), word as u32, page.block_size() as u32)
 }
 
 static INHERITANCE: AtomicPtr<Inheritance> = AtomicPtr::new(core::ptr::null_mut());
@@ -33,10 +41,12 @@ fn inheritance() -> Option<&'static Inheritance> {
 fn list() -> Option<Inheritance> {
     let mut words = Some(Vec::new());
     HEAP.for_each_page(|page| {
-        let listed = (0..page.words()).map(|word| ((page.address_of(word * 64), page.block_size()), page.live(word)));
+        let listed = (0..page.words()).map(|word| (key(page, word), page.live(word)));
         words.take_if(|words| page.kind() == Kind::Manual && fallible::try_extend(words, listed).is_none());
     });
-    words.map(Inheritance::Listed)
+    let mut words = words?;
+    words.sort_unstable_by_key(|word| word.0);
+    Some(Inheritance::Listed(words))
 }
 
 /// Runs in a new child, which has one thread.
@@ -67,7 +77,7 @@ pub fn includes(block: Block) -> bool {
         (_, None) => false,
         (_, Some(Inheritance::Unrecorded)) => true,
         (_, Some(Inheritance::Listed(words))) => {
-            let key = (block.page.address_of(block.word() * 64), block.size());
+            let key = key(block.page, block.word());
             words.binary_search_by_key(&key, |word| word.0).is_ok_and(|position| words[position].1 & block.bit() != 0)
         }
     }

@@ -20,8 +20,8 @@ use crate::os::libc::threads::Fork;
 use crate::runtime::lock::Lock;
 
 const PAGES_PER_CHUNK: usize = 256;
-/// Enough for the 12 TiB that the process heap can have.
-const CHUNKS: usize = (12 << 40) / PAGE / PAGES_PER_CHUNK;
+/// Enough for the 12 TiB that the process heap can have, and for the entries of its guests.
+const CHUNKS: usize = 2 * (12 << 40) / PAGE / PAGES_PER_CHUNK;
 
 /// From the low bits: a stack's key, two flags, a family if the record is exact, a generation, and the bytes that were not asked for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -13,7 +13,7 @@ pub fn of_marked(pause: &Pause, catalog: &mut Catalog) -> Option<Vec<LiveGroup>>
     let mut count = |(source, amount)| try_entry(&mut sums, source).map(|sum| add(sum.or_default(), amount));
     for page in pause.pages() {
         let mut blocks = page.marked_blocks().map(Provenance::of);
-        if page.is_recorded() || page.kind() == Kind::Typed {
+        if page.is_recorded() || page.holds_guests() || page.kind() == Kind::Typed {
             blocks.try_for_each(&mut count)?;
         } else if let Some((source, Amount { bytes, .. })) = blocks.next() {
             let blocks = (0..page.words()).map(|word| u64::from(page.marked(word).count_ones())).sum();

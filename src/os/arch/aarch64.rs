@@ -163,6 +163,17 @@ pub unsafe fn clear_bit(bit: usize) {
     word.store(word.load(Ordering::Relaxed) & !(1 << (bit % 64)), Ordering::Release);
 }
 
+/// Reads a flag that is seldom set, after every earlier store as far as the compiler is concerned.
+///
+/// # Safety
+/// There must be an `AtomicBool` at this offset from `base`.
+#[inline(always)]
+pub unsafe fn is_raised<const OFFSET: usize>(base: Address) -> bool {
+    core::sync::atomic::compiler_fence(Ordering::SeqCst);
+    // SAFETY: the caller vouches for the flag.
+    unsafe { &*(base + OFFSET).as_ptr::<core::sync::atomic::AtomicBool>() }.load(Ordering::Acquire)
+}
+
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: Address) {

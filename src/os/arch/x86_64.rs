@@ -154,6 +154,20 @@ pub unsafe fn clear_bit(bit: usize) {
     }
 }
 
+/// Reads a flag that is seldom set, after every earlier store as far as the compiler is concerned.
+///
+/// # Safety
+/// There must be an `AtomicBool` at this offset from `base`.
+#[inline(always)]
+pub unsafe fn is_raised<const OFFSET: usize>(base: Address) -> bool {
+    // SAFETY: the caller vouches for the flag. The compiler would not fold an atomic load into the test.
+    unsafe {
+        asm!("cmp byte ptr [{base} + {offset}], 0", "jne {raised}", base = in(reg) base.get(), offset = const OFFSET,
+            raised = label { core::hint::cold_path(); return true }, options(nostack));
+    }
+    false
+}
+
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: Address) {

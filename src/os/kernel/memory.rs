@@ -23,24 +23,22 @@ pub fn whole_pages(span: Span) -> Span {
     span.aligned_inward(system_page())
 }
 
-/// # Safety
-/// With `MAP_FIXED`, nothing may still use the range.
-unsafe fn mmap(address: Address, size: usize, flags: i32) -> Result<Address, Errno> {
-    // SAFETY: the caller vouches for anything that is replaced.
+/// `flags` never replace a mapping: a call that does may unmap the old one and then fail.
+fn mmap(address: Address, size: usize, flags: i32) -> Result<Address, Errno> {
+    debug_assert!(flags & libc::MAP_FIXED == 0);
+    // SAFETY: nothing is replaced.
     unsafe { call(libc::SYS_mmap, [address.get(), size, READ_WRITE, (ANONYMOUS | flags) as usize, usize::MAX, 0]) }
         .map(Address::new)
 }
 
 /// Maps zeroed memory wherever the kernel likes.
 pub fn map(size: usize) -> Result<Address, Errno> {
-    // SAFETY: replaces nothing.
-    unsafe { mmap(Address::NULL, size, 0) }
+    mmap(Address::NULL, size, 0)
 }
 
 /// Maps zeroed memory at `span`. `EEXIST` means that something else is there.
 pub fn map_at(span: Span) -> Result<(), Errno> {
-    // SAFETY: replaces nothing.
-    let address = unsafe { mmap(span.start, span.len(), libc::MAP_FIXED_NOREPLACE) }?;
+    let address = mmap(span.start, span.len(), libc::MAP_FIXED_NOREPLACE)?;
     if address == span.start {
         return Ok(());
     }
@@ -48,15 +46,6 @@ pub fn map_at(span: Span) -> Result<(), Errno> {
     // SAFETY: the mapping was just made, and nobody has seen it.
     unsafe { unmap(Span::sized(address, span.len())) };
     Err(Errno(libc::EEXIST))
-}
-
-/// Replaces `span` with a new mapping, which forgets its protection and can merge with its neighbours.
-///
-/// # Safety
-/// The range must be the caller's, and its contents unneeded.
-pub unsafe fn map_afresh(span: Span) -> bool {
-    // SAFETY: the caller owns the range.
-    unsafe { mmap(span.start, span.len(), libc::MAP_FIXED) }.inspect_err(|_| mend(span)).is_ok()
 }
 
 /// Whether all the system pages of `span` are mapped, if the kernel says. This touches none, and grows no stack.
@@ -128,17 +117,27 @@ pub fn advise_huge(span: Span, huge: bool) {
     let _ = unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), advice as usize]) };
 }
 
-/// How many bytes of the whole system pages in `span` are resident.
-pub fn resident_bytes(span: Span) -> usize {
-    let mut flags = [0u8; 256];
+/// Splits the huge page around `address`, if there is one. Otherwise the kernel keeps all of it when a part is given back,
+/// until memory is short. This takes about half a millisecond.
+pub fn split_huge(address: Address) {
+    // SAFETY: the advice changes no contents.
+    let _ = unsafe { call(libc::SYS_madvise, [address.get(), system_page(), libc::MADV_COLD as usize]) };
+}
+
+/// How many bytes of the whole system pages in `span` are resident, if the kernel may be asked.
+///
+/// systemd's usual filter for services kills a process that asks, and no filter says what it allows.
+pub fn resident_bytes(span: Span) -> Option<usize> {
+    // SAFETY: the operation takes no arguments.
+    (unsafe { call(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) }.unwrap_or(0) == 0).then_some(())?;
+    let mut flags = [0u8; 512];
     let (span, step) = (whole_pages(span), flags.len() * system_page());
     let count = |piece: Span| {
-        let size = piece.len();
         // SAFETY: `flags` has a byte for each page asked about.
-        let known = unsafe { call(libc::SYS_mincore, [piece.start.get(), size, flags.as_mut_ptr() as usize]) }.is_ok();
-        flags[..size / system_page()].iter().filter(|&&flag| known && flag & 1 != 0).count()
+        unsafe { call(libc::SYS_mincore, [piece.start.get(), piece.len(), flags.as_mut_ptr() as usize]) }.ok()?;
+        Some(flags[..piece.len() / system_page()].iter().filter(|&&flag| flag & 1 != 0).count() * system_page())
     };
-    span.pieces(step).map(count).sum::<usize>() * system_page()
+    span.pieces(step).map(count).sum()
 }
 
 /// Fills `span` with zero bytes.

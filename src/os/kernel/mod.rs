@@ -3,6 +3,7 @@
 //! Only this folder can make one. Each file wraps those of one subject.
 
 pub mod auxiliary;
+pub mod cgroup;
 pub mod child;
 pub mod cpus;
 pub mod emulator;

@@ -30,6 +30,25 @@ impl ThreadId {
         ThreadId::ask(libc::SYS_getppid)
     }
 
+    /// Whether this thread of the process was on no processor at some moment during the call. It has then passed through
+    /// the scheduler, which is a full memory barrier: its earlier stores can be seen, and its later loads see the caller's.
+    pub fn is_off_processor(self) -> bool {
+        let stands_still = |thread: ThreadId| {
+            // The clock of a thread's processor time.
+            let clock = (!thread.0 << 3 | 6) as i32;
+            let read = || {
+                let mut time = [0i64; 2];
+                // SAFETY: `time` is a writable `timespec`.
+                unsafe { call(libc::SYS_clock_gettime, [clock as usize, time.as_mut_ptr() as usize]) }
+                    .ok()
+                    .map(|_| time)
+            };
+            read().zip(read()).map(|(before, after)| before == after)
+        };
+        // The caller's own clock shows that the clocks are fine enough to prove anything.
+        stands_still(self) == Some(true) && stands_still(ThreadId(0)) == Some(false)
+    }
+
     /// Whether `process` certainly has no such thread any more.
     pub fn has_left(self, process: ThreadId) -> bool {
         // SAFETY: signal 0 only checks.

@@ -1,5 +1,6 @@
 //! Options: their names and values, from `HUNKGC_OPTIONS` and `gc_set_option`.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, Ordering};
 
 use crate::base::errno::Errno;
@@ -22,6 +23,14 @@ pub static MARKERS: AtomicUsize = AtomicUsize::new(0);
 pub static COLLECT_EVERY: AtomicUsize = AtomicUsize::new(0);
 /// Applied to each conservative word.
 pub static POINTER_MASK: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// How long free memory stays resident, in nanoseconds.
+pub static DECAY_NS: AtomicU64 = AtomicU64::new(USUAL_DECAY_NS);
+/// Trades resident memory after a burst against page faults at the next one.
+pub const USUAL_DECAY_NS: u64 = 1_000_000_000;
+pub const NEVER: u64 = u64::MAX;
+/// A thread gives memory back.
+pub static BACKGROUND: AtomicBool = AtomicBool::new(false);
+static HUGE_PAGES: Setting = Setting::new();
 /// Print statistics at exit.
 pub static STATS: AtomicBool = AtomicBool::new(false);
 
@@ -86,6 +95,17 @@ pub fn stacks() -> StackMode {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HugePages {
+    Auto,
+    Always,
+    Never,
+}
+
+pub fn huge_pages() -> HugePages {
+    [HugePages::Auto, HugePages::Always, HugePages::Never][usize::from(HUGE_PAGES.get().unwrap_or(0))]
+}
+
 pub fn set_stacks(mode: StackMode) {
     STACKS.set(mode as u8);
 }
@@ -118,6 +138,12 @@ const OPTIONS: &[(&str, Setter)] = &[
         mask.map(|mask| POINTER_MASK.set(mask))
             .ok_or(Expected::Form("a mask that keeps bits 4 to 46, such as 0xffffffffffff"))
     }),
+    ("huge_pages", |value| choice(value, &["auto", "always", "never"]).map(|mode| HUGE_PAGES.set(mode as u8))),
+    ("decay", |value| {
+        let time = choice(value, &["never"]).map(|_| NEVER).ok().or_else(|| parse::time(value));
+        time.map(|time| DECAY_NS.set(time)).ok_or(Expected::Form("a time such as 500ms or 10s, 0, or never"))
+    }),
+    ("background", |value| switch(value).map(|on| BACKGROUND.set(on))),
     ("stats", |value| switch(value).map(|on| STATS.set(on))),
     ("leaks", |value| switch(value).map(|on| LEAKS.set(on))),
     ("stacks", |value| choice(value, &["off", "sample", "all"]).map(|mode| STACKS.set(mode as u8))),

@@ -85,6 +85,15 @@ pub fn size(value: &[u8]) -> Option<usize> {
     usize::try_from((u128::from(whole.parse::<u64>().ok()?) << shift) + part).ok()
 }
 
+/// A time in nanoseconds, such as `500ms`, `1.5s` or `0`.
+pub fn time(value: &[u8]) -> Option<u64> {
+    let (amount, unit) = value.split_at(value.iter().position(u8::is_ascii_alphabetic).unwrap_or(value.len()));
+    let amount: f64 = str::from_utf8(amount).ok()?.trim_end().parse().ok().filter(|amount| *amount >= 0.0)?;
+    let unit =
+        if unit.is_empty() && amount == 0.0 { 0 } else { choice(unit, &["us", "ms", "s", "m", "min", "h"]).ok()? };
+    Some(amount * [1e3, 1e6, 1e9, 60e9, 60e9, 3600e9][unit]).filter(|&ns| ns < i64::MAX as f64).map(|ns| ns as u64)
+}
+
 /// Splits `name=value` pairs. A name alone has an empty value; a quote that never closes is part of its value.
 pub fn pairs(mut text: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let separates = |byte: &u8| matches!(byte, b':' | b',') || byte.is_ascii_whitespace();
@@ -122,6 +131,14 @@ mod tests {
             .map(|text| size(text.as_bytes()));
         assert_eq!(parsed[..5], [4096, 512 << 20, 3 << 29, 2048, 256].map(Some));
         assert_eq!(parsed[5..], [None; 5]);
+    }
+
+    #[test]
+    fn times_need_a_unit_unless_they_are_zero() {
+        let parsed = ["0", "500ms", "1.5S", "2 min", "10", "", "s", "-1s", "1e3s", "999999999h"]
+            .map(|text| time(text.as_bytes()));
+        assert_eq!(parsed[..4], [0, 500_000_000, 1_500_000_000, 120_000_000_000].map(Some));
+        assert_eq!(parsed[4..], [None; 6]);
     }
 
     #[test]

@@ -26,6 +26,13 @@ pub fn is_single_threaded() -> bool {
     unsafe { flag.as_ref() }.is_some_and(|flag| flag.get() != 0)
 }
 
+/// Whether the calling thread is the only one that glibc has started and that has not ended.
+pub fn is_last_thread() -> bool {
+    let count = weak_symbol!("__nptl_nthreads").as_ptr::<core::sync::atomic::AtomicU32>();
+    // SAFETY: the symbol, if present, is a 32-bit count.
+    unsafe { count.as_ref() }.is_some_and(|count| count.get() == 1)
+}
+
 /// The arguments, the environment's array and the auxiliary vector.
 pub fn first_stack_arguments() -> Span {
     let end = weak_symbol!("__libc_stack_end").as_ptr::<Address>();
