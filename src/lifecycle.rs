@@ -45,7 +45,7 @@ extern "C" fn on_load() {
     stacks::bounds::note_first_thread();
     handle_forks();
     background::apply_options();
-    cfg!(feature = "malloc").then(replacements::settle);
+    cfg!(feature = "malloc").then(replacements::note_start);
     // The library's references to its own functions are bound within it, so this names its own `malloc`.
     leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
     #[cfg(feature = "malloc")]

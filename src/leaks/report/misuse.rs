@@ -14,7 +14,7 @@ use crate::heap::fault::HINT;
 use crate::heap::page::block::Block;
 use crate::leaks::record::{Family, records};
 use crate::leaks::search::catalog::Catalog;
-use crate::os::cpp::replacements;
+use crate::os::cpp::private;
 use crate::os::kernel::threads;
 use crate::os::output::say;
 use crate::runtime::options;
@@ -52,7 +52,7 @@ pub fn tell_mismatch(block: Block, origin: Family, release: Family) {
     else {
         return;
     };
-    if !replacements::are_all_ours() {
+    if !private::are_all_ours() {
         return;
     }
     let names = |family| match family {

@@ -1,10 +1,14 @@
 //! C++'s allocation operators, as the ABI names them and the standard relates them. Nothing here needs a C++ runtime.
 //!
-//! [`replacements`] finds the program's own operators, and [`runtime`] the means to throw and to catch.
+//! [`replacements`] finds the program's own operators, [`private`] those that it hides, and [`runtime`] the means
+//! to throw and to catch.
 
+pub mod private;
 pub mod replacements;
 #[cfg(feature = "malloc")]
 pub mod runtime;
+
+use super::elf::Symbols;
 
 /// Gives `$macro` every operator: its symbol, its arguments, and its flags.
 macro_rules! with_all_operators {
@@ -91,3 +95,8 @@ impl Operator {
 
 /// An operator or a function of the C allocator, with room for the arguments of any.
 pub type Function = unsafe extern "C" fn(usize, usize, usize) -> usize;
+
+/// Whether an object holds a C++ runtime, shared or static.
+fn can_throw(object: &Symbols) -> bool {
+    object.find("__cxa_throw").is_some()
+}

@@ -4,16 +4,17 @@
 //! in the end the C allocator, and a program may define any of these. A library that the loader searches after this one
 //! may define operators too. Those count, unless it is the C++ runtime or another allocator, which this library replaces.
 //!
-//! The routes are settled once, by the first call of an operator or by the library's constructor.
+//! The routes are settled once, by the library's constructor or by an earlier call of an operator. In a program that
+//! starts with no C++ runtime they wait for the first call: the plugin that brings the runtime may bring operators too,
+//! and the runtime would be bound to those.
 
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-use super::{ALIGNED, ARRAY, DELETE, Function, NEW, NOTHROW, Operator, SIZED, with_all_operators};
+use super::{ALIGNED, ARRAY, DELETE, Function, NEW, NOTHROW, Operator, SIZED, can_throw, with_all_operators};
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
 use crate::os::arch::weak_symbol;
 use crate::os::elf::Symbols;
-use crate::os::kernel::probe;
 use crate::os::libc::glibc::neighbours;
 use crate::os::libc::glibc::objects::{self, Object};
 
@@ -40,6 +41,9 @@ static ROUTES: [StoredRoute; Operator::INDICES] =
     [const { StoredRoute { function: AtomicAddress::null(), callee: AtomicU8::new(0) } }; _];
 static IS_DIRECT: [AtomicBool; Operator::INDICES] = [const { AtomicBool::new(false) }; _];
 static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+/// The program started with no C++ runtime and no operators, and with these of [`Definitions::ALLOCATOR`].
+static AWAITS_PLUGIN: AtomicBool = AtomicBool::new(false);
+static FIRST_ALLOCATOR: [AtomicAddress; 3] = [const { AtomicAddress::null() }; _];
 /// The program has operators or an allocator of its own.
 static HAS_OWN: AtomicBool = AtomicBool::new(false);
 
@@ -62,25 +66,41 @@ pub fn route(operator: Operator) -> Route {
     }
 }
 
+/// Runs in the library's constructor.
+pub fn note_start() {
+    if IS_SETTLED.load(Ordering::Acquire) {
+        return;
+    }
+    let definitions = Definitions::at_start();
+    if definitions.has_runtime || definitions.earlier.iter().chain(&definitions.later).any(Option::is_some) {
+        return store_routes(&definitions);
+    }
+    FIRST_ALLOCATOR.iter().zip(definitions.allocator).for_each(|(slot, it)| slot.set(it.unwrap_or(Address::NULL)));
+    AWAITS_PLUGIN.store(true, Ordering::Release);
+}
+
 /// Finds the routes, unless that is done. Threads may do it at once: they store the same values.
 #[inline(always)]
-pub fn settle() {
+fn settle() {
+    #[cold]
+    #[inline(never)]
+    fn find_routes() {
+        let is_late = AWAITS_PLUGIN.load(Ordering::Acquire);
+        store_routes(&if is_late { Definitions::of_plugins() } else { Definitions::at_start() })
+    }
     if !IS_SETTLED.load(Ordering::Acquire) {
         find_routes();
     }
 }
 
-#[cold]
-#[inline(never)]
-fn find_routes() {
-    let definitions = Definitions::find();
+fn store_routes(definitions: &Definitions) {
     for (operator, _) in Operator::ALL {
         let (callee, function) = definitions.route(operator).unwrap_or((0, Address::NULL));
         ROUTES[operator.index()].callee.set(callee);
         ROUTES[operator.index()].function.set(function);
         IS_DIRECT[operator.index()].set(function.is_null());
     }
-    let Definitions { earlier, later, allocator } = &definitions;
+    let Definitions { earlier, later, allocator, .. } = definitions;
     HAS_OWN.set(earlier.iter().chain(later).chain(allocator).any(Option::is_some));
     IS_SETTLED.store(true, Ordering::Release);
 }
@@ -94,14 +114,15 @@ struct Definitions {
     later: [Option<Address>; Operator::INDICES],
     /// In the order of [`Definitions::ALLOCATOR`].
     allocator: [Option<Address>; 3],
+    has_runtime: bool,
 }
 
 impl Definitions {
     const ALLOCATOR: [&str; 3] = ["malloc", "aligned_alloc", "free"];
 
-    fn find() -> Definitions {
+    fn at_start() -> Definitions {
         let mut found = Definitions::default();
-        // SAFETY: the library's constructor settles the routes, so this runs no later than that.
+        // SAFETY: this runs in the library's constructor, or before it.
         let mut objects = unsafe { neighbours::all() };
         let address = |object: &Symbols, name| object.find(name).map(|it| it.resolved());
         for object in objects.by_ref().take_while(|object| !neighbours::is_own(object)) {
@@ -110,12 +131,35 @@ impl Definitions {
                 *slot = slot.or_else(|| address(&object, name));
             }
         }
-        for object in objects.take_while(|object| !is_runtime(object)).filter(|object| !is_allocator(object)) {
+        for object in objects.filter(|object| !is_allocator(object)) {
+            if is_runtime(&object) {
+                found.has_runtime = true;
+                break;
+            }
             Definitions::add_operators(&mut found.later, &object);
         }
         for (operator, linked, own) in cfg!(feature = "malloc").then(linked_operators).into_iter().flatten() {
             found.earlier[operator.index()] = (linked != own).then_some(linked).or(found.earlier[operator.index()]);
         }
+        found
+    }
+
+    /// The operators of the plugins that come before the first shared runtime. Each such plugin is kept loaded, as the
+    /// loader would keep it for the runtime's sake. One with a static runtime has only that one's operators.
+    fn of_plugins() -> Definitions {
+        let allocator = FIRST_ALLOCATOR.each_ref().map(|slot| slot.get().non_null());
+        let (mut found, mut is_done) = (Definitions { allocator, ..Definitions::default() }, false);
+        if objects::find_library(|_, symbols| is_runtime(symbols)).is_none() {
+            return found;
+        }
+        objects::for_each_library(None, |record, map| {
+            let Some(object) = Object::of(record, map).and_then(|object| object.symbols()) else { return };
+            is_done |= is_runtime(&object);
+            let is_plugin = !is_done && !neighbours::is_own(&object) && !is_allocator(&object) && !can_throw(&object);
+            if is_plugin && defines_operators(&object) && keep_loaded(map.name) {
+                Definitions::add_operators(&mut found.later, &object);
+            }
+        });
         found
     }
 
@@ -152,42 +196,29 @@ fn linked_operators() -> [(Operator, Address, Address); Operator::ALL.len()] {
     with_all_operators!(list)
 }
 
-fn is_runtime(object: &Symbols) -> bool {
+/// Has the loader keep the loaded object with this `path` for good. Returns whether it will.
+fn keep_loaded(path: Address) -> bool {
+    const FLAGS: usize = (libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) as usize;
+    // An import of it would bring a warning to every static link.
+    let dlopen = objects::find_library(|_, it| it.name() == b"libc.so.6").and_then(|libc| libc.find("dlopen"));
+    // SAFETY: the function takes a path and flags. The path is the loader's own string, and no lock is held.
+    dlopen.is_some_and(|it| unsafe { core::mem::transmute::<Address, Function>(it.address)(path.get(), FLAGS, 0) } != 0)
+}
+
+pub(super) fn defines_operators(object: &Symbols) -> bool {
+    Operator::ALL.iter().any(|(_, symbol)| object.find(symbol).is_some())
+}
+
+pub(super) fn is_runtime(object: &Symbols) -> bool {
     [&b"libstdc++.so"[..], b"libc++.so", b"libc++abi.so"].iter().any(|name| object.name().starts_with(name))
 }
 
-fn is_allocator(object: &Symbols) -> bool {
+pub(super) fn is_allocator(object: &Symbols) -> bool {
     object.find("malloc").is_some()
 }
 
-/// Whether every `new` and `delete` in the process seems to come here. If not, a block from `malloc` may rightly reach
-/// `delete`, and so on. This reads much, so it is for the moment before a complaint.
-pub fn are_all_ours() -> bool {
+/// Whether the program has operators or an allocator that the library's operators know of.
+pub fn are_in_force() -> bool {
     settle();
-    let program = Object::program();
-    let mut has_own = HAS_OWN.get();
-    let mut examine = |object: &Object| has_own = has_own || has_private_operators(object);
-    program.iter().for_each(&mut examine);
-    objects::for_each_library(program.as_ref(), |record, map| Object::of(record, map).iter().for_each(&mut examine));
-    HAS_OWN.set(has_own);
-    !has_own
-}
-
-/// Whether an object may call operators of its own. It may hide them, as one with a static C++ runtime does: then it
-/// knows of `bad_alloc`, and yet does not ask for `new`.
-fn has_private_operators(object: &Object) -> bool {
-    let contains = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).any(|it| it[0] == part[0] && it == part);
-    let Some(symbols) = object.symbols() else { return false };
-    if neighbours::is_own(&symbols) || is_runtime(&symbols) || is_allocator(&symbols) {
-        return false;
-    }
-    let mut knows_bad_alloc = false;
-    if !contains(symbols.all_names(), b"_Znwm") && !contains(symbols.all_names(), b"_Znam") {
-        for span in object.constants().filter(|&span| probe::is_readable(span)) {
-            // SAFETY: the segment is readable, and never written.
-            let bytes = unsafe { core::slice::from_raw_parts(span.start.as_ptr(), span.len()) };
-            knows_bad_alloc |= contains(bytes, b"St9bad_alloc");
-        }
-    }
-    knows_bad_alloc || Operator::ALL.iter().any(|(_, symbol)| symbols.find(symbol).is_some())
+    HAS_OWN.get()
 }

@@ -8,13 +8,13 @@ use core::mem::transmute;
 
 use once_cell::race::OnceRef;
 
-use super::Function;
+use super::{Function, can_throw};
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
 use crate::base::{WORD, fallible};
 use crate::os::arch::weak_symbol;
 use crate::os::elf::Symbols;
-use crate::os::libc::glibc::objects::{self, Object};
+use crate::os::libc::glibc::objects::find_library;
 use crate::os::output::fatal;
 use crate::os::unwind::call_and_catch;
 
@@ -148,22 +148,6 @@ impl BadAlloc {
         new.vtable = [Address::NULL, Address::of(&new.class), destroy, destroy, what];
         Some(new)
     }
-}
-
-fn can_throw(object: &Symbols) -> bool {
-    object.find("__cxa_throw").is_some()
-}
-
-/// The first library that is `wanted`.
-fn find_library(wanted: impl Fn(&Object, &Symbols) -> bool) -> Option<Symbols> {
-    let mut found = None;
-    objects::for_each_library(None, |record, map| {
-        found = found.or_else(|| {
-            let object = Object::of(record, map)?;
-            object.symbols().filter(|symbols| wanted(&object, symbols))
-        });
-    });
-    found
 }
 
 /// The object itself if it has a runtime, or else one that it needs, at most `depth` steps away.

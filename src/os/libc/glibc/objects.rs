@@ -208,6 +208,18 @@ pub fn for_each_library(program: Option<&Object>, mut each: impl FnMut(Address, 
     }
 }
 
+/// The first library that is `wanted`.
+pub fn find_library(wanted: impl Fn(&Object, &Symbols) -> bool) -> Option<Symbols> {
+    let mut found = None;
+    for_each_library(None, |record, map| {
+        found = found.or_else(|| {
+            let object = Object::of(record, map)?;
+            object.symbols().filter(|symbols| wanted(&object, symbols))
+        });
+    });
+    found
+}
+
 #[cfg(test)]
 mod tests {
     use core::sync::atomic::AtomicUsize;
