@@ -57,7 +57,7 @@ pub fn first_local() -> Address {
     let word;
     // SAFETY: reads this thread's own storage.
     unsafe {
-        asm!("ldr {0}, [{1}, {2}]", lateout(reg) word, in(reg) thread_pointer(), in(reg) local_offset(),
+        asm!("ldr {0}, [{1}, {2}]", lateout(reg) word, in(reg) thread_pointer().get(), in(reg) local_offset(),
             options(nostack, pure, readonly, preserves_flags));
     }
     Address::new(word)
