@@ -23,7 +23,7 @@ macro_rules! stubs {
             #[unsafe(export_name = concat!("hunkgc_direct_", stringify!($name)))]
             unsafe extern "C" fn stub($($argument: usize),*) -> usize {
                 // SAFETY: the slot holds a function with this signature, for whose arguments the caller vouches.
-                unsafe { core::mem::transmute::<*mut (), Function>(read(&SLOT))($($argument),*) }
+                unsafe { core::mem::transmute::<*mut (), Function>(SLOT.load(Ordering::Relaxed))($($argument),*) }
             }
 
             unsafe extern "C" fn first($($argument: usize),*) -> usize {
@@ -56,13 +56,6 @@ stubs! {
     syscall(number, a, b, c, d, e, f);
 }
 
-/// A relaxed load that, unlike an atomic one, the compiler joins with the jump.
-#[inline(always)]
-fn read(slot: &AtomicPtr<()>) -> *mut () {
-    // SAFETY: the slot is an aligned word, and a volatile read of it is one load.
-    unsafe { slot.as_ptr().read_volatile() }
-}
-
 /// `memset` as linked, and then glibc's once the stubs have found that.
 static SET_BYTES: AtomicPtr<()> = AtomicPtr::new(libc::memset as *mut ());
 
@@ -74,7 +67,7 @@ static SET_BYTES: AtomicPtr<()> = AtomicPtr::new(libc::memset as *mut ());
 pub unsafe fn set_bytes(start: *mut c_void, byte: c_int, size: usize) -> *mut c_void {
     type Function = unsafe extern "C" fn(*mut c_void, c_int, usize) -> *mut c_void;
     // SAFETY: the slot holds a `memset`, and the caller owns the range.
-    unsafe { core::mem::transmute::<*mut (), Function>(read(&SET_BYTES))(start, byte, size) }
+    unsafe { core::mem::transmute::<*mut (), Function>(SET_BYTES.load(Ordering::Relaxed))(start, byte, size) }
 }
 
 /// Threads may do this at once: they store the same values.
@@ -86,7 +79,7 @@ fn fill_slots() {
         let Some(found) = libc.and_then(|libc| libc.find(name)) else { fatal!("libc.so.6 has no {name}") };
         slot.store(found.resolved().as_ptr(), Ordering::Relaxed);
     }
-    SET_BYTES.store(read(&memset::SLOT), Ordering::Relaxed);
+    SET_BYTES.store(memset::SLOT.load(Ordering::Relaxed), Ordering::Relaxed);
 }
 
 /// The functions that finding glibc's own may need. Accesses are volatile, or the loops would become calls of the stubs.
