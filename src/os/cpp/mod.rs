@@ -37,6 +37,7 @@ macro_rules! with_all_operators {
         }
     };
 }
+#[cfg(feature = "malloc")]
 pub(crate) use with_all_operators;
 
 pub const NEW: u8 = 0;

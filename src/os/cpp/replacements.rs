@@ -10,10 +10,9 @@
 
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-use super::{ALIGNED, ARRAY, DELETE, Function, NEW, NOTHROW, Operator, SIZED, can_throw, with_all_operators};
+use super::{ALIGNED, DELETE, Function, Operator, can_throw};
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
-use crate::os::arch::weak_symbol;
 use crate::os::elf::Symbols;
 use crate::os::libc::glibc::neighbours;
 use crate::os::libc::glibc::objects::{self, Object};
@@ -138,7 +137,8 @@ impl Definitions {
             }
             Definitions::add_operators(&mut found.later, &object);
         }
-        for (operator, linked, own) in cfg!(feature = "malloc").then(linked_operators).into_iter().flatten() {
+        #[cfg(feature = "malloc")]
+        for (operator, linked, own) in linked_operators() {
             found.earlier[operator.index()] = (linked != own).then_some(linked).or(found.earlier[operator.index()]);
         }
         found
@@ -183,7 +183,10 @@ impl Definitions {
 }
 
 /// Each operator, the function that the linker gave its name to, and the library's. They differ only in a static link.
+#[cfg(feature = "malloc")]
 fn linked_operators() -> [(Operator, Address, Address); Operator::ALL.len()] {
+    use super::{ARRAY, NEW, NOTHROW, SIZED, with_all_operators};
+    use crate::os::arch::weak_symbol;
     macro_rules! list {
         ($($symbol:ident $arguments:tt = $flags:expr;)*) => {[$({
             unsafe extern "C" {
