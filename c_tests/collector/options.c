@@ -149,6 +149,12 @@ SCENARIO(set_option_refuses_what_is_wrong) {
                                        {"format", "xml"},
                                        {"exitcode", "x"},
                                        {"collect_every", "-3"},
+                                       {"huge_pages", "sometimes"},
+                                       {"decay", "10"},
+                                       {"decay", "-1s"},
+                                       {"decay", "1 fortnight"},
+                                       {"decay", "nan"},
+                                       {"background", "2"},
                                        {"pointer_mask", "0xfg"}};
   for (size_t i = 0; i < COUNT(bad); i++) {
     errno = 0;

@@ -42,6 +42,7 @@ static void check_separators_and_quotes(void) {
   check_silent("leaks=0:stacks=off:stacks=sample:stacks=all:exitcode=0:exitcode=7:format=text:format=json:format=lsan",
                0);
   check_silent("heap_limit=512M:heap_limit=2G:markers=4:pointer_mask=0xffffffffffffffff", 0);
+  check_silent("huge_pages=always:huge_pages=never:huge_pages=auto:decay=0:decay=never:decay=1.5s:background=1", 0);
   check_complaint("format='a b:c,d'", "a b:c,d", "format");
 }
 
@@ -58,6 +59,9 @@ static void check_switches(void) {
 }
 
 static void check_mistakes(void) {
+  check_complaint("huge_pages=sometimes", "huge_pages", "never");
+  check_complaint("decay=10", "decay", "500ms");
+  check_complaint("background=soon", "background", "soon");
   check_complaint("makrers=2", "makrers", "markers");
   check_complaint("heap_limt=1G", "heap_limt", "heap_limit");
   check_complaint("lekas=1", "lekas", "leaks");

@@ -4,7 +4,7 @@
 
 static inline char *need(size_t size) {
   char *block = (char *)malloc(size);
-  CHECKF(address(block), "malloc(%zu) failed", size);
+  CHECKF(opaque((uintptr_t)block), "malloc(%zu) failed", size);
   return block;
 }
 

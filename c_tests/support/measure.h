@@ -27,6 +27,15 @@ static inline long rss_kib(void) {
 static inline long rss_mib(void) { return rss_kib() / 1024; }
 static inline long peak_mib(void) { return status_field("VmHWM:") / 1024; }
 
+// How many bytes of the system pages that lie wholly in a range are resident. What is not mapped is not.
+static inline size_t resident_in(uintptr_t start, size_t size) {
+  size_t page = page_size(), bytes = 0;
+  unsigned char flags;
+  for (uintptr_t at = (start + page - 1) & -page; at + page <= start + size; at += page)
+    if (mincore((void *)at, page, &flags) == 0 && flags & 1) bytes += page;
+  return bytes;
+}
+
 // A bound that really counts system pages, given for those of 4 KiB.
 static inline long by_system_page(long bound) { return bound * (long)(page_size() / 4096); }
 
