@@ -112,7 +112,7 @@ impl Bins {
         // SAFETY: the offsets are those of a class's manual bin, and of its first collectable one.
         unsafe {
             match type_id.kind() {
-                Kind::Manual => (*bins.byte_add(MANUAL.get(size)?).cast::<ManualBin>()).take(self),
+                Kind::Manual => (*materialize(Address::of(bins) + MANUAL.get(size)?).as_ptr::<ManualBin>()).take(self),
                 kind => {
                     let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
                     (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
@@ -141,14 +141,14 @@ impl Bins {
     pub(super) fn once_trimmed(&self, address: Address) -> Address {
         #[cold]
         #[inline(never)]
-        extern "C" fn wait(bins: &Bins, address: Address) -> Address {
+        extern "C" fn wait(address: Address, bins: &Bins) -> Address {
             // The trimmer is busy, so no stop finds it with the flag up.
             (0..).take_while(|_| bins.is_being_trimmed.load(Ordering::Acquire)).for_each(time::back_off);
             materialize(address)
         }
         // SAFETY: that is the flag's offset.
         let is_trimmed = unsafe { arch::is_raised::<{ offset_of!(Bins, is_being_trimmed) }>(Address::of(self)) };
-        if is_trimmed { wait(self, address) } else { address }
+        if is_trimmed { wait(address, self) } else { address }
     }
 
     /// Lets the fast paths find every page that the heap has now.
