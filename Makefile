@@ -6,14 +6,14 @@ CARGO ?= cargo
 OBJCOPY ?= objcopy
 CARGO_TARGET_DIR ?= target
 SOURCES := $(shell find src report-format/src -name '*.rs') Cargo.toml Cargo.lock build.rs cbindgen.toml .cargo/config.toml
-SOURCES += link/direct.txt
+SOURCES += link/direct.txt link/order.ld
 
 # src/os/unwind/lookup.rs says why the unwinder's look-up is replaced.
 OWN_UNWINDER := -static-libgcc -Wl,-u,hunkgc_find_object,--defsym=_dl_find_object=hunkgc_find_object
 # These calls go to stubs that reach glibc past any wrapper: see src/os/libc/direct.rs.
 DIRECT_CALLS := $(foreach name,$(file < link/direct.txt),-Wl,--defsym=$(name)=hunkgc_direct_$(name))
 # The library calls its own functions directly, is never unloaded, and brings no shared object but the C library.
-SHARED_FLAGS := -shared $(OWN_UNWINDER) $(DIRECT_CALLS) -Wl,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
+SHARED_FLAGS := -shared $(OWN_UNWINDER) $(DIRECT_CALLS) -Wl,-T,link/order.ld,--gc-sections,--as-needed,-Bsymbolic-functions,-O1 \
   -Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack,-z,defs -Wl,--defsym=__register_atfork=hunkgc_register_atfork
 SYSTEM_LIBS := -lpthread -ldl -lm
 

@@ -28,12 +28,13 @@ pub(super) fn quickly(size: usize) -> Option<Address> {
 #[inline(always)]
 pub fn manual(request: Request) -> Option<Address> {
     let cache = process::cache()?;
-    let nearby =
-        |class| cache.allocate_nearby(TypeId::MANUAL, class).or_else(|| cache.allocate_guest(&HEAP, request.size));
-    Class::of_manual(request.size)
-        .filter(|_| request.is_plain())
-        .and_then(nearby)
-        .or_else(|| HEAP.allocate(cache, request))
+    request.is_plain().then(|| nearby(cache, request.size)).flatten().or_else(|| HEAP.allocate(cache, request))
+}
+
+/// Allocates from a page that the thread is already using, which takes no lock.
+#[inline(never)]
+fn nearby(cache: &Cache, size: usize) -> Option<Address> {
+    cache.allocate_guest(&HEAP, size).or_else(|| cache.allocate_nearby(TypeId::MANUAL, Class::of_manual(size)?))
 }
 
 /// The slow path of a manual block. `alignment` is a power of two.

@@ -86,6 +86,19 @@ impl Gaps {
         self.borrowers.get(Class::of(size)?.index())
     }
 
+    /// Goes on to the next gap of `page` that has `size` bytes, if there is one.
+    #[inline(never)]
+    fn find(&self, page: MixedPage, size: usize) -> bool {
+        let (mut gap, mut longest) = (self.gap.get(), self.longest.get());
+        while gap.len() < size && !gap.end.is_null() {
+            longest = longest.max(gap.len());
+            gap = page.next_gap(gap.end, false).unwrap_or(Span::EMPTY);
+        }
+        self.gap.set(gap);
+        self.longest.set(longest);
+        gap.len() >= size
+    }
+
     /// Gives up the current page before its end, so that its room is not known.
     pub(super) fn abandon(&self) {
         self.gap.set(Span::EMPTY);
@@ -160,15 +173,11 @@ impl Cache {
     pub fn allocate_guest(&self, heap: &Heap, size: usize) -> Option<Address> {
         let (gaps, size) = (&self.gaps, size.max(1).checked_next_multiple_of(ALIGNMENT)?);
         let borrower = gaps.borrower(size).filter(|borrower| borrower.is_borrowing.get())?;
-        let (page, mut gap) = (heap.directory.mixed(self.bins.get(MIXED).page.get()?), gaps.gap.get());
-        while gap.len() < size {
-            gaps.longest.update(|longest| longest.max(gap.len()));
-            let next = gap.end.non_null().and_then(|from| page.next_gap(from, false));
-            gap = next.or_else(|| {
-                gaps.gap.set(Span::EMPTY);
-                None
-            })?;
+        let page = heap.directory.mixed(self.bins.get(MIXED).page.get()?);
+        if gaps.gap.get().len() < size && !gaps.find(page, size) {
+            return None;
         }
+        let gap = gaps.gap.get();
         gaps.gap.set(Span::new(gap.start + size, gap.end));
         gaps.blocks.update(|blocks| blocks + 1);
         borrower.bytes.update(|bytes| bytes.saturating_add(size as u32));

@@ -122,7 +122,7 @@ pub struct MixedPage {
 impl MixedPage {
     /// The first gap that starts at `from` or later, which is the edge of a block or lies in a gap. A block that another
     /// thread has freed leaves one only once that is merged, unless `counts_remote` says otherwise.
-    #[inline]
+    #[inline(always)]
     pub(in crate::heap) fn next_gap(self, mut from: Address, counts_remote: bool) -> Option<Span> {
         let MixedPage { host, guests } = self;
         let (start, first, size, hunks) =

@@ -22,8 +22,8 @@ pub const ALIGNED_FROM: usize = 16 << 20;
 const MOST_SPLITS: usize = 4096;
 /// How far the balance of filled pages over others can fall and rise. A lower floor puts huge pages off for longer.
 const BALANCE: Range<isize> = -64..32;
-/// A run of this many pages always leaves its last chunk on small pages, to be the next probe.
-const ALWAYS_PROBED: usize = 4 * CHUNK_PAGES;
+/// A run of this many pages that uses up the credit leaves its last chunk on small pages, to be the next probe.
+const SELF_PROBING: usize = 4 * CHUNK_PAGES;
 /// Blocks of 2^13 bytes are the smallest of unknown use, and those from 2^32 on share their evidence.
 const SIZE_BITS: Range<u32> = 13..33;
 
@@ -94,9 +94,9 @@ impl HugePages {
             Mode::Auto if self.is_huge(run.start) && self.is_huge(run.end - 1) => return,
             Mode::Auto => {}
         }
-        let is_filled = match usage {
+        let (is_filled, is_probe) = match usage {
             Use::Unknown(size) => self.expects_filled(space, run, size, top),
-            _ => usage == Use::Dense,
+            _ => (usage == Use::Dense, false),
         };
         let weight = if is_filled {
             1
@@ -106,7 +106,7 @@ impl HugePages {
             -2
         };
         self.balance = (self.balance + weight * run.len() as isize).clamp(BALANCE.start, BALANCE.end);
-        if run.len() >= ALWAYS_PROBED {
+        if is_probe {
             chunks.end = chunks.end.min(run.end.number() / CHUNK_PAGES - 1);
         }
         if is_filled && self.balance > 0 {
@@ -114,24 +114,25 @@ impl HugePages {
         }
     }
 
-    /// Whether earlier blocks of about this `size` were filled. If that is not known, the run becomes their probe.
-    fn expects_filled(&mut self, space: &Space, run: Run, size: usize, top: PageIndex) -> bool {
+    /// Whether earlier blocks of about this `size` were filled, and whether the run has become their next probe.
+    fn expects_filled(&mut self, space: &Space, run: Run, size: usize, top: PageIndex) -> (bool, bool) {
         let own = (size.max(1).ilog2().clamp(SIZE_BITS.start, SIZE_BITS.end - 1) - SIZE_BITS.start) as usize;
         // A table that doubles is filled as the last one was.
         let is_new = core::mem::take(&mut self.evidence[own].is_new);
         let witness = &mut self.evidence[own.saturating_sub(is_new.into())];
-        if witness.credit < run.len() || run.len() >= ALWAYS_PROBED {
+        if witness.credit < run.len() {
             witness.renew(space, run.len(), top);
         }
         let is_filled = witness.credit.checked_sub(run.len()).map(|left| witness.credit = left).is_some();
         // Only memory on small pages tells what was touched.
-        if run.len() >= ALWAYS_PROBED {
+        let probes_itself = run.len() >= SELF_PROBING && self.evidence[own].credit < run.len();
+        if probes_itself {
             self.evidence[own].probe = Run::sized(run.end.align_down(CHUNK_PAGES) - CHUNK_PAGES, CHUNK_PAGES);
         } else if !is_filled {
             let start = if self.is_huge(run.start) { (run.start + 1).align_up(CHUNK_PAGES) } else { run.start };
             self.evidence[own].probe = Run::new(start, run.end);
         }
-        is_filled
+        (is_filled, probes_itself || !is_filled)
     }
 
     /// Whether this page may lie in a huge one.

@@ -72,7 +72,7 @@ pub fn goes_back_at_once(bytes: usize) -> bool {
 pub struct Allowance {
     /// Given back at once, and lately.
     hasty: usize,
-    /// Of those, taken again.
+    /// Twice those of them that were taken again.
     regret: usize,
     /// What the last giving back had to leave, since it lay inside huge pages.
     left: usize,
@@ -107,7 +107,7 @@ impl Allowance {
     /// Notes that pages which are not resident have been taken.
     pub fn note_taken(&mut self, pages: usize) {
         let again = pages.min(self.hasty);
-        (self.hasty, self.regret) = (self.hasty - again, self.regret + again);
+        (self.hasty, self.regret) = (self.hasty - again, self.regret + 2 * again);
     }
 
     /// Forgets a little, or after a long sleep all.
