@@ -25,7 +25,7 @@ $(CHILDREN)/%.so: build/link/libhunkgc.a link/wrapped.txt
 
 .PHONY: test-cli-programs
 
-# These need Chromium and Go.
+# These need Chromium, Go and Python's jsonschema.
 test-cli-programs: build/bin/hunkgc
 	set -e; for test in cli/tests/programs/*; do HUNKGC=build/bin/hunkgc $$test; done
 

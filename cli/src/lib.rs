@@ -6,7 +6,7 @@
 //! |---|---|
 //! | [`commands`] | One file for each subcommand |
 //! | `live` | Getting findings out of a running process, with ptrace |
-//! | [`formats`] | Text, LeakSanitizer's text, JSON, pprof and HTML |
+//! | [`formats`] | Text, LeakSanitizer's text, JSON, SARIF, pprof and HTML |
 //! | [`suppress`] | Reading, matching and writing suppressions |
 //! | [`report`] | The report, and how findings become one |
 //! | [`symbols`] | From addresses to functions, files and lines |

@@ -4,8 +4,8 @@
 use std::io::{Seek, Write};
 use std::os::fd::AsRawFd;
 
-use hunkgc_cli::formats::{Format, Style, html, json, pprof};
-use hunkgc_cli::report::Report;
+use hunkgc_cli::formats::{Format, Style, html, json, pprof, sarif};
+use hunkgc_cli::report::{Baseline, Report};
 use hunkgc_cli::suppress::{Suppressions, write};
 
 fn read(bytes: &[u8]) -> anyhow::Result<Vec<Report>> {
@@ -26,6 +26,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(read(json::render(report).as_bytes()).unwrap(), std::slice::from_ref(report));
         let rules = write::for_report(report, &mut Default::default());
         assert_eq!(Suppressions::default().add_text("written", rules.as_bytes()), [""; 0], "{rules}");
+    }
+    sarif::render(&reports, "/checkout".as_ref());
+    let baseline = Baseline::new(String::new(), &reports);
+    for mut report in reports.clone() {
+        baseline.hide_known(&mut report);
+        assert_eq!(report.leaks, []);
     }
     let mut whole = Report::join(reports.clone());
     html::render(&whole, reports.len());

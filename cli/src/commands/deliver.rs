@@ -12,11 +12,13 @@ use hunkgc_report_format::delivery::{Ending, Verdict};
 use std::fs::File;
 use std::io::{Write, stdin};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 
 pub fn execute() -> Result<u8> {
     let mut socket = File::from(stdin().as_fd().try_clone_to_owned()?);
     let findings = receive(&socket)?;
     let mut reporter = Reporter::new(ReportOptions::default(), None, "/".into())?;
+    reporter.find_modules_under(root_of(&findings));
     let (_, verdict) = judge(&mut reporter, &findings);
     socket.write_all(&verdict.encode())?;
     Ok(0)
@@ -28,13 +30,21 @@ pub fn name_stack() -> Result<u8> {
     let mut socket = File::from(stdin().as_fd().try_clone_to_owned()?);
     let findings = receive(&socket)?;
     ensure!(!findings.stacks.is_empty(), "the library sent no stack");
-    let mut symbols = Symbols::under("/".into());
+    let mut symbols = Symbols::under(root_of(&findings));
     let mut namer = Namer::new(&mut symbols);
     let (stack, code) = (namer.stack(&findings, 0), &namer.code);
     let site = code.site_frame(&stack);
     let frames = code.own_frames(&stack).skip_while(|&frame| Some(frame) != site).take(FRAMES);
     socket.write_all(frames.map(|frame| code.describe(frame)).collect::<Vec<_>>().join(" < ").as_bytes())?;
     Ok(0)
+}
+
+/// The process's own `/`, which is ours. It is named through `/proc` if that shows the process, which is waiting.
+fn root_of(findings: &Findings) -> PathBuf {
+    let folder = PathBuf::from(format!("/proc/{}", findings.pid));
+    let shown = folder.join("exe").read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
+    let is_the_sender = shown.strip_suffix(b" (deleted)").unwrap_or(&shown) == findings.executable;
+    if is_the_sender && !shown.is_empty() { folder.join("root") } else { "/".into() }
 }
 
 /// Writes the report on findings that a process handed in.

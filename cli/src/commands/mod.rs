@@ -22,6 +22,9 @@ pub const FAILED: u8 = 2;
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Also look for debug files and unstripped builds in DIR, in any layout; may be repeated
+    #[arg(long, value_name = "DIR", global = true, display_order = 900)]
+    debug_dir: Vec<std::path::PathBuf>,
 }
 
 const EXAMPLES: &str = "\
@@ -52,6 +55,7 @@ enum Command {
 impl Arguments {
     /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
+        crate::symbols::stores::search_in(self.debug_dir)?;
         if matches!(self.command, Command::Leaks(_) | Command::Growth(_) | Command::Stacks(_)) {
             // A process would crash if its tracer were killed in the middle of a call.
             // SAFETY: no thread has been started yet.

@@ -3,8 +3,8 @@
 //! The command line ranks above the options in the checked process, except that suppressions from both apply.
 
 use crate::files::{self, Output, path_of, with_pid};
-use crate::formats::{Format, Style};
-use crate::report::{self, Namer, Report};
+use crate::formats::{Format, Style, json};
+use crate::report::{self, Baseline, Namer, Report};
 use crate::suppress::{self, Suppressions};
 use crate::symbols::Symbols;
 use crate::terminal::{complain, say, with_progress};
@@ -16,9 +16,12 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args, Default)]
 pub struct ReportOptions {
-    /// Hide the leaks that FILE describes, in LeakSanitizer's or valgrind's format; may be repeated
+    /// Hide the leaks that FILE describes, in hunkgc's, LeakSanitizer's or valgrind's format; may be repeated
     #[arg(long, value_name = "FILE")]
     suppressions: Vec<PathBuf>,
+    /// Hide the leaks from stacks that this JSON report has, also if the program has been rebuilt since
+    #[arg(long, value_name = "OLD.json")]
+    baseline: Option<PathBuf>,
     /// Write suppressions for the reported leaks to FILE; it is added to if --suppressions also names it
     #[arg(long, value_name = "FILE")]
     write_suppressions: Option<PathBuf>,
@@ -36,6 +39,7 @@ pub struct ReportOptions {
 pub struct Reporter {
     options: ReportOptions,
     suppressions: Suppressions,
+    baseline: Option<Baseline>,
     symbols: Symbols,
     /// Where the checked process has its `/`.
     root: PathBuf,
@@ -57,6 +61,7 @@ impl Reporter {
             problems.iter().for_each(say);
             bail!(last);
         }
+        let baseline = options.baseline.as_deref().map(read_baseline).transpose()?;
         program.and_then(|program| program.metadata().ok()).inspect(files::protect);
         let log = match &options.log {
             Some(path) if with_pid(path, 0) != *path => check_directory(path).map(|()| None)?,
@@ -67,7 +72,7 @@ impl Reporter {
         let suggestions = suggestions.transpose()?.map(|output| (output, HashSet::new()));
         log.iter().try_for_each(Output::clear)?;
         let logs = log.and(options.log.clone()).into_iter().collect();
-        Ok(Self { options, suppressions, symbols: Symbols::under(root.clone()), root, suggestions, logs })
+        Ok(Self { options, suppressions, baseline, symbols: Symbols::under(root.clone()), root, suggestions, logs })
     }
 
     pub fn find_modules_under(&mut self, root: PathBuf) {
@@ -79,7 +84,9 @@ impl Reporter {
         with_progress("reading symbols", || {
             let mut namer = Namer::new(&mut self.symbols);
             let (remaining, suppressed) = suppress::apply(findings, &suppressions, &mut namer);
-            report::build(findings, &remaining, suppressed, namer)
+            let mut report = report::build(findings, &remaining, suppressed, namer);
+            self.baseline.iter().for_each(|baseline| baseline.hide_known(&mut report));
+            report
         })
     }
 
@@ -137,6 +144,17 @@ impl Reporter {
         all.add_text("__lsan_default_suppressions", &findings.options.default_suppressions).iter().for_each(say);
         all
     }
+}
+
+pub fn read_baseline(path: &Path) -> Result<Baseline> {
+    Ok(Baseline::new(format!("baseline {}", path.display()), &read_saved(path)?))
+}
+
+/// The reports in a file, with the names that can be added to them now.
+pub fn read_saved(path: &Path) -> Result<Vec<Report>> {
+    let (mut reports, mut symbols) = (json::read(path)?, Symbols::later());
+    reports.iter_mut().for_each(|report| report.name_later(&mut symbols));
+    Ok(reports)
 }
 
 fn check_directory(log: &Path) -> Result<()> {

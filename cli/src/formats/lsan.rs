@@ -78,7 +78,7 @@ fn describe(code: &Code, frame: &Frame) -> String {
     let place = match (&frame.file, frame.line, code.module_path(frame)) {
         (Some(file), Some(line), _) => format!("{}:{line}", file.trim_start_matches("./")),
         (_, _, Some(module)) => format!("({module}+{:#x})", frame.offset),
-        _ if frame.function.is_some() => "(libhunkgc.so+0x0)".into(),
+        _ if frame.function.is_some() && frame.address == 0 => "(libhunkgc.so+0x0)".into(),
         _ => "(<unknown module>)".into(),
     };
     format!("{:#x} {function} {place}", frame.address)

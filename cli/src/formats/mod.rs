@@ -5,6 +5,7 @@ pub mod html;
 pub mod json;
 mod lsan;
 pub mod pprof;
+pub mod sarif;
 mod text;
 
 use crate::report::Report;

@@ -13,7 +13,7 @@ struct Key<'a> {
 }
 
 fn key<'a>(code: &'a Code, origin: &Origin, indirect: bool) -> Key<'a> {
-    let frames = origin.stack.iter().map(|&id| &code.frames[id]);
+    let frames = origin.stack.iter().map(|&id| &code.frames[id]).filter(|frame| !frame.inlined);
     let stack = frames.map(|frame| (code.module_path(frame), frame.offset)).collect();
     Key { stack, size: origin.size, type_name: origin.type_name.clone(), indirect }
 }

@@ -2,13 +2,17 @@
 //!
 //! Every index in a report is in range, and its lists of leaks and live groups are sorted, largest first.
 
+mod baseline;
 mod build;
 mod combine;
 mod contents;
 pub mod growth;
+mod later;
 mod naming;
+pub mod path;
 mod site;
 
+pub use baseline::Baseline;
 pub use build::build;
 pub use naming::Namer;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 //! Equal stacks get equal lists of frames, also across findings, so origins can be compared as they are.
 
 use super::{Code, Frame, Module, Origin, base_name, lossy};
-use crate::symbols::{Symbols, demangle};
+use crate::symbols::{Function, Symbols, demangle};
 use crate::terminal::hex;
 use hunkgc_report_format::{self as raw, Findings, StackId};
 use std::collections::HashMap;
@@ -39,7 +39,7 @@ impl<'a> Namer<'a> {
         for address in &raw.returns {
             // A return address may belong to the next line, or even the next function.
             let call = address.saturating_sub(1);
-            stack.extend_from_slice(self.call(module_at(findings, call, raw.epoch), call));
+            stack.extend_from_slice(self.call(module_at(findings, call, raw.epoch), findings.pid, call));
         }
         for position in self.startup_position(&stack)..stack.len() {
             stack[position] = self.intern(Frame { startup: true, ..self.code.frames[stack[position]].clone() });
@@ -52,24 +52,16 @@ impl<'a> Namer<'a> {
         self.symbols.symbol(module_at(findings, address, u32::MAX)?, address)
     }
 
-    fn call(&mut self, raw: Option<&raw::Module>, address: u64) -> &[usize] {
+    fn call(&mut self, raw: Option<&raw::Module>, pid: u32, address: u64) -> &[usize] {
         let module = raw.map(|raw| self.module(raw));
         if !self.calls.contains_key(&(module, address)) {
-            let functions = raw.map_or_else(|| vec![Default::default()], |raw| self.symbols.functions(raw, address));
+            let functions = match raw {
+                Some(raw) => self.symbols.functions(raw, address),
+                None => vec![self.symbols.generated(pid, address)],
+            };
             let offset = address.wrapping_sub(raw.map_or(0, |raw| raw.bias));
-            let outermost = functions.len() - 1;
-            let frames = functions.into_iter().enumerate().map(|(depth, function)| Frame {
-                function: function.name,
-                symbol: function.symbol,
-                file: function.file,
-                line: function.line,
-                module,
-                offset,
-                address,
-                inlined: depth < outermost,
-                startup: false,
-            });
-            let frames = frames.map(|frame| self.intern(frame)).collect();
+            let frames = Frame { module, offset, address, ..Frame::default() }.named(functions);
+            let frames = frames.into_iter().map(|frame| self.intern(frame)).collect();
             self.calls.insert((module, address), frames);
         }
         &self.calls[&(module, address)]
@@ -106,6 +98,22 @@ impl<'a> Namer<'a> {
         };
         let end = stack.iter().rposition(starts_program).unwrap_or(stack.len());
         end - stack[..end].iter().rev().take_while(|id| starts_code(id)).count()
+    }
+}
+
+impl Frame {
+    /// A frame at this place for each of the functions there, which come innermost first.
+    pub(super) fn named(&self, functions: Vec<Function>) -> Vec<Frame> {
+        let count = functions.len();
+        let frame = |(depth, Function { name, symbol, file, line })| Frame {
+            function: name,
+            symbol,
+            file,
+            line,
+            inlined: depth < count,
+            ..*self
+        };
+        (1..).zip(functions).map(frame).collect()
     }
 }
 

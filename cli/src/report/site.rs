@@ -53,7 +53,7 @@ impl Code {
         [frame.function.clone(), place].into_iter().flatten().collect::<Vec<_>>().join(" ")
     }
 
-    fn is_runtime(&self, frame: &Frame) -> bool {
+    pub(super) fn is_runtime(&self, frame: &Frame) -> bool {
         let module = base_name(self.module_path(frame).unwrap_or_default());
         let function = frame.function.as_deref().unwrap_or_default().trim_start_matches('<');
         RUNTIME_MODULES.iter().any(|name| module.starts_with(name))

@@ -3,11 +3,13 @@
 //! A rule is filed under its *key*: of the literal texts that a stack must hold to match it, the one that the fewest
 //! other rules have. Each frame is searched once for all keys, and only the rules under those found are tried.
 
-use super::glob::Glob;
+use super::glob::{self, Glob};
 use super::valgrind::{Aliases, FramePattern};
 use super::{Rule, Test};
+use crate::report::path::Call;
 use crate::report::{Code, Frame};
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -31,13 +33,24 @@ struct Searched {
 
 impl Rule {
     fn literals(&self) -> impl Iterator<Item = &[u8]> {
-        let (own, frames) = match &self.test {
-            Test::AnyFrame(glob) => (Some(glob), &[][..]),
-            Test::Valgrind(entry) => (None, &entry.frames[..]),
+        let (own, frames, calls) = match &self.test {
+            Test::AnyFrame(glob) => (Some(glob), &[][..], &[][..]),
+            Test::Path(calls) => (None, &[][..], &calls[..]),
+            Test::Valgrind(entry) => (None, &entry.frames[..], &[][..]),
         };
         let literals = own.into_iter().chain(frames.iter().filter_map(FramePattern::glob)).flat_map(Glob::literals);
+        let literals = literals.chain(calls.iter().flatten().filter_map(first_word));
         literals.map(|literal| &literal[..literal.len().min(LONGEST_KEY)])
     }
+}
+
+/// The start of a call's name, as far as it is sure to be spelled in the frame as it is in the rule.
+fn first_word(call: &Call) -> Option<&[u8]> {
+    call.outline()
+        .as_bytes()
+        .split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')
+        .next()
+        .filter(|it| !it.is_empty())
 }
 
 /// What LeakSanitizer's patterns are matched against.
@@ -66,10 +79,14 @@ impl<'a> Matcher<'a> {
             self.frames.entry(id).or_insert_with(|| Searched::of(&self.keys, code, &code.frames[id]));
         }
         let aliases: Vec<_> = stack.iter().map(|id| &self.frames[id].aliases).collect();
+        let path = LazyCell::new(|| code.path(stack));
         let matches = |&rule: &usize| match &self.rules[rule].test {
             Test::AnyFrame(glob) => {
                 code.own_frames(stack).flat_map(|it| names(code, it)).any(|name| glob.matches(name))
             }
+            Test::Path(calls) => glob::matches(calls, &path, Option::is_none, |wanted, (call, _)| {
+                wanted.as_ref().is_some_and(|wanted| wanted.may_be(call))
+            }),
             Test::Valgrind(entry) => entry.matches(&aliases, indirect),
         };
         let keys = distinct(stack.iter().flat_map(|id| &self.frames[id].keys).copied());

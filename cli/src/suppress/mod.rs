@@ -1,4 +1,4 @@
-//! Suppressions, in LeakSanitizer's and valgrind's formats. One file may mix the two.
+//! Suppressions, in LeakSanitizer's format, valgrind's and our own. One file may mix them.
 
 mod allocators;
 mod apply;
@@ -11,6 +11,7 @@ mod valgrind;
 pub mod write;
 
 use crate::files;
+use crate::report::path::Call;
 use anyhow::{Context, Result};
 pub use apply::apply;
 use glob::Glob;
@@ -28,7 +29,7 @@ pub struct Suppressions {
 
 #[derive(Clone, Debug, PartialEq)]
 struct Rule {
-    /// The pattern of a `leak:` line, or the name of a valgrind entry.
+    /// The pattern of a `leak:` or `stack:` line, or the name of a valgrind entry.
     name: String,
     test: Test,
 }
@@ -36,6 +37,8 @@ struct Rule {
 #[derive(Clone, Debug, PartialEq)]
 enum Test {
     AnyFrame(Glob),
+    /// A whole path, where `None` stands for any number of calls.
+    Path(Vec<Option<Call>>),
     Valgrind(valgrind::Entry),
 }
 

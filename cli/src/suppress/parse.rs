@@ -4,9 +4,10 @@ use super::glob::Glob;
 use super::valgrind::{Entry, FramePattern};
 use super::{Rule, Test};
 use crate::files;
+use crate::report::path::{Call, has_stray_bracket};
 
 /// Room for the longest C++ names, while it bounds the time of a match.
-const LONGEST_LINE: usize = 64 << 10;
+pub const LONGEST_LINE: usize = 64 << 10;
 /// Enough to fix a file by, without pages of messages about a file of another sort.
 const MOST_MESSAGES: usize = 10;
 
@@ -28,7 +29,7 @@ pub fn parse(bytes: &[u8]) -> (Vec<Rule>, Vec<Problem>) {
                 None => Err((number, "this `{` has no `}`")),
             }
         } else {
-            leak_line((number, line)).map(Some)
+            one_line((number, line)).map(Some)
         };
         match rule {
             Ok(rule) => rules.extend(rule),
@@ -55,13 +56,27 @@ fn field<'a>((number, line): Line<'a>, expected: &'static str) -> Result<(&'a st
     line.split_once(':').map(|(key, value)| (key.trim(), value.trim())).ok_or((number, expected))
 }
 
-fn leak_line(line: Line) -> Result<Rule, Problem> {
-    let expected = "expected `leak:PATTERN`, or `{` alone to open a valgrind entry";
+fn one_line(line: Line) -> Result<Rule, Problem> {
+    let expected = "expected `leak:PATTERN`, `stack:FUNCTION < CALLER`, or `{` alone to open a valgrind entry";
     match field(line, expected)? {
         ("leak", "") => Err((line.0, "the pattern after `leak:` is missing")),
         ("leak", pattern) => Ok(Rule { name: pattern.into(), test: Test::AnyFrame(Glob::substring(pattern)) }),
+        ("stack", calls) => path_rule(calls).map_err(|problem| (line.0, problem)),
         _ => Err((line.0, expected)),
     }
+}
+
+fn path_rule(text: &str) -> Result<Rule, &'static str> {
+    let words = Vec::from_iter(text.split_whitespace());
+    let call = |words: &[&str]| match words {
+        [] => Err("a function is missing; expected `stack:FUNCTION < CALLER < ...`"),
+        // Editors make one character of the three.
+        ["..." | "\u{2026}"] => Ok(None),
+        _ if has_stray_bracket(&words.concat()) => Err("put a space on each side of the `<` between two functions"),
+        _ => Ok(Some(Call::parse(&words.join(" ")))),
+    };
+    let calls = words.split(|&word| word == "<").map(call).collect::<Result<_, _>>()?;
+    Ok(Rule { name: words.join(" "), test: Test::Path(calls) })
 }
 
 /// `None` for an entry about something other than leaks. `end` is the line of its `}`.

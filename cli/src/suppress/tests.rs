@@ -3,8 +3,7 @@ use super::parse::parse;
 use super::*;
 use crate::report::{Code, Frame, Module};
 
-const CLEAN: &str =
-    "# known\nleak:^a b$\n{\nname\nMemcheck:Leak\nmatch-leak-kinds: definite\nfun:malloc\n...\nsrc:a.c:3\n}\n";
+const CLEAN: &str = "# known\nleak:^a b$\nstack:f(int, int) < main\n{\nname\nMemcheck:Leak\nmatch-leak-kinds: definite\nfun:malloc\n...\nsrc:a.c:3\n}\n";
 
 /// `malloc`, `operator new`, `Cart::add()` inlined into `main`, and a start-up frame.
 fn hides(text: &str, indirect: bool) -> bool {
@@ -60,6 +59,34 @@ fn a_leak_pattern_tries_function_file_and_module_but_not_below_main() {
 }
 
 #[test]
+fn a_stack_rule_names_all_of_the_programs_own_functions_in_order() {
+    for calls in
+        ["Cart::add() < main", "add \t<  main", "... < main", "Cart::add() < \u{2026}", "... < add < ... < main"]
+    {
+        assert!(hides(&format!("stack:{calls}"), false), "{calls}");
+    }
+    for calls in ["Cart::add()", "main", "main < Cart::add()", "Bag::add() < main", "ad < main", "(shop+0x0) < main"] {
+        assert!(!hides(&format!("stack:{calls}"), false), "{calls}");
+    }
+    let (rules, problems) = parse(b"stack:\nstack:a < < b\nstack:a<b\nstack:a <b\nstack:operator< (a, b) < c<d>::e()");
+    assert_eq!((rules.len(), Vec::from_iter(problems.iter().map(|problem| problem.0))), (1, vec![1, 2, 3, 4]));
+}
+
+#[test]
+fn a_written_rule_hides_its_leak_whatever_the_names() {
+    let long = "x".repeat(40_000);
+    for name in ["a < b", "a<b", "f<(1) < (2)>()", " two  spaces ", "line\nend", "\u{fffd}\u{feff}", "", "#", &long] {
+        let frame = |name: String| Frame { function: Some(name), module: Some(0), ..Frame::default() };
+        let frames = vec![frame(name.into()), frame(format!("{name}{}", name.len()))];
+        let module = Module { path: "/a b < c.so.1".into(), build_id: "0123456789".into(), start: 0, end: 0 };
+        let code = Code { frames, modules: vec![module] };
+        let mut suppressions = Suppressions::default();
+        assert_eq!(suppressions.add_text("test", write::suggestion(&code, &[0, 1]).unwrap().as_bytes()), [""; 0]);
+        assert_eq!(suppressions.matcher().first_match(&code, &[0, 1], false), Some(0), "{name}");
+    }
+}
+
+#[test]
 fn valgrind_frames_match_in_order_and_whole_on_mangled_names() {
     for frames in [
         "fun:malloc",
@@ -102,7 +129,7 @@ fn files_read_the_same_however_they_were_saved() {
         format!("\u{feff}{}", CLEAN.trim_end()),
     ];
     let clean = parse(CLEAN.as_bytes());
-    assert_eq!((clean.0.len(), clean.1.len()), (2, 0));
+    assert_eq!((clean.0.len(), clean.1.len()), (3, 0));
     for variant in variants.map(String::into_bytes).into_iter().chain([utf16]) {
         assert_eq!(parse(&variant), clean);
     }

@@ -2,6 +2,7 @@
 
 use super::allocators;
 use super::glob::{self, Glob};
+use crate::report::path::bare_name;
 use crate::report::{Code, Frame, base_name};
 
 /// The module that entries expect the allocator to be in.
@@ -118,26 +119,5 @@ impl FramePattern {
 
 /// valgrind knows an inlined function only by its bare name, `add` for `Cart<long>::add(int)`, or not at all.
 fn inlined_names(frame: &Frame) -> impl Iterator<Item = &str> {
-    let name = frame.function.as_deref().unwrap_or_default();
-    let (mut start, mut depth) = (0, 0);
-    let end = name.char_indices().find_map(|(position, c)| {
-        match c {
-            // An operator's name may have any of the characters below, and `operator()` has the first bracket.
-            'o' if depth == 0 && position == start && is_operator(&name[start..]) => {
-                let after = start + "operator(".len();
-                return Some(name.get(after..).and_then(|rest| rest.find('(')).map_or(name.len(), |at| after + at));
-            }
-            '<' => depth += 1,
-            '>' => depth -= 1,
-            ':' | ' ' if depth == 0 => start = position + 1,
-            '(' if depth == 0 && position > start => return Some(position),
-            _ => {}
-        }
-        None
-    });
-    [&name[start..end.unwrap_or(name.len())], "UnknownInlinedFun"].into_iter()
-}
-
-fn is_operator(name: &str) -> bool {
-    name.strip_prefix("operator").is_some_and(|rest| rest.starts_with(|c: char| !c.is_alphanumeric() && c != '_'))
+    [bare_name(frame.function.as_deref().unwrap_or_default()), "UnknownInlinedFun"].into_iter()
 }

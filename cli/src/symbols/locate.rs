@@ -1,14 +1,19 @@
 //! Finds a module's file and its detached debug data, in the places where gdb looks.
 
-use crate::files::path_of;
+use super::running::Mapped;
+use super::stores;
+use crate::files::{self, path_of};
 use crate::memory;
 use crate::terminal::hex;
+use lzma_rust2::XzReader;
 use memmap2::Mmap;
-use object::Object;
+use object::{Object, ObjectSection};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+/// What `.gnu_debugdata` may unpack to, and use for that. The largest real ones have some tens of MiB.
+const LARGEST_SYMBOLS: u64 = 256 << 20;
 
 pub struct Elf {
     pub path: PathBuf,
@@ -16,16 +21,18 @@ pub struct Elf {
 }
 
 impl Elf {
-    /// The first file at `path` under one of the roots that has this build id. An empty id accepts any.
+    /// The file at `path`, if it has this build id. An empty id accepts any.
+    pub fn open(path: PathBuf, build_id: &[u8]) -> Option<Self> {
+        let file = path.is_file().then(|| File::open(&path))?.ok()?;
+        // SAFETY: the mapping is only read, and linkers and installers replace such files instead of changing them.
+        let elf = Self { bytes: unsafe { Mmap::map(&file) }.inspect_err(memory::give_up_if_short).ok()?, path };
+        elf.parse()?;
+        (build_id.is_empty() || elf.build_id() == Some(build_id)).then_some(elf)
+    }
+
+    /// The first such file at `path` under one of the roots.
     fn find(roots: &[PathBuf], path: &Path, build_id: &[u8]) -> Option<Self> {
-        roots.iter().find_map(|root| {
-            let path = root.join(path.strip_prefix("/").unwrap_or(path));
-            let file = path.is_file().then(|| File::open(&path))?.ok()?;
-            // SAFETY: the mapping is only read, and linkers and installers replace such files instead of changing them.
-            let elf = Self { bytes: unsafe { Mmap::map(&file) }.inspect_err(memory::give_up_if_short).ok()?, path };
-            let found = elf.parse()?.build_id().ok()?;
-            (build_id.is_empty() || found == Some(build_id)).then_some(elf)
-        })
+        roots.iter().find_map(|root| Self::open(root.join(path.strip_prefix("/").unwrap_or(path)), build_id))
     }
 
     fn find_by_id(roots: &[PathBuf], build_id: &[u8]) -> Option<Self> {
@@ -37,15 +44,31 @@ impl Elf {
         object::File::parse(&*self.bytes).ok()
     }
 
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.parse()?.build_id().ok()?
+    }
+
+    /// The ELF file of symbols that Fedora and others pack into a stripped one.
+    pub fn packed_symbols(&self) -> Option<Vec<u8>> {
+        let packed = self.parse()?.section_by_name(".gnu_debugdata")?.data().ok()?;
+        let unpacker = XzReader::new_mem_limit(packed, false, (LARGEST_SYMBOLS >> 10) as u32);
+        files::read_at_most(unpacker, LARGEST_SYMBOLS).ok()
+    }
+
     pub fn has_dwarf(&self) -> bool {
         self.parse().is_some_and(|file| file.has_debug_symbols())
     }
 }
 
-pub fn binary(roots: &[PathBuf], path: &Path, build_id: &[u8]) -> Option<Elf> {
-    // After an upgrade, a running process's own executable is still there as `/proc/PID/exe`.
-    let running = || Elf::find(&[roots[0].parent()?.into()], "exe".as_ref(), build_id).filter(|_| !build_id.is_empty());
-    Elf::find(roots, path, build_id).or_else(running)
+/// `mapped` finds the module in the process, if that still runs.
+pub fn binary(roots: &[PathBuf], path: &Path, build_id: &[u8], mapped: impl Fn() -> Option<Mapped>) -> Option<Elf> {
+    if build_id.is_empty() {
+        // Only the kernel can tell such a file from its successor.
+        return mapped().filter(Mapped::is_deleted).map_or_else(|| Elf::find(roots, path, &[]), |it| it.file(&[]));
+    }
+    // gVisor does not list the mapped files.
+    let executable = || Elf::open(roots[0].parent()?.join("exe"), build_id);
+    Elf::find(roots, path, build_id).or_else(executable).or_else(|| mapped()?.file(build_id))
 }
 
 /// By build id, as Debian installs them, or else by `.gnu_debuglink`.
@@ -57,6 +80,7 @@ pub fn debug_file(roots: &[PathBuf], path: &Path, build_id: &[u8], binary: Optio
         [beside, &beside.join(".debug"), &mirrored]
             .iter()
             .filter_map(|directory| Elf::find(roots, &directory.join(path_of(name)), build_id))
+            .chain(stores::directories().iter().filter_map(|it| Elf::open(it.join(path_of(name)), build_id)))
             .find(|elf| elf.has_dwarf() && (!build_id.is_empty() || crc(&elf.bytes) == checksum))
     })
 }
@@ -64,7 +88,9 @@ pub fn debug_file(roots: &[PathBuf], path: &Path, build_id: &[u8], binary: Optio
 /// The file in which `dwz` keeps what several debug files share.
 pub fn supplement(roots: &[PathBuf], debug: &Elf) -> Option<Elf> {
     let (name, build_id) = debug.parse()?.gnu_debugaltlink().ok()??;
-    Elf::find(roots, &debug.path.parent()?.join(path_of(name)), build_id).or_else(|| Elf::find_by_id(roots, build_id))
+    Elf::find(roots, &debug.path.parent()?.join(path_of(name)), build_id)
+        .or_else(|| Elf::find_by_id(roots, build_id))
+        .or_else(|| stores::find(build_id).pop())
 }
 
 fn crc(bytes: &[u8]) -> u32 {

@@ -3,16 +3,21 @@
 //! A module's files are opened when an address in it is first asked for, and only if their build id is the one that
 //! the process had loaded: no name is better than a wrong one.
 
+mod generated;
 mod locate;
+mod running;
+pub mod stores;
 mod table;
 
 use crate::files::path_of;
 use crate::memory;
 use crate::terminal::say;
+use generated::PerfMap;
 use hunkgc_report_format::Module;
 use locate::Elf;
+use running::Mapped;
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use table::SymbolTable;
 
 /// One function at an address. There are several where calls were inlined.
@@ -30,18 +35,27 @@ pub struct Symbols {
     /// Where to look for the process's files, in order.
     roots: Vec<PathBuf>,
     modules: HashMap<(Vec<u8>, Vec<u8>), ModuleSymbols>,
+    /// The map of generated code that was last asked for.
+    generated: Option<(generated::Version, PerfMap)>,
+    /// Whether this is for a saved report, whose files are not expected to be here.
+    is_later: bool,
 }
 
-#[derive(Default)]
 struct ModuleSymbols {
     table: SymbolTable,
     dwarf: Option<addr2line::Loader>,
 }
 
 impl Symbols {
-    /// `root` is where the process has its `/`, which in a container is not ours.
+    /// `root` is where the process has its `/`, which in a container is not ours. For one that still runs it is
+    /// `/proc/PID/root`, and then the process is also asked for the modules whose files are gone.
     pub fn under(root: PathBuf) -> Self {
-        Self { roots: vec![root, "/".into()], modules: HashMap::new() }
+        Self { roots: vec![root, "/".into()], modules: HashMap::new(), generated: None, is_later: false }
+    }
+
+    /// For the frames that a saved report has no names for.
+    pub fn later() -> Self {
+        Self { is_later: true, ..Self::under("/".into()) }
     }
 
     /// Changes the `root` for modules that have not been asked for yet.
@@ -72,24 +86,56 @@ impl Symbols {
         Some((demangle(symbol), distance))
     }
 
+    /// The function at an address in no module, if the process `pid` has written down its name.
+    pub fn generated(&mut self, pid: u32, address: u64) -> Function {
+        let Some(version) = generated::Version::find(&self.roots[0], self.process(), pid) else {
+            return Function::default();
+        };
+        self.generated.take_if(|(read, _)| *read != version);
+        let (_, map) = self.generated.get_or_insert_with(|| {
+            let map = PerfMap::read(&version);
+            (version, map)
+        });
+        Function { name: map.name(address).map(String::from), ..Function::default() }
+    }
+
+    /// The process's folder in `/proc`, if it still runs.
+    fn process(&self) -> Option<&Path> {
+        self.roots[0].parent().filter(|folder| folder.starts_with("/proc"))
+    }
+
     fn load(&mut self, module: &Module) -> &ModuleSymbols {
-        self.modules.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| {
-            let path = path_of(&module.path);
-            let binary = locate::binary(&self.roots, path, &module.build_id);
-            let debug = locate::debug_file(&self.roots, path, &module.build_id, binary.as_ref());
-            if binary.is_none() && debug.is_none() && path.is_absolute() {
-                say(format_args!("{} is gone or was replaced since it was loaded; it has no names", path.display()));
-            }
-            let dwarf = [&binary, &debug].into_iter().flatten().find(|elf| elf.has_dwarf()).and_then(|elf| {
-                let supplement = locate::supplement(&self.roots, elf).map(|elf| elf.path);
-                let loader = addr2line::Loader::new_with_sup(&elf.path, supplement);
-                loader.inspect_err(|error| error.downcast_ref().into_iter().for_each(memory::give_up_if_short)).ok()
-            });
-            ModuleSymbols {
-                table: SymbolTable::new([&binary, &debug].into_iter().flatten().flat_map(Elf::parse)),
-                dwarf,
-            }
-        })
+        let key = (module.path.clone(), module.build_id.clone());
+        if !self.modules.contains_key(&key) {
+            self.modules.insert(key.clone(), self.read(module));
+        }
+        &self.modules[&key]
+    }
+
+    fn read(&self, module: &Module) -> ModuleSymbols {
+        let (path, build_id) = (path_of(&module.path), &module.build_id);
+        let mapped = || Mapped::find(self.process().filter(|_| module.unloaded.is_none())?, module);
+        let binary = locate::binary(&self.roots, path, build_id, mapped);
+        let debug = locate::debug_file(&self.roots, path, build_id, binary.as_ref());
+        let mut files = Vec::from_iter(binary.into_iter().chain(debug));
+        if !files.iter().any(Elf::has_dwarf) {
+            files.extend(stores::find(build_id));
+        }
+        let mut exports = Vec::new();
+        if files.is_empty() && path.is_absolute() && !self.is_later {
+            exports = mapped().and_then(|mapped| mapped.exports(module)).unwrap_or_default();
+            let names = if exports.is_empty() { "it has no names" } else { "only its exported functions have names" };
+            let cure = if build_id.is_empty() { "" } else { "; --debug-dir can name a folder with the old build" };
+            say(format_args!("{} is gone or was replaced since it was loaded; {names}{cure}", path.display()));
+        }
+        let dwarf = files.iter().find(|elf| elf.has_dwarf()).and_then(|elf| {
+            let supplement = locate::supplement(&self.roots, elf).map(|elf| elf.path);
+            let loader = addr2line::Loader::new_with_sup(&elf.path, supplement);
+            loader.inspect_err(|error| error.downcast_ref().into_iter().for_each(memory::give_up_if_short)).ok()
+        });
+        let packed = files.iter().filter(|_| dwarf.is_none()).find_map(Elf::packed_symbols);
+        let packed = packed.as_deref().and_then(|bytes| object::File::parse(bytes).ok());
+        ModuleSymbols { table: SymbolTable::new(files.iter().flat_map(Elf::parse).chain(packed), exports), dwarf }
     }
 }
 

@@ -8,22 +8,21 @@ use object::{Object, ObjectSymbol, SymbolKind};
 #[derive(Default)]
 pub struct SymbolTable(Vec<Symbol>);
 
-struct Symbol {
-    address: u64,
-    size: u64,
-    local: bool,
-    name: String,
+pub struct Symbol {
+    pub address: u64,
+    pub size: u64,
+    pub local: bool,
+    pub name: String,
 }
 
 impl SymbolTable {
-    pub fn new<'a>(files: impl Iterator<Item = object::File<'a>>) -> Self {
-        let mut symbols = Vec::new();
+    /// The symbols of `files`, and those that are already known.
+    pub fn new<'a>(files: impl Iterator<Item = object::File<'a>>, mut symbols: Vec<Symbol>) -> Self {
         for file in files {
             for symbol in file.symbols().chain(file.dynamic_symbols()) {
                 let wanted = matches!(symbol.kind(), SymbolKind::Text | SymbolKind::Data);
                 if let Ok(name) = symbol.name()
                     && wanted
-                    && symbol.size() > 0
                     && !symbol.is_undefined()
                 {
                     let name = name.split_once('@').map_or(name, |(name, _version)| name).to_owned();
@@ -36,6 +35,7 @@ impl SymbolTable {
                 }
             }
         }
+        symbols.retain(|symbol| symbol.size > 0);
         // Of several names for one address, keep the one that a programmer would have written.
         symbols.sort_by_key(|s| (s.address, s.local, s.name.starts_with('_'), s.name.len()));
         symbols.dedup_by_key(|symbol| symbol.address);

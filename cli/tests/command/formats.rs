@@ -12,7 +12,7 @@ Direct leak of 48 byte(s) in 1 object(s) allocated from:
   It is in a cycle of 3 blocks, each linked through offset 0.
   Indirect leak of 96 byte(s) in 2 object(s) allocated from make_ring ring.c:12
   Indirect leak of 8 byte(s) in 1 object(s) allocated from make_tail ring.c:8
-  To suppress: leak:^make_ring$
+  To suppress: stack:make_ring < main
 
 SUMMARY: hunkgc: 152 byte(s) leaked in 4 allocation(s).
 ";

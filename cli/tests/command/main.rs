@@ -3,6 +3,7 @@
 mod formats;
 mod pid;
 mod run;
+mod sarif;
 mod scene;
 mod suppressions;
 mod symbols;

@@ -29,7 +29,7 @@ fn written_suppressions_hide_the_leaks_next_time() {
     let (status, _, stderr) = scene.try_shell("bin/hunkgc run --write-suppressions known --log log ./sender leaky 0");
     assert_eq!((status, &*stderr), (23, "hunkgc: 152 byte(s) in 4 allocation(s) leaked from ./sender; see the log\n"));
     assert_has(&scene.read("log"), "#1 make_ring ring.c:12");
-    let known = "# ./server: 152 bytes in 4 blocks, make_ring ring.c:12\nleak:^make_ring$\n";
+    let known = "# ./server: 152 bytes in 4 blocks, make_ring ring.c:12\nstack:make_ring < main\n";
     assert_eq!(scene.read("known"), known);
 
     scene.shell("bin/hunkgc run --suppressions known --write-suppressions known ./sender leaky 0");

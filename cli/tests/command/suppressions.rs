@@ -45,5 +45,8 @@ fn a_file_is_found_beside_the_executable_and_its_good_lines_apply() {
     (findings.options.suppressions, findings.options.print_suppressions) = (vec![b"known".into()], false);
     let (verdict, text) = scene.deliver(&findings);
     assert_eq!(verdict.leaked_blocks, 0);
-    assert_eq!(text, "hunkgc: known:2: expected `leak:PATTERN`, or `{` alone to open a valgrind entry\n");
+    assert_eq!(
+        text,
+        "hunkgc: known:2: expected `leak:PATTERN`, `stack:FUNCTION < CALLER`, or `{` alone to open a valgrind entry\n"
+    );
 }

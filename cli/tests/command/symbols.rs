@@ -19,7 +19,7 @@ fn a_stripped_program_gets_offsets_until_its_debug_file_is_found() {
     let offset = findings.stacks.last().unwrap().returns[0] - 1 - findings.modules[0].bias;
     let text = scene.deliver(&findings).1;
     assert_has(&text, &format!("#1 (server+{offset:#x})\n"));
-    assert_has(&text, "To suppress: leak:/server$");
+    assert_has(&text, &format!("To suppress: stack:(server+{offset:#x}@"));
     assert!(!text.contains("#3"), "{text}");
 
     scene.shell("objcopy --add-gnu-debuglink=server.debug server");
@@ -49,6 +49,20 @@ fn an_unloaded_module_names_the_stacks_of_its_time() {
 }
 
 #[test]
+fn generated_code_is_named_by_its_makers_map_and_is_no_part_of_a_suppression() {
+    let scene = Scene::new();
+    let mut findings = scene.ring("-O2");
+    findings.stacks.iter_mut().for_each(|stack| stack.returns.insert(1, 0x1010));
+    (findings.options.format, findings.options.log_path) = (hunkgc_report_format::Format::Json, b"saved".into());
+    scene.deliver(&findings);
+    assert_has(&scene.shell("$HUNKGC report saved"), "#2 0x100f\n");
+    scene.write("perf-4711.map", "1000 10 JS:*render page.js:3:9\n1010 10 next\n");
+    let text = scene.shell("$HUNKGC report saved --debug-dir .");
+    assert_has(&text, "#2 JS:*render page.js:3:9\n");
+    assert_has(&text, "To suppress: stack:make_ring < main\n");
+}
+
+#[test]
 fn cpp_leaks_show_their_class_and_are_not_blamed_on_new() {
     let scene = Scene::new();
     scene.shell("c++ -g -pthread $DATA/cart.cpp -o server");
@@ -62,7 +76,7 @@ fn cpp_leaks_show_their_class_and_are_not_blamed_on_new() {
     assert_has(
         &text,
         "#2 shop::open_cart(void*) cart.cpp:10\n  It is an object of class shop::Cart.\n  \
-         To suppress: leak:^shop::open_cart(void*)$\n",
+         To suppress: stack:shop::open_cart(void*)\n",
     );
 }
 
@@ -76,5 +90,5 @@ fn rust_leaks_are_blamed_on_the_program_and_not_on_its_standard_library() {
     findings.leaks = vec![group(Some(stacks[&777]), 1, 777)];
     let text = scene.deliver(&findings).1;
     assert_has(&text, " shop::lose main.rs:2\n");
-    assert_has(&text, "To suppress: leak:^shop::lose$\n");
+    assert_has(&text, "To suppress: stack:shop::lose < shop::main\n");
 }

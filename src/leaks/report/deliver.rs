@@ -13,7 +13,7 @@ use crate::os::libc::environment;
 use crate::runtime::helper::Helper;
 
 /// What the command needs to find debug data and to choose colours. It must not get the library itself.
-const PASSED_ON: [&CStr; 3] = [c"TERM", c"NO_COLOR", c"PATH"];
+const PASSED_ON: [&CStr; 6] = [c"TERM", c"NO_COLOR", c"PATH", c"HOME", c"XDG_CACHE_HOME", c"DEBUGINFOD_CACHE_PATH"];
 
 /// Has `findings` reported by whoever can, unless memory is short. `standard_error` is where messages go.
 pub fn report(findings: &Findings, standard_error: i32) -> Option<Verdict> {
