@@ -6,7 +6,7 @@ use std::env::var_os;
 use std::path::{Path, PathBuf};
 
 /// In the header's order.
-const SOURCES: [&str; 7] = ["blocks", "roots", "finalizers", "heaps", "leaks", "audit", "stats"];
+const SOURCES: [&str; 8] = ["blocks", "roots", "finalizers", "heaps", "runtimes", "leaks", "audit", "stats"];
 
 fn main() {
     let root = PathBuf::from(var_os("CARGO_MANIFEST_DIR").expect("Cargo sets it"));

@@ -18,6 +18,16 @@
 // Free the leaks, without their finalizers, and correct the counts. For private heaps only.
 #define GC_AUDIT_REPAIR 1
 
+// What a listener is told. More may be added, so ignore the others.
+typedef enum gc_event {
+  // The calling thread is about to collect.
+  GC_EVENT_START,
+  // It has finished, or given up.
+  GC_EVENT_END,
+  // That collection has made finalizers due.
+  GC_EVENT_FINALIZERS_DUE,
+} gc_event;
+
 // What an audit has found.
 typedef enum gc_finding_kind {
   // Unreachable, and no other leak refers to it. A leaked cycle has one such block.
@@ -65,8 +75,8 @@ typedef struct gc_weak gc_weak;
 typedef uint32_t gc_type;
 
 // Visits roots. It runs while the heap is stopped, any number of times and on any thread, and must visit the same
-// references each time. It must not lock, and may call only the `gc_visit` functions, `gc_size`, `gc_base` and
-// `gc_heap_base`.
+// references each time. It must not lock, and may call only the `gc_visit` functions, `gc_size`, `gc_base`,
+// `gc_type_of` and `gc_heap_base`.
 typedef void (*gc_roots_fn)(struct gc_visitor *visitor, void *context);
 
 // Visits the references in a block, under the rules of `gc_roots_fn`, on several threads at once. `context` is the
@@ -91,6 +101,13 @@ typedef struct gc_type_info {
 // Runs once after its block has died, with all that the block refers to intact. It may allocate, collect, resurrect
 // the block or set a new finalizer.
 typedef void (*gc_finalizer_fn)(void *block, void *context);
+
+// Receives a block of a walk, and returns 0 to go on. It may allocate and free, and must not leave by a jump.
+typedef int (*gc_block_fn)(void *block, void *context);
+
+// Runs on the thread that collects, perhaps inside an allocation, while no thread is stopped. It may allocate, but its
+// calls collect nothing and run no finalizer. It must not leave by a jump.
+typedef void (*gc_listener_fn)(enum gc_event event, void *context);
 
 // One finding. A `malloc` block has type 0.
 typedef struct gc_finding {
@@ -117,7 +134,9 @@ typedef void (*gc_finding_fn)(const struct gc_finding *finding, void *context);
 extern "C" {
 #endif // __cplusplus
 
-// Allocates a zeroed block that is collected once nothing points into it. Every word of it is scanned.
+// Allocates a zeroed block that is collected once nothing points into it. Every word of it is scanned. For tagged or
+// NaN-boxed pointers, set the option `pointer_mask` first. Every block is aligned to 16 bytes, and one whose size is a
+// power of two, up to 64 KiB, to that size.
 void *gc_alloc(size_t size);
 
 // Allocates a collectable block that is neither zeroed nor scanned.
@@ -159,6 +178,12 @@ void *gc_base(const void *pointer);
 // The usable size of a live block, or 0.
 size_t gc_size(const void *block);
 
+// The type of a live block. It is 0 for a `malloc` block, and with `EINVAL` for none.
+gc_type gc_type_of(const void *block);
+
+// A well-mixed number that a live block keeps for life, however it moves. It is 0 only on failure.
+uint64_t gc_hash(void *block);
+
 // Returns 1 if copying a `malloc` block to a new one of its size, and freeing it, would help to empty a sparse page.
 // Make that copy before any other allocation. Anything else gives 0, with `EINVAL` if it is no live block.
 int gc_should_move(const void *block);
@@ -180,7 +205,8 @@ int gc_add_root_callback(gc_roots_fn roots, void *context);
 int gc_remove_root_callback(gc_roots_fn roots, void *context);
 
 // Keeps the block that `pointer` points into, and returns the pointer to store back. Any other value comes back
-// unchanged. For a tagged, boxed or offset reference: decode, visit, encode.
+// unchanged. For a tagged, boxed or offset reference: decode, visit, encode. A pointer just past the end of a block
+// is one to the next: visit the start, and add the offset again.
 void *gc_visit(struct gc_visitor *visitor, void *pointer);
 
 // Like `gc_visit`, but does not keep the block, and returns NULL once it has died.
@@ -202,6 +228,10 @@ int gc_set_finalizer(void *block, gc_finalizer_fn finalizer, void *context);
 // Runs the finalizers of the process heap that are due. Returns how many ran.
 size_t gc_run_finalizers(void);
 
+// Runs every finalizer that is left, also of blocks that are still reachable, as at shutdown. Returns how many ran.
+// `heap` may be NULL.
+size_t gc_heap_finalize_all(struct gc_heap *heap);
+
 // Makes a weak reference to the collectable block `key`. `value`, which is NULL or in the same heap, lives only as
 // long as the key does.
 struct gc_weak *gc_weak_new(void *key, void *value);
@@ -213,7 +243,8 @@ void *gc_weak_key(const struct gc_weak *weak);
 void *gc_weak_value(const struct gc_weak *weak);
 
 // Makes a heap that may commit `limit` bytes, or 4 GiB if that is 0. Its only roots are what `roots` visits, which may
-// be NULL, and what is pinned. It collects only when it is called to. Callbacks get `context`.
+// be NULL, and what is pinned. It collects only when it is called to, unless `collect_at_limit` is set.
+// Callbacks get `context`.
 struct gc_heap *gc_heap_new(size_t limit, gc_roots_fn roots, void *context);
 
 // Runs the heap's remaining finalizers, then frees everything.
@@ -245,6 +276,21 @@ int gc_heap_enter(struct gc_heap *heap);
 // NULL, and all that they reach; these may move. The rest die. No older block or root may still point into the road,
 // except at a pinned block or through a slot that `keep` visits.
 int gc_heap_leave(struct gc_heap *heap, gc_roots_fn keep, void *context);
+
+// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `collect_every`, or for a
+// private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
+int gc_heap_set_option(struct gc_heap *heap, const char *name, const char *value);
+
+// Says that memory outside the heap, which its blocks keep alive, has grown or shrunk. Growth brings the next
+// collection nearer, but this call makes none. `heap` may be NULL.
+int gc_heap_account(struct gc_heap *heap, ptrdiff_t bytes);
+
+// Calls `each` for every allocated collectable block, garbage included, until it returns other than 0. Meanwhile the
+// heap is not collected, and nothing moves. From a root or trace callback it gives `EBUSY`. `heap` may be NULL.
+int gc_heap_walk(struct gc_heap *heap, gc_block_fn each, void *context);
+
+// Sets the heap's one listener, or with NULL removes it. `heap` may be NULL.
+int gc_heap_set_listener(struct gc_heap *heap, gc_listener_fn listener, void *context);
 
 // Reports the leaks so far, as the options `format`, `log_path` and `suppressions` say, and returns the number of
 // leaked blocks. It needs no option, and does not change the exit status. If it cannot check, it says why, sets `errno`

@@ -47,6 +47,13 @@ PROMISED(size_t, gc_heap_audit, (gc_heap *, uint32_t, gc_finding_fn, void *));
 PROMISED(uint64_t, gc_heap_stat, (const gc_heap *, gc_stat_id));
 PROMISED(int, gc_heap_verify, (gc_heap *));
 PROMISED(void, gc_describe, (const void *));
+PROMISED(int, gc_heap_set_option, (gc_heap *, const char *, const char *));
+PROMISED(int, gc_heap_account, (gc_heap *, ptrdiff_t));
+PROMISED(int, gc_heap_walk, (gc_heap *, int (*)(void *, void *), void *));
+PROMISED(int, gc_heap_set_listener, (gc_heap *, void (*)(gc_event, void *), void *));
+PROMISED(size_t, gc_heap_finalize_all, (gc_heap *));
+PROMISED(gc_type, gc_type_of, (const void *));
+PROMISED(uint64_t, gc_hash, (void *));
 PROMISED(int, gc_set_option, (const char *, const char *));
 
 #if GC_CONSERVATIVE != 1 || GC_LEAF != 2 || GC_TYPE_UNIQUE != 1 || GC_AUDIT_REPAIR != 1

@@ -1,4 +1,6 @@
-//! Attaching a pin, a finalizer or a weak reference to a block of any heap.
+//! Attaching a pin, a hash, a finalizer or a weak reference to a block of any heap.
+
+use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::attached::Attachments;
 use super::attached::finalizers::Finalizer;
@@ -7,6 +9,7 @@ use super::heaps::AnyHeap;
 use super::trigger;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
+use crate::heap::allocate::Request;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::trace::types::WEAK;
@@ -30,7 +33,26 @@ pub fn set_finalizer(address: Address, finalizer: Option<Finalizer>) -> Result<(
     with_block(address, |block, attachments| match block.page.kind() {
         Kind::Manual => Err(Errno::INVALID),
         _ => attachments.set_finalizer(block, finalizer),
-    })
+    })?;
+    if finalizer.is_some() {
+        let owner = AnyHeap::around(address);
+        owner.collector().pacer.watch_malloc(true);
+        trigger::hasten(owner);
+    }
+    Ok(())
+}
+
+/// A number that is not 0, and that the block at `address` keeps for life.
+pub fn hash(address: Address) -> Result<u64, Errno> {
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    // The mixing is SplitMix64's. It is one-to-one, so no two blocks have the same hash, and only 0 gives 0.
+    let fresh = || {
+        let serial = (MADE.fetch_add(1, Ordering::Relaxed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (serial ^ serial >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    };
+    with_block(address, |block, attachments| attachments.hash(block, fresh))
 }
 
 /// Makes a weak reference in the heap of `key`.
@@ -41,7 +63,8 @@ pub fn new_weak(key: Address, value: Address) -> Result<Address, Errno> {
         Some((owner, [Some((key, key_block)), value_block.map(|block| (value, block))]))
     };
     let (owner, _) = targets().ok_or(Errno::INVALID)?;
-    let weak = trigger::allocate(owner, WEAK, Weak::SIZE).ok_or(Errno::NO_MEMORY)?;
+    let allocate = |cache| trigger::allocate_in(owner, cache, Request::new(WEAK, Weak::SIZE), &[key, value]);
+    let weak = owner.cache().and_then(allocate).ok_or(Errno::NO_MEMORY)?;
     let mut attachments = owner.attachments();
     // The allocation may have collected, and until now another thread could free either block.
     let (_, targets) = targets().ok_or(Errno::INVALID)?;

@@ -18,6 +18,7 @@ use crate::heap::page::kind::Kind;
 use crate::heap::sweep::{Condemned, Swept};
 use crate::os::output::say;
 use crate::roots::{self, Source};
+use crate::runtime::options::heap::Move;
 use crate::runtime::stop::StopError;
 use crate::trace::{Marker, Offsets};
 
@@ -100,12 +101,16 @@ fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopErro
     let mut condemned = pause.begin_tracing().condemn_all();
     let outcome = run(pause, &mut condemned, rules);
     let has_packed = outcome.is_ok_and(|(_, _, has_packed)| has_packed);
+    // Memory that went back would read as zero, which is far less likely to be noticed than what spoils it.
+    let gives_back = has_packed && collector.options.moves() != Move::Always;
     let mut inside_pages = 0;
-    condemned.finish(|page| inside_pages += if has_packed { heap.give_back_inside(page) } else { 0 });
+    condemned.finish(|page| inside_pages += if gives_back { heap.give_back_inside(page) } else { 0 });
     slow_assert!(pause.verify().inspect_err(|broken| say!("{broken}")).is_ok());
     let (swept, census, _) = outcome?;
     let given_back = has_packed.then(|| {
-        heap.give_back_free_pages();
+        if gives_back {
+            heap.give_back_free_pages();
+        }
         collector.packs.fetch_add(1, Ordering::Relaxed);
         inside_pages + committed.saturating_sub(heap.footprint().committed())
     });

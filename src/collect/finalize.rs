@@ -5,6 +5,7 @@
 
 use super::attached::finalizers::Finalizer;
 use super::heaps::{AnyHeap, Handle};
+use super::listener;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
@@ -16,9 +17,14 @@ use crate::runtime::thread::local;
 
 /// After this many calls that could not tell whether a finalizer is still running, it is taken to have left.
 const MOST_DOUBTS: u32 = 16;
+/// At the end, finalizers that finalizers set run too, but not for ever.
+const LAST_ROUNDS: usize = 64;
 
 /// Runs the finalizers that are due, unless the caller is one. Returns how many ran.
 pub fn run_due(handle: Handle) -> usize {
+    if listener::is_running() {
+        return 0;
+    }
     if let Some(frame) = local().finalizer_frame.get().non_null() {
         if !handle.get().is_some_and(|owner| owner.attachments().may_have_due()) || is_running(frame) {
             return 0;
@@ -26,6 +32,15 @@ pub fn run_due(handle: Handle) -> usize {
         local().finalizer_frame.set(Address::NULL);
     }
     run(handle)
+}
+
+/// Runs every finalizer, whether or not its block has died. Returns how many ran.
+pub fn run_all(handle: Handle) -> usize {
+    let round = |_| {
+        handle.get().filter(|_| !listener::is_running())?.attachments().make_all_due();
+        Some(run(handle)).filter(|&count| count > 0)
+    };
+    (0..LAST_ROUNDS).map_while(round).sum()
 }
 
 /// Whether the call of [`run`] that has its mark at `frame` has yet to end.
@@ -48,7 +63,7 @@ fn is_running(frame: Address) -> bool {
 
 /// Runs the finalizers that are due. Returns how many ran.
 #[inline(never)]
-pub(super) fn run(handle: Handle) -> usize {
+fn run(handle: Handle) -> usize {
     let (outer, mut mark, mut count) = (local().finalizer_frame.get(), 0usize, 0);
     let frame = Address::of(&raw mut mark);
     while let Some((address, finalizer)) = handle.get().and_then(next_due) {

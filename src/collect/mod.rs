@@ -6,8 +6,9 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`attach`], [`roads`] | Pins, finalizers and new weak references; leaving a road, and ending a private heap |
+//! | [`walk`] | Showing the program every block |
 //! | [`trigger`] | Asking for a collection, and allocating a collectable block, which may need one |
-//! | [`finalize`] | Running the finalizers that are due |
+//! | [`finalize`], [`listener`] | Running the finalizers that are due; telling the program of collections |
 //! | [`native`] | The rules of `hunkgc.h`: its roots, weak references and finalizers, and its budget |
 //! | [`cycle`] | The one driver of a collection, which takes any [`cycle::Rules`] |
 //! | [`pack`], [`visitors`] | Moving blocks; what the marker does with a reference |
@@ -22,6 +23,7 @@ pub mod cycle;
 pub mod finalize;
 pub mod heaps;
 pub mod inhibit;
+pub mod listener;
 mod native;
 pub mod pacer;
 mod pack;
@@ -29,3 +31,4 @@ pub mod pause;
 pub mod roads;
 pub mod trigger;
 pub mod visitors;
+pub mod walk;

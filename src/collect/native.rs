@@ -1,6 +1,7 @@
 //! The rules of `hunkgc.h`: which roots count, what becomes of weak references and finalizers, and the budget.
 
 use crate::base::relaxed::Relaxed;
+use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::attached::{Attachments, Scope};
@@ -9,6 +10,7 @@ use super::inhibit;
 use super::pacer::Census;
 use super::pause::Pause;
 use super::visitors::{self, Observer};
+use crate::base::address::Address;
 use crate::base::fallible;
 use crate::heap::page::block::Block;
 use crate::heap::page::marks;
@@ -37,6 +39,9 @@ pub type PackIf<'a> = &'a dyn Fn(Swept) -> bool;
 pub struct Native<'a> {
     pack_if: Option<PackIf<'a>>,
     roots: ExactRoots,
+    /// The arguments and results of the call that collects.
+    kept: &'a [Address],
+    has_made_due: Cell<bool>,
 }
 
 enum ExactRoots {
@@ -48,11 +53,22 @@ enum ExactRoots {
 
 impl<'a> Native<'a> {
     pub fn for_heap(pack_if: Option<PackIf<'a>>) -> Native<'a> {
-        Native { pack_if, roots: ExactRoots::OfHeap }
+        Native { pack_if, roots: ExactRoots::OfHeap, kept: &[], has_made_due: false.into() }
     }
 
-    pub fn for_road(keep: Option<Callback>) -> Native<'a> {
-        Native { pack_if: Some(&|swept| swept.live > 0), roots: ExactRoots::OfRoad(keep) }
+    pub fn for_road(keep: Option<Callback>, may_move: bool) -> Native<'a> {
+        let pack_if: PackIf = &|swept| swept.live > 0;
+        Native { roots: ExactRoots::OfRoad(keep), ..Native::for_heap(may_move.then_some(pack_if)) }
+    }
+
+    /// Keeps these blocks too, in a collection that does not pack.
+    pub fn keeping(self, kept: &'a [Address]) -> Native<'a> {
+        Native { kept, ..self }
+    }
+
+    /// Whether the collection has added to the finalizers that are due.
+    pub fn has_made_finalizers_due(&self) -> bool {
+        self.has_made_due.get()
     }
 }
 
@@ -72,6 +88,7 @@ impl Rules for Native<'_> {
             roots::visit(world, &[Source::Statics, Source::Registered], marker, count);
         }
         self.visit_exact_roots(cycle.pause, marker);
+        self.kept.iter().for_each(|&address| cycle.visitor.keep(marker, address));
         cycle.visitor.keep_pinned(marker, &attachments, attachments.scope(cycle.condemned));
         bytes
     }
@@ -84,10 +101,15 @@ impl Rules for Native<'_> {
         tracer.check()?;
         attachments.clear_dead_keys(scope);
         visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &exact_roots, &|block| !block.survives());
+        let due = attachments.due_count();
         if attachments.make_dying_due(scope) {
             revive_due(cycle, &attachments, scope);
         }
+        self.has_made_due.set(attachments.due_count() > due);
         attachments.forget_dead(scope);
+        if attachments.is_empty() {
+            cycle.pause.owner().collector().pacer.watch_malloc(false);
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::relaxed::Relaxed;
+use crate::heap::store;
 use crate::os::kernel::pagemap;
 use crate::runtime::options;
 
@@ -13,6 +14,9 @@ use crate::runtime::options;
 /// what has been allocated already. Sooner wastes time on stops that fail; later wastes memory once they work again.
 const LEAST_POSTPONEMENT: usize = 4 << 20;
 const POSTPONED_SHARE: usize = 4;
+/// More than any budget, and little enough for sums not to overflow.
+const MOST_OUTSIDE: usize = 1 << 56;
+const UNWATCHED: usize = usize::MAX;
 
 /// What a collection had to look at.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +50,10 @@ pub struct Pacer {
     last: [AtomicUsize; 6],
     /// Taken outside the heap since then, by what only a collection gives back.
     outside: AtomicUsize,
+    /// In a heap with finalizers, which may free `malloc` blocks: the least memory that those have had since then.
+    malloc_floor: AtomicUsize,
+    /// `malloc` blocks are roots, and so part of a census.
+    scans_malloc: bool,
     /// No collection is due until this much has been allocated.
     postponed_to: AtomicUsize,
     /// Chances to collect, while `collect_every` is set.
@@ -53,11 +61,18 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub(super) const fn new() -> Pacer {
+    pub(super) const fn new(scans_malloc: bool) -> Pacer {
         const fn zero() -> AtomicUsize {
             AtomicUsize::new(0)
         }
-        Pacer { last: [const { zero() }; _], outside: zero(), postponed_to: zero(), chances: zero() }
+        Pacer {
+            last: [const { zero() }; _],
+            outside: zero(),
+            malloc_floor: AtomicUsize::new(UNWATCHED),
+            scans_malloc,
+            postponed_to: zero(),
+            chances: zero(),
+        }
     }
 
     #[inline]
@@ -73,6 +88,9 @@ impl Pacer {
             .zip([scanned, leaves, untouched, stacks, ranges, threads])
             .for_each(|(field, value)| field.set(value));
         self.outside.set(0);
+        if self.malloc_floor.get() != UNWATCHED {
+            self.malloc_floor.set(store::manual_bytes());
+        }
         self.postponed_to.set(0);
     }
 
@@ -92,8 +110,41 @@ impl Pacer {
         self.outside.fetch_add(bytes, Ordering::Relaxed);
     }
 
+    /// Like [`Pacer::count_outside`], for any number. What is given back cancels only this period's growth.
+    pub(super) fn account(&self, bytes: isize) {
+        let changed = |outside: usize| Some(outside.saturating_add_signed(bytes).min(MOST_OUTSIDE));
+        let _ = self.outside.fetch_update(Ordering::Relaxed, Ordering::Relaxed, changed);
+    }
+
+    /// Says whether the growth of `malloc` memory counts as allocated.
+    #[inline]
+    pub(super) fn watch_malloc(&self, is_on: bool) {
+        if is_on == (self.malloc_floor.get() == UNWATCHED) {
+            self.malloc_floor.set(if is_on { store::manual_bytes() } else { UNWATCHED });
+        }
+    }
+
+    #[inline]
+    fn malloc_growth(&self) -> usize {
+        let floor = self.malloc_floor.get();
+        if floor == UNWATCHED {
+            return 0;
+        }
+        let now = store::manual_bytes();
+        if now < floor {
+            self.malloc_floor.set(now);
+            // The census came before the finalizers. What they free would otherwise add to each budget in turn.
+            if self.scans_malloc {
+                self.last[0].set(self.last().scanned.saturating_sub(floor - now));
+            }
+        }
+        now.saturating_sub(floor)
+    }
+
+    /// A program may account for `malloc` blocks too, so the two measures are not added.
+    #[inline]
     pub fn outside(&self) -> usize {
-        self.outside.get()
+        self.outside.get().max(self.malloc_growth())
     }
 
     /// Whether a heap that has `allocated` this much since its last collection has spent the `budget`.
@@ -105,7 +156,12 @@ impl Pacer {
     /// Counts a chance to collect, and returns whether `collect_every` takes it.
     #[inline]
     pub fn is_forced(&self) -> bool {
-        let every = options::COLLECT_EVERY.get();
+        self.is_nth_chance(options::COLLECT_EVERY.get())
+    }
+
+    /// Counts a chance to collect, and returns whether it is one of `every` so many. With 0 none is.
+    #[inline]
+    pub(super) fn is_nth_chance(&self, every: usize) -> bool {
         every != 0 && (self.chances.fetch_add(1, Ordering::Relaxed) + 1).is_multiple_of(every)
     }
 }

@@ -1,8 +1,12 @@
 //! What starts a collection under the rules of `hunkgc.h`: a call, a safepoint, or an allocation that has spent the budget.
 
+use core::sync::atomic::Ordering;
+
 use super::cycle::{self, Collected};
 use super::heaps::{AnyHeap, Handle};
-use super::native::{self, Native, PackIf};
+use super::listener::{self, Event};
+use super::native::{self, Native};
+use super::pack::inspect;
 use super::pause::{Coverage, Terms};
 use super::{finalize, inhibit};
 use crate::base::address::Address;
@@ -13,56 +17,85 @@ use crate::heap::page::class::{Class, PAGE};
 use crate::heap::page::kind::TypeId;
 use crate::heap::process::HEAP;
 use crate::heap::sweep::Swept;
-use crate::runtime::options;
+use crate::runtime::options::heap::Move;
 use crate::runtime::thread::Busy;
 
 /// The least that is allocated between collections. It spreads the fixed cost of finding roots.
 const LEAST_BUDGET: usize = 4 << 20;
 const LEAST_SAFEPOINT_BUDGET: usize = 2 << 20;
-/// A safepoint packs when this share of the pages in use is idle.
+/// A safepoint packs when this share of the pages in use is idle, and at least this much.
 const IDLE_SHARE: usize = 3;
+const LEAST_IDLE: usize = 1 << 20;
 /// Collections before a safepoint packs again: after a pack that paid, and after one that did not.
 const COOL_DOWN: u64 = 4;
 const LONG_COOL_DOWN: u64 = 32;
 
 /// A collection that the program has asked for does not wait for other threads' inhibitions, but an allocation does.
-fn collect_now(owner: AnyHeap, pack_if: Option<PackIf>, terms: Terms) -> Collected {
-    let is_inhibited = || {
-        if terms.waits_for_inhibitors.is_some() {
-            inhibit::is_own() || inhibit::is_on(true)
-        } else {
-            inhibit::is_on(false)
-        }
+fn is_refused(owner: AnyHeap, terms: Terms) -> bool {
+    let is_inhibited = match owner {
+        AnyHeap::Private(private) => private.is_walked(),
+        AnyHeap::Process if terms.waits_for_inhibitors.is_some() => inhibit::is_own() || inhibit::is_on(true),
+        AnyHeap::Process => inhibit::is_on(false),
     };
-    if (matches!(owner, AnyHeap::Process) && is_inhibited()) || Busy::now() {
-        owner.heap().forbid_callbacks();
-        return Collected::default();
+    is_inhibited || Busy::now() || listener::is_running()
+}
+
+fn collect_now(owner: AnyHeap, rules: Native, terms: Terms) -> Option<Collected> {
+    owner.heap().forbid_callbacks();
+    if is_refused(owner, terms) {
+        return None;
     }
-    let terms = Terms { starts_markers: Some(Coverage::Survivors), ..terms };
-    let collected = cycle::collect(owner, terms, &Native::for_heap(pack_if))
-        .inspect(|_| inhibit::note_collection())
-        .unwrap_or_default();
-    if let Some(given_back) = collected.given_back {
-        let wait = if given_back >= collected.swept.idle / 2 { COOL_DOWN } else { LONG_COOL_DOWN };
-        owner.collector().next_pack.set(owner.collector().collections.get() + wait);
+    let (collector, listener) = (owner.collector(), listener::of(owner));
+    let tell = |event| listener.map_or((), |listener| listener.tell(event));
+    tell(Event::Start);
+    let collected = cycle::collect(owner, Terms { starts_markers: Some(Coverage::Survivors), ..terms }, &rules);
+    collected.inspect(|_| inhibit::note_collection());
+    if let Some(Collected { swept, given_back: Some(given_back) }) = collected {
+        collector.wants_pack.set(false);
+        cool_down(owner, if given_back >= swept.idle / 2 { COOL_DOWN } else { LONG_COOL_DOWN });
+    }
+    tell(Event::End);
+    if rules.has_made_finalizers_due() {
+        tell(Event::FinalizersDue);
     }
     collected
 }
 
-fn collect_and_finalize(handle: Handle, pack_if: Option<PackIf>, terms: Terms) -> Collected {
-    let collected = handle.get().map(|owner| collect_now(owner, pack_if, terms));
+fn collect_and_finalize(handle: Handle, rules: Native, terms: Terms) -> Collected {
+    let collected = handle.get().and_then(|owner| collect_now(owner, rules, terms));
     finalize::run_due(handle);
     collected.unwrap_or_default()
 }
 
+/// Collects inside an allocation, where nothing may move. If a pack would pay, the next safepoint makes it.
+fn collect_in_place(owner: AnyHeap, kept: &[Address], terms: Terms) -> Option<()> {
+    let collector = owner.collector();
+    let collected = collect_now(owner, Native::for_heap(None).keeping(kept), terms)?;
+    collector.wants_pack.set(collector.options.moves() == Move::Auto && pack_pays(owner, collected.swept));
+    Some(())
+}
+
 /// Collects. Returns the bytes reclaimed.
 pub fn collect(handle: Handle) -> usize {
-    collect_and_finalize(handle, None, Terms::default()).swept.dead
+    collect_and_finalize(handle, Native::for_heap(None), Terms::default()).swept.dead
 }
 
 /// Collects and packs. Returns the bytes given back to the system.
 pub fn pack(handle: Handle) -> usize {
-    collect_and_finalize(handle, Some(&|_| true), Terms::default()).given_back.unwrap_or(0)
+    collect_and_finalize(handle, Native::for_heap(Some(&|_| true)), Terms::default()).given_back.unwrap_or(0)
+}
+
+fn cool_down(owner: AnyHeap, collections: u64) {
+    owner.collector().next_pack.set(owner.collector().collections.get() + collections);
+}
+
+fn has_cooled(owner: AnyHeap) -> bool {
+    owner.collector().collections.get() >= owner.collector().next_pack.get()
+}
+
+fn pack_pays(owner: AnyHeap, swept: Swept) -> bool {
+    let least_idle = LEAST_IDLE.min(owner.heap().limit() / 4);
+    has_cooled(owner) && swept.idle >= least_idle.max((swept.live + swept.idle) / IDLE_SHARE)
 }
 
 /// Collects if the heap has grown enough, and packs too if much would come back. Returns the bytes reclaimed.
@@ -73,61 +106,121 @@ pub fn safepoint(handle: Handle) -> usize {
     // Near its limit, a heap collects when half of the room that was left is gone.
     let room = heap.limit().saturating_sub(last.live());
     let budget = native::budget(last).max(LEAST_SAFEPOINT_BUDGET).min((room / 2).max(PAGE));
-    let is_forced = collector.pacer.is_forced();
-    if !is_forced && !collector.pacer.is_due(allocated, budget) {
+    let is_forced = collector.is_forced();
+    if !is_forced && !collector.wants_pack.get() && !collector.pacer.is_due(allocated, budget) {
         finalize::run_due(handle);
         return 0;
     }
-    let least_idle = (LEAST_SAFEPOINT_BUDGET / 2).min(heap.limit() / 4);
-    let pays = |swept: Swept| swept.idle >= least_idle.max((swept.live + swept.idle) / IDLE_SHARE);
-    let has_cooled = collector.collections.get() >= collector.next_pack.get();
-    let is_due = || collector.pacer.is_due(heap.allocated(), budget);
+    let moves = collector.options.moves();
+    let packs = |swept| moves == Move::Always || pack_pays(owner, swept);
+    let may_pack = moves == Move::Always || (moves == Move::Auto && has_cooled(owner));
+    let (seen, wants_pack) = (collector.collections.get(), collector.wants_pack.get());
+    let is_due =
+        || (wants_pack && collector.collections.get() == seen) || collector.pacer.is_due(heap.allocated(), budget);
     let terms = if is_forced { Terms::default() } else { Terms { is_needed: Some(&is_due), ..waiting_briefly() } };
-    collect_and_finalize(handle, has_cooled.then_some(&pays), terms).swept.dead
+    let collected = collect_now(owner, Native::for_heap(may_pack.then_some(&packs)), terms);
+    // A wish that was not met is dropped, or every safepoint would stop the world in vain.
+    if collector.wants_pack.swap(false, Ordering::Relaxed) && collected.is_some() {
+        cool_down(owner, LONG_COOL_DOWN);
+    }
+    finalize::run_due(handle);
+    collected.map_or(0, |collected| collected.swept.dead)
+}
+
+/// Counts memory outside the heap that its blocks have come to keep alive, or no longer keep.
+pub fn account(owner: AnyHeap, bytes: isize) {
+    owner.heap().forbid_callbacks();
+    owner.collector().pacer.account(bytes);
+    hasten(owner);
+}
+
+/// Makes the thread's next allocation collect if that is due. Small handles use up a claim too slowly to wait for that.
+#[inline]
+pub(super) fn hasten(owner: AnyHeap) {
+    if matches!(owner, AnyHeap::Process) && is_due() && !is_refused(owner, Terms::default()) {
+        owner.drop_claims();
+    }
+}
+
+/// Whether an option has to see each allocation.
+#[inline(always)]
+fn is_watched(owner: AnyHeap) -> bool {
+    let options = &owner.collector().options;
+    options.moves() == Move::Always || (options.collect_every() != 0 && owner.collects_in_allocations())
 }
 
 /// Allocates a collectable block in the innermost road, or for the calling thread.
 #[inline(always)]
 pub fn allocate(owner: AnyHeap, type_id: TypeId, size: usize) -> Option<Address> {
-    let cache = owner.cache()?;
-    let nearby = Class::of(size).filter(|_| options::COLLECT_EVERY.get() == 0);
-    nearby
-        .and_then(|class| cache.allocate_nearby(type_id, class))
-        .or_else(|| allocate_in(owner, cache, Request::new(type_id, size)))
+    allocate_in(owner, owner.cache()?, Request::new(type_id, size), &[])
+}
+
+/// Allocates a collectable block from `cache`. If it collects first, the blocks in `kept` survive that.
+#[inline(always)]
+pub fn allocate_in(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
+    if is_watched(owner) {
+        return allocate_watched(owner, cache, request, kept);
+    }
+    let nearby = Class::of(request.size).and_then(|class| cache.allocate_nearby(request.type_id, class));
+    nearby.or_else(|| allocate_slowly(owner, cache, request, kept))
 }
 
 /// Fills `blocks` with new ones, as far as memory allows. Returns how many.
 pub fn allocate_many(owner: AnyHeap, type_id: TypeId, size: usize, blocks: &mut [Address]) -> usize {
-    // The array need not be a root, so nothing may be collected once the first block is in it.
-    let Some((first, rest)) = blocks.split_first_mut() else { return 0 };
-    let (Some(address), Some(cache)) = (allocate(owner, type_id, size), owner.cache()) else { return 0 };
-    let _busy = Busy::enter();
-    *first = address;
-    1 + owner.heap().allocate_many(cache, Request::new(type_id, size), rest)
+    let (request, mut made) = (Request::new(type_id, size), 0);
+    while made < blocks.len()
+        && let Some(cache) = owner.cache()
+        && let Some(address) = allocate_in(owner, cache, request, &blocks[..made])
+    {
+        // In the process heap the array need not be a root, so no other thread may collect once a block is in it.
+        let _busy = Busy::enter();
+        blocks[made] = address;
+        made += 1;
+        if !(owner.heap().is_private() && is_watched(owner)) {
+            made += owner.heap().allocate_many(cache, request, &mut blocks[made..]);
+        }
+        if matches!(owner, AnyHeap::Process) {
+            break;
+        }
+    }
+    if is_watched(owner) {
+        owner.drop_claims();
+    }
+    made
 }
 
-/// Allocates a collectable block from `cache`. In the process heap it may collect first.
-#[inline(never)]
-pub fn allocate_in(owner: AnyHeap, cache: &Cache, request: Request) -> Option<Address> {
-    owner.heap().report_allocated(cache);
-    if let AnyHeap::Private(private) = owner {
-        return private.heap.allocate(cache, request);
+#[cold]
+fn allocate_watched(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
+    if owner.collects_in_allocations() && request.size <= owner.heap().limit() && owner.collector().is_forced() {
+        collect_in_place(owner, kept, Terms::default());
     }
-    if request.size > HEAP.limit().min(isize::MAX as usize) {
+    let is_padded = owner.collector().options.moves() == Move::Always && inspect::needs_padding(request.size);
+    let request = Request { size: request.size + usize::from(is_padded), singly: true, ..request };
+    let address = allocate_slowly(owner, cache, request, kept)?;
+    if is_padded {
+        // Short of memory, the block only goes without the check of its end.
+        let mut attachments = owner.attachments();
+        let _ = attachments.set_padded(owner.heap().directory.hunk_at(address)?, true);
+    }
+    Some(address)
+}
+
+#[inline(never)]
+fn allocate_slowly(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
+    let heap = owner.heap();
+    heap.report_allocated(cache);
+    if request.size > heap.limit().min(isize::MAX as usize) {
         return None;
     }
-    if AnyHeap::Process.collector().pacer.is_forced() {
-        collect_now(owner, None, Terms::default());
-    } else if !is_due() {
+    if heap.is_private() || !is_due() {
     } else if inhibit::is_own() {
         inhibit::note_missed_collection(HEAP.allocated().saturating_sub(budget()));
     } else {
-        collect_now(owner, None, Terms { is_needed: Some(&is_due), ..waiting_briefly() });
+        collect_in_place(owner, kept, Terms { is_needed: Some(&is_due), ..waiting_briefly() });
     }
-    let request = Request { singly: options::COLLECT_EVERY.get() != 0, ..request };
-    HEAP.allocate(cache, request).or_else(|| {
-        collect_now(owner, None, waiting_briefly());
-        HEAP.allocate(cache, request)
+    heap.allocate(cache, request).or_else(|| {
+        owner.collects_in_allocations().then(|| collect_in_place(owner, kept, waiting_briefly()))?;
+        heap.allocate(cache, request)
     })
 }
 

@@ -18,7 +18,9 @@ pub const GC_CONSERVATIVE: gc_type = 1;
 /// The block holds no pointers.
 pub const GC_LEAF: gc_type = 2;
 
-/// Allocates a zeroed block that is collected once nothing points into it. Every word of it is scanned.
+/// Allocates a zeroed block that is collected once nothing points into it. Every word of it is scanned. For tagged or
+/// NaN-boxed pointers, set the option `pointer_mask` first. Every block is aligned to 16 bytes, and one whose size is a
+/// power of two, up to 64 KiB, to that size.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_alloc(size: usize) -> *mut c_void {
     allocate::collectable(TypeId::CONSERVATIVE, size)
@@ -102,6 +104,18 @@ pub extern "C" fn gc_base(pointer: *const c_void) -> *mut c_void {
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_size(block: *const c_void) -> usize {
     number(query::size_at(Address::of(block)).ok_or(Errno::INVALID))
+}
+
+/// The type of a live block. It is 0 for a `malloc` block, and with `EINVAL` for none.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_type_of(block: *const c_void) -> gc_type {
+    number(query::type_at(Address::of(block)).map(|type_id| type_id.0.into()).ok_or(Errno::INVALID))
+}
+
+/// A well-mixed number that a live block keeps for life, however it moves. It is 0 only on failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn gc_hash(block: *mut c_void) -> u64 {
+    number(attach::hash(Address::of(block)))
 }
 
 /// Returns 1 if copying a `malloc` block to a new one of its size, and freeing it, would help to empty a sparse page.

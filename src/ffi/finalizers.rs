@@ -2,7 +2,8 @@
 
 use core::ffi::{c_int, c_void};
 
-use super::status;
+use super::heaps::{gc_heap, handle};
+use super::{number, status};
 use crate::base::address::Address;
 use crate::collect::attached::finalizers::Finalizer;
 use crate::collect::attached::weak::Role;
@@ -35,6 +36,13 @@ pub unsafe extern "C" fn gc_set_finalizer(
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_run_finalizers() -> usize {
     finalize::run_due(Handle::Process)
+}
+
+/// Runs every finalizer that is left, also of blocks that are still reachable, as at shutdown. Returns how many ran.
+/// `heap` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_heap_finalize_all(heap: *mut gc_heap) -> usize {
+    number(handle(heap).map(finalize::run_all))
 }
 
 /// Makes a weak reference to the collectable block `key`. `value`, which is NULL or in the same heap, lives only as

@@ -29,7 +29,7 @@ pub(super) fn any(heap: *const gc_heap) -> Result<AnyHeap, Errno> {
     if heap.is_null() { Ok(AnyHeap::Process) } else { private(heap).map(AnyHeap::Private) }
 }
 
-fn handle(heap: *const gc_heap) -> Result<Handle, Errno> {
+pub(super) fn handle(heap: *const gc_heap) -> Result<Handle, Errno> {
     any(heap).map(AnyHeap::handle)
 }
 
@@ -38,7 +38,8 @@ fn private_handle(heap: *const gc_heap) -> Result<Handle, Errno> {
 }
 
 /// Makes a heap that may commit `limit` bytes, or 4 GiB if that is 0. Its only roots are what `roots` visits, which may
-/// be NULL, and what is pinned. It collects only when it is called to. Callbacks get `context`.
+/// be NULL, and what is pinned. It collects only when it is called to, unless `collect_at_limit` is set.
+/// Callbacks get `context`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_new(limit: usize, roots: gc_roots_fn, context: *mut c_void) -> *mut gc_heap {
     let slot = PrivateHeap::create(limit, callback(roots, context), Address::of(context));
@@ -48,7 +49,7 @@ pub unsafe extern "C" fn gc_heap_new(limit: usize, roots: gc_roots_fn, context: 
 /// Runs the heap's remaining finalizers, then frees everything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_destroy(heap: *mut gc_heap) {
-    number(private_handle(heap).map(roads::destroy))
+    number(private_handle(heap).and_then(roads::destroy))
 }
 
 /// Allocates a block in the heap's innermost road. A full heap gives `ENOMEM`, and stays usable. `heap` may be NULL.

@@ -21,6 +21,7 @@ mod malloc;
 #[cfg(feature = "malloc")]
 mod operators;
 pub mod roots;
+pub mod runtimes;
 pub mod stats;
 
 use core::ffi::c_int;

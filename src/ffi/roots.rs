@@ -17,8 +17,8 @@ use crate::trace::{Marker, Reference};
 pub struct gc_visitor(());
 
 /// Visits roots. It runs while the heap is stopped, any number of times and on any thread, and must visit the same
-/// references each time. It must not lock, and may call only the `gc_visit` functions, `gc_size`, `gc_base` and
-/// `gc_heap_base`.
+/// references each time. It must not lock, and may call only the `gc_visit` functions, `gc_size`, `gc_base`,
+/// `gc_type_of` and `gc_heap_base`.
 pub type gc_roots_fn = Option<unsafe extern "C" fn(visitor: *mut gc_visitor, context: *mut c_void)>;
 
 /// Visits the references in a block, under the rules of `gc_roots_fn`, on several threads at once. `context` is the
@@ -92,7 +92,8 @@ pub extern "C" fn gc_remove_root_callback(roots: gc_roots_fn, context: *mut c_vo
 }
 
 /// Keeps the block that `pointer` points into, and returns the pointer to store back. Any other value comes back
-/// unchanged. For a tagged, boxed or offset reference: decode, visit, encode.
+/// unchanged. For a tagged, boxed or offset reference: decode, visit, encode. A pointer just past the end of a block
+/// is one to the next: visit the start, and add the offset again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_visit(visitor: *mut gc_visitor, pointer: *mut c_void) -> *mut c_void {
     // SAFETY: the caller is a callback.

@@ -209,14 +209,20 @@ impl<'a> Condemned<'a> {
     /// Takes a lower run like that of `page`, if it needs at most `allowance` bytes of new memory. A road gets none.
     pub fn lower_run(&mut self, page: &Page, allowance: &mut usize) -> Option<&'static Page> {
         let (heap, pages) = (self.heir.is_none().then(|| self.heap())?, page.pages());
-        let mut store = heap.store.lock();
+        let store = heap.store.lock();
         let start = store.lowest(pages, PAGE).filter(|&start| start < heap.directory.index_of(page))?;
         *allowance = allowance.checked_sub((pages - store.dirty.count(start..start + pages)) * PAGE)?;
-        probe::is_readable(page.span()).then_some(())?;
+        drop(store);
+        probe::is_readable(page.span()).then(|| self.run_like(page))?
+    }
+
+    /// Takes a run like that of `page`, for survivors to move into. It is not traced.
+    pub fn run_like(&mut self, page: &Page) -> Option<&'static Page> {
+        let (heap, pages) = (self.heap(), page.pages());
         let class = (!page.is_large()).then(|| page.class());
         let request =
             RunRequest { kind: page.kind(), class, pages, alignment: PAGE, usage: Use::Unknown(page.block_size()) };
-        let (target, _) = store.take(&heap.directory, request)?;
+        let (target, _) = heap.store.lock().take(&heap.directory, request)?;
         if page.is_large() {
             target.set_asked_size(page.extra().asked_size.get());
         }

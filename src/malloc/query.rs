@@ -6,6 +6,7 @@ use crate::base::address::Address;
 use crate::collect::heaps::private::PrivateHeap;
 use crate::collect::heaps::{AnyHeap, slots};
 use crate::heap::page::block::Block;
+use crate::heap::page::kind::TypeId;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::record::records;
 use crate::os::arch;
@@ -20,6 +21,12 @@ pub fn base_of(address: Address) -> Option<Address> {
 #[inline(always)]
 pub fn size_at(address: Address) -> Option<usize> {
     arch::holding(address, || AnyHeap::find_start(address).map(|(_, block)| records::of(block).size_of(block)))
+}
+
+/// The type of the live block that starts at `address`.
+#[inline(always)]
+pub fn type_at(address: Address) -> Option<TypeId> {
+    arch::holding(address, || AnyHeap::find_start(address).map(|(_, block)| block.type_id()))
 }
 
 /// Like [`size_at`], with a fast path, and 0 for no block.

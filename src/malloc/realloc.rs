@@ -60,7 +60,9 @@ fn move_own_hunk(address: Address, usable: usize, size: usize) -> Option<Address
 #[inline(always)]
 pub(super) fn unrecorded(address: Address, size: usize) -> Result<Address, Errno> {
     match query::hunk_at(address) {
-        Some(block) if !block.page.kind().is_zeroed() && block.suits(size) => Ok(address),
+        Some(block) if !block.page.kind().is_zeroed() && !block.page.has_attachments() && block.suits(size) => {
+            Ok(address)
+        }
         _ => resize_any(address, size),
     }
 }
@@ -69,6 +71,10 @@ pub(super) fn unrecorded(address: Address, size: usize) -> Result<Address, Errno
 fn resize_any(address: Address, size: usize) -> Result<Address, Errno> {
     let (owner, block) = checked(address, Call::Realloc);
     holding(address, || {
+        if block.page.has_attachments() {
+            // What was padding may become part of the block.
+            owner.attachments().set_padded(block, false)?;
+        }
         let stays = block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size);
         if stays { Ok(address) } else { grow_or_move(owner, block, size) }
     })
@@ -126,11 +132,10 @@ fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<Address, Errno> {
 fn allocate_like(owner: AnyHeap, old: Block, request: Request) -> Option<Address> {
     let cache = match owner {
         _ if request.type_id == TypeId::MANUAL => return allocate::manual(request),
-        AnyHeap::Process => return trigger::allocate(owner, request.type_id, request.size),
+        AnyHeap::Process => process::cache()?,
         AnyHeap::Private(_) => old.page.cache()?,
     };
-    let nearby = Class::of(request.size).and_then(|class| cache.allocate_nearby(request.type_id, class));
-    nearby.or_else(|| trigger::allocate_in(owner, cache, request))
+    trigger::allocate_in(owner, cache, request, &[old.address()])
 }
 
 /// The lock covers both moves, or the child of a `fork` could run the finalizer on a block that has no contents.

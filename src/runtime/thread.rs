@@ -45,6 +45,10 @@ pub struct Local {
     pub finalizer_frame: AtomicAddress,
     /// How often that has been impossible to tell apart.
     pub finalizer_doubts: AtomicU32,
+    /// A heap's listener is running.
+    pub is_in_listener: AtomicBool,
+    /// The thread is in a trace of some heap, so a call of the program's comes from a callback.
+    pub is_marking: AtomicBool,
     /// How deep the thread is in `gc_inhibit`.
     pub inhibitions: AtomicU32,
     /// Within that, an allocation has found a collection due.

@@ -17,6 +17,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::os::arch;
+use crate::runtime::thread::local;
 
 const STACK_LEN: usize = 2048;
 /// How many items leave a full stack.
@@ -91,10 +92,13 @@ fn with_buffers(work: &mut dyn FnMut(&mut Buffers)) {
         // SAFETY: zero bytes are valid buffers.
         work(&mut unsafe { core::mem::zeroed() });
     }
+    let was_marking = local().is_marking.get();
+    local().is_marking.set(true);
     match fallible::try_zeroed::<Buffers>() {
         Some(mut buffers) => work(&mut buffers),
         None => on_stack(work),
     }
+    local().is_marking.set(was_marking);
 }
 
 impl<'a> Marker<'a> {

@@ -62,6 +62,10 @@ impl Attachments {
         self.table.iter().for_each(|(&address, attachment)| attachment.make_due(address, &mut self.due));
     }
 
+    pub fn due_count(&self) -> usize {
+        self.due.len()
+    }
+
     pub fn may_have_due(&self) -> bool {
         !self.due.is_empty()
     }

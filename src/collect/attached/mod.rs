@@ -8,6 +8,7 @@ pub mod weak;
 
 use core::cell::Cell;
 
+use super::listener::Listener;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::base::table::{AddressMap, address_map};
@@ -21,6 +22,8 @@ use weak::Weak;
 #[derive(Default)]
 pub struct Attachment {
     pins: Cell<usize>,
+    hash: Cell<u64>,
+    is_padded: Cell<bool>,
     finalizer: Cell<Option<Finalizer>>,
     /// The block has died, and its finalizer waits in the queue.
     is_due: Cell<bool>,
@@ -39,6 +42,8 @@ impl Attachment {
         !self.is_pinned()
             && self.finalizer.get().is_none()
             && !self.is_weak.get()
+            && !self.is_padded.get()
+            && self.hash.get() == 0
             && self.weaks.iter().all(|first| first.get().is_none())
     }
 }
@@ -49,6 +54,8 @@ pub struct Attachments {
     due: Vec<Address>,
     /// The block whose finalizer is running, in a private heap.
     pub(super) finalizing: Address,
+    /// It is here for the lock's sake.
+    pub(super) listener: Option<Listener>,
 }
 
 // SAFETY: markers that share it only read.
@@ -67,7 +74,7 @@ pub enum Scope<'a> {
 
 impl Attachments {
     pub(super) const fn new() -> Attachments {
-        Attachments { table: address_map(), due: Vec::new(), finalizing: Address::NULL }
+        Attachments { table: address_map(), due: Vec::new(), finalizing: Address::NULL, listener: None }
     }
 
     pub fn get(&self, address: Address) -> Option<&Attachment> {
@@ -102,6 +109,32 @@ impl Attachments {
         Ok(())
     }
 
+    /// The block's hash, which is `fresh` if it had none.
+    pub fn hash(&mut self, block: Block, fresh: impl FnOnce() -> u64) -> Result<u64, Errno> {
+        if let Some(hash @ 1..) = self.get(block.address()).map(|it| it.hash.get()) {
+            return Ok(hash);
+        }
+        self.table.try_reserve(1)?;
+        let hash = fresh();
+        self.entry(block).hash.set(hash);
+        Ok(hash)
+    }
+
+    /// Whether the block was given a larger class than it needs: see `pack/inspect.rs`.
+    pub fn is_padded(&self, block: Block) -> bool {
+        self.get(block.address()).is_some_and(|it| it.is_padded.get())
+    }
+
+    pub fn set_padded(&mut self, block: Block, is_padded: bool) -> Result<(), Errno> {
+        if is_padded {
+            self.table.try_reserve(1)?;
+            self.entry(block).is_padded.set(true);
+        } else {
+            self.get(block.address()).inspect(|it| it.is_padded.set(false));
+        }
+        Ok(())
+    }
+
     /// Drops all that is attached to a block that is being freed.
     pub fn forget(&mut self, block: Block) {
         if let Some(attachment) = self.get(block.address()) {
@@ -122,6 +155,7 @@ impl Attachments {
             if attachment.is_due.get() {
                 self.due.push(new.address());
             }
+            attachment.is_padded.set(self.is_padded(new));
             attachment.retarget_weaks(old, new);
             new.page.note_attachment();
             self.table.insert(new.address(), attachment);

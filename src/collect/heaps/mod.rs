@@ -4,11 +4,12 @@ pub mod private;
 pub mod slots;
 
 use crate::base::relaxed::Relaxed;
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::attached::Attachments;
 use super::pacer::Pacer;
 use crate::base::address::Address;
+use crate::base::errno::Errno;
 use crate::heap::Heap;
 use crate::heap::cache::Cache;
 use crate::heap::page::block::Block;
@@ -16,6 +17,7 @@ use crate::heap::process::{self, HEAP};
 use crate::os::libc::threads::Fork;
 use crate::os::output::say;
 use crate::runtime::lock::{Guard, Lock};
+use crate::runtime::options::{self, heap::HeapOptions};
 use private::PrivateHeap;
 use slots::HeapSlot;
 
@@ -23,6 +25,9 @@ use slots::HeapSlot;
 pub struct Collector {
     pub(super) attachments: Lock<Attachments>,
     pub pacer: Pacer,
+    pub(super) options: HeapOptions,
+    /// The last collection could not pack, but found that it would pay.
+    pub(super) wants_pack: AtomicBool,
     /// How many collections must have run before a safepoint packs.
     pub(super) next_pack: AtomicU64,
     pub collections: AtomicU64,
@@ -33,10 +38,12 @@ pub struct Collector {
 }
 
 impl Collector {
-    const fn new() -> Collector {
+    const fn new(is_private: bool) -> Collector {
         Collector {
             attachments: Lock::new(Attachments::new()),
-            pacer: Pacer::new(),
+            pacer: Pacer::new(!is_private),
+            options: HeapOptions::new(),
+            wants_pack: AtomicBool::new(false),
             next_pack: AtomicU64::new(0),
             collections: AtomicU64::new(0),
             packs: AtomicU64::new(0),
@@ -44,6 +51,12 @@ impl Collector {
             pause_total_ns: AtomicU64::new(0),
             pause_max_ns: AtomicU64::new(0),
         }
+    }
+
+    /// Counts a chance to collect, and returns whether `collect_every` takes it.
+    #[inline]
+    pub(super) fn is_forced(&self) -> bool {
+        self.pacer.is_nth_chance(self.options.collect_every())
     }
 
     pub(super) fn count_collection(&self, pause_ns: u64) {
@@ -60,7 +73,7 @@ impl Collector {
     }
 }
 
-static PROCESS_COLLECTOR: Collector = Collector::new();
+static PROCESS_COLLECTOR: Collector = Collector::new(false);
 
 /// Any heap.
 #[derive(Clone, Copy)]
@@ -144,6 +157,27 @@ impl AnyHeap {
             AnyHeap::Process => process::cache(),
             AnyHeap::Private(private) => Some(private.road()),
         }
+    }
+
+    /// Whether an allocation may collect.
+    #[inline]
+    pub(super) fn collects_in_allocations(self) -> bool {
+        matches!(self, AnyHeap::Process) || self.collector().options.collects_at_limit()
+    }
+
+    /// Sends the calling thread's next allocation of each size down the slow path.
+    pub(super) fn drop_claims(self) {
+        match self {
+            AnyHeap::Process => _ = process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP)),
+            AnyHeap::Private(private) => private.roads().for_each(|road| road.retire_collectable(&private.heap)),
+        }
+    }
+
+    /// Sets an option that belongs to one heap.
+    pub fn set_option(self, name: &[u8], value: &[u8]) -> Result<(), Errno> {
+        self.heap().forbid_callbacks();
+        options::load();
+        self.collector().options.set(name, value, self.heap().is_private()).map(|()| self.drop_claims())
     }
 
     pub fn attachments(self) -> Guard<'static, Attachments> {

@@ -1,7 +1,7 @@
 //! Private heaps and their roads. A road is a cache: the pages that it owns are its blocks.
 
 use core::cell::{Cell, RefCell};
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::Collector;
 use super::slots::{self, HeapSlot};
@@ -34,6 +34,8 @@ pub struct PrivateHeap {
     #[allow(clippy::vec_box)]
     roads: RefCell<Vec<Box<Cache>>>,
     depth: Cell<usize>,
+    /// The walks that are under way.
+    pub(in crate::collect) walks: AtomicU32,
 }
 
 impl PrivateHeap {
@@ -48,7 +50,7 @@ impl PrivateHeap {
         let mut roads = Vec::new();
         fallible::try_push(&mut roads, Cache::new()?)?;
         slots::occupy(span, |space, slots| {
-            let (heap, collector) = (Heap::private(space, limit), Collector::new());
+            let (heap, collector) = (Heap::private(space, limit), Collector::new(true));
             let serial = MADE.fetch_add(1, Ordering::Relaxed);
             fallible::try_box(PrivateHeap {
                 heap,
@@ -59,8 +61,14 @@ impl PrivateHeap {
                 slots,
                 roads: roads.into(),
                 depth: 0.into(),
+                walks: 0.into(),
             })
         })
+    }
+
+    /// Whether a walk is under way, during which the heap is not collected and nothing moves.
+    pub(in crate::collect) fn is_walked(&self) -> bool {
+        self.walks.load(Ordering::Relaxed) > 0
     }
 
     fn road_at(&self, depth: usize) -> &Cache {

@@ -6,12 +6,15 @@ use core::sync::atomic::Ordering;
 
 use super::pause::Pause;
 use crate::base::address::Address;
+use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::page::{Note, Page};
 use crate::heap::sweep::Condemned;
+use crate::runtime::options::heap::Move;
 use crate::trace::{Marker, Reference, Treat, Visitor};
 use plan::Plan;
 
+pub(super) mod inspect;
 mod plan;
 
 /// Packs pages that were marked with holds, and swept. `exact_roots` visits the roots that can be rewritten.
@@ -19,22 +22,36 @@ pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut 
     let mut attachments = pause.attachments_mut();
     let scope = attachments.scope(condemned);
     let Some(attached) = attachments.prepare_to_pack(scope) else { return };
-    let plan = Plan::new(condemned);
+    let moves_all = pause.owner().collector().options.moves() == Move::Always;
+    if moves_all {
+        pause.tracer().trace(&inspect::Inspector(&attachments), |marker| {
+            exact_roots(marker);
+            typed_survivors(condemned).for_each(|address| marker.add_block(address));
+        });
+    }
+    let plan = Plan::new(condemned, moves_all);
     if plan.is_empty() {
         return;
     }
     let moved = copy(&plan, condemned);
     pause.tracer().trace(&plan, |marker| {
         exact_roots(marker);
-        let typed = condemned.pages().filter(|page| page.kind() == Kind::Typed);
-        typed.flat_map(Page::survivors).for_each(|block| marker.add_block(plan.forward(block.address())));
+        typed_survivors(condemned).for_each(|address| marker.add_block(plan.forward(address)));
     });
     // SAFETY: every block that the plan moves has been copied.
     unsafe { attachments.follow_pack(&condemned.heap().directory, &attached, |address| plan.forward(address)) };
     for page in condemned.pages().filter(|page| page.has(Note::Moving)) {
+        if moves_all {
+            // SAFETY: these blocks have moved, and nothing reads their old places any more.
+            page.for_each_span(|word| plan.movers(page, word), |span| unsafe { inspect::spoil(span) });
+        }
         (0..page.words()).for_each(|word| condemned.free_moved(page, word, plan.movers(page, word)));
     }
     pause.owner().collector().moved_bytes.fetch_add(moved as u64, Ordering::Relaxed);
+}
+
+fn typed_survivors(condemned: &Condemned) -> impl Iterator<Item = Address> {
+    condemned.pages().filter(|page| page.kind() == Kind::Typed).flat_map(Page::survivors).map(Block::address)
 }
 
 /// Copies the movers into their holes, which become live blocks. Returns the bytes.

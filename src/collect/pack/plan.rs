@@ -43,6 +43,8 @@ pub struct Plan<'a> {
     holes: Vec<HoleWord>,
     /// The new memory that runs may still take to move down.
     allowance: usize,
+    /// Every block that may move does, into new pages, as far as the heap's limit allows.
+    moves_all: bool,
 }
 
 /// A page of hunks, with what decides its part.
@@ -82,10 +84,11 @@ fn select(mut word: u64, mut rank: u32) -> usize {
 
 impl<'a> Plan<'a> {
     /// Plans for swept pages. Short of memory, it leaves some or all of them out.
-    pub fn new(condemned: &mut Condemned<'a>) -> Plan<'a> {
+    pub fn new(condemned: &mut Condemned<'a>, moves_all: bool) -> Plan<'a> {
         let heap = condemned.heap();
         let allowance = LEAST_ALLOWANCE.max(heap.footprint().in_use / ALLOWANCE_SHARE);
-        let mut plan = Plan { directory: &heap.directory, sources: Vec::new(), holes: Vec::new(), allowance };
+        let mut plan =
+            Plan { directory: &heap.directory, sources: Vec::new(), holes: Vec::new(), allowance, moves_all };
         let (mut candidates, mut runs) = (Vec::new(), Vec::new());
         for page in condemned.pages().filter(|page| page.state() != State::Current) {
             if page.is_large() {
@@ -135,6 +138,12 @@ impl<'a> Plan<'a> {
             }
         }
         let (mut sources, mut wanted) = (group, group.iter().map(|it| it.movers as usize).sum::<usize>());
+        while self.moves_all
+            && room < wanted
+            && let Some(page) = condemned.run_like(group[0].page)
+        {
+            room += self.add_target(page)?;
+        }
         while room < wanted {
             room += self.add_target(sources[0].page)?;
             wanted -= sources[0].movers as usize;
@@ -173,7 +182,11 @@ impl<'a> Plan<'a> {
         (page.movable(0) != 0).then_some(())?;
         self.sources.try_reserve(1).ok()?;
         self.holes.try_reserve(1).ok()?;
-        let target = condemned.lower_run(page, &mut self.allowance)?;
+        let target = if self.moves_all {
+            probe::is_readable(page.span()).then(|| condemned.run_like(page))??
+        } else {
+            condemned.lower_run(page, &mut self.allowance)?
+        };
         self.add_source(page)?;
         self.sources.push(SourceWord { movers: 1, holes: self.holes.len() as u32, skipped: 0 });
         self.holes.push(HoleWord { base: target.address_of(0), holes: 1 });

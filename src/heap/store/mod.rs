@@ -3,6 +3,8 @@
 //! A free page is *dirty* until it is given back to the system, and reads as zero after that. The heap's committed
 //! pages are those in use and the dirty ones.
 
+use core::sync::atomic::AtomicUsize;
+
 use super::page::class::{Class, PAGE};
 use super::page::directory::Directory;
 use super::page::index::{PageIndex, Run};
@@ -30,6 +32,15 @@ pub mod retention;
 mod runs;
 pub mod space;
 mod tables;
+
+/// The pages in use for manual blocks, which only the process heap has. It changes under that store's lock.
+static MANUAL_PAGES: AtomicUsize = AtomicUsize::new(0);
+
+/// The bytes of the pages in use for manual blocks.
+#[inline]
+pub fn manual_bytes() -> usize {
+    MANUAL_PAGES.get() * PAGE
+}
 
 /// A heap with no limit of its own follows the option.
 pub fn limit_or_option(limit: usize) -> usize {
@@ -173,11 +184,11 @@ impl Store {
         let (run, page) = (Run::sized(start, pages), directory.entry(start));
         let span = self.addresses(run);
         page.first.set(class.map_or(span.start, |class| span.end - hunks * class.size()));
+        page.kind.set(kind as u8);
         let dirty_parts = self.occupy(directory, page, run, usage);
         page.free_bit.set((table + before_free).get() * 8);
         page.len.set(pages as u32);
         page.hunks.set(hunks as u16);
-        page.kind.set(kind as u8);
         page.start_notes(self.generation);
         page.trimmed_at.set(0);
         page.owner.set(0);
@@ -217,6 +228,9 @@ impl Store {
         }
         self.free.set_free(run, false);
         self.used_pages += run.len();
+        if head.kind() == Kind::Manual {
+            MANUAL_PAGES.set(MANUAL_PAGES.get() + run.len());
+        }
         if dirty > 0 {
             dirty_parts.dirty = self.addresses(self.dirty.hull(run));
             dirty_parts.stale = self.addresses(self.stale.hull(run));
@@ -283,6 +297,7 @@ impl Store {
         self.dirty_pages += run.len();
         self.dirty.fill(run, true);
         if page.kind() == Kind::Manual {
+            MANUAL_PAGES.set(MANUAL_PAGES.get() - run.len());
             self.freed.fill(run, true);
             self.freed_pages += run.len();
         } else {

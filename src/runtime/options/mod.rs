@@ -13,6 +13,7 @@ use parse::{Expected, choice, nearest, number, off_or, pairs, size, switch};
 
 pub use hunkgc_report_format::{Format, StackMode};
 
+pub mod heap;
 pub mod parse;
 
 /// The most memory that the process heap may commit.
@@ -128,11 +129,9 @@ const OPTIONS: &[(&str, Setter)] = &[
         let count = number(value).filter(|count| (1..=MOST_MARKERS).contains(count));
         count.map(|count| MARKERS.set(count)).ok_or(Expected::Form("a number from 1 to 64"))
     }),
-    ("collect_every", |value| {
-        off_or(value, number)
-            .map(|count| COLLECT_EVERY.set(count))
-            .ok_or(Expected::Form("a number such as 100, or off"))
-    }),
+    ("collect_every", |value| heap::period(value).map(|count| COLLECT_EVERY.set(count))),
+    ("move", |value| heap::DEFAULTS.set_move(value)),
+    ("collect_at_limit", |value| heap::DEFAULTS.set_collect_at_limit(value)),
     ("pointer_mask", |value| {
         let mask = number(value).filter(|&mask| keeps_addresses(mask));
         mask.map(|mask| POINTER_MASK.set(mask))
@@ -169,14 +168,16 @@ pub fn set(name: &[u8], value: &[u8]) -> Result<(), Errno> {
         say!("unknown option '{}'; did you mean '{known}'?", shortened(name));
         return Err(Errno::INVALID);
     };
-    setter(value).map_err(|expected| {
-        if let Expected::Memory = expected {
-            say!("cannot set option '{name}', because {expected}");
-            return Errno::NO_MEMORY;
-        }
-        say!("bad value '{}' for option '{name}'; {expected}", shortened(value));
-        Errno::INVALID
-    })
+    setter(value).map_err(|expected| complain(name.as_bytes(), value, expected))
+}
+
+fn complain(name: &[u8], value: &[u8], expected: Expected) -> Errno {
+    if let Expected::Memory = expected {
+        say!("cannot set option '{}', because {expected}", Escaped(name));
+        return Errno::NO_MEMORY;
+    }
+    say!("bad value '{}' for option '{}'; {expected}", shortened(value), Escaped(name));
+    Errno::INVALID
 }
 
 /// Leaves room in the line for the advice.
