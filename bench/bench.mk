@@ -5,7 +5,7 @@
 
 BENCH_OUT := build/bench
 BENCH_SOURCES := bench/workloads
-BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h $(BENCH_SOURCES)/*/*.h)
+BENCH_HEADERS := $(wildcard $(BENCH_SOURCES)/*.h $(BENCH_SOURCES)/*/*.h) include/hunkgc_inline.h
 BENCH_HARNESS := $(CARGO_TARGET_DIR)/tool/hunkgc-bench
 
 # Without the -fno-builtin flags the compiler removes the very calls that are measured.
@@ -26,7 +26,8 @@ BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/em
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
 BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check
-BENCH_NEEDS_collector := $(call bench_collector,hunkgc) $(call bench_collector,boehm)
+BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
+  $(call bench_collector,boehm)
 BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly
 BENCH_NEEDS_libgc := $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
 BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \
@@ -65,6 +66,10 @@ $(BENCH_OUT)/plain/%.ii: $(BENCH_SOURCES)/%.cpp
 $(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
 	@mkdir -p $(@D)
 	@$(CC) $(BENCH_CFLAGS) $< -o $@ $(BENCH_LINK_HUNKGC)
+
+$(BENCH_OUT)/hunkgc/%-inline: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
+	@mkdir -p $(@D)
+	@$(CC) $(BENCH_CFLAGS) -DINLINE_ALLOCATION $< -o $@ $(BENCH_LINK_HUNKGC)
 
 $(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.cpp $(BENCH_HEADERS) | all
 	@mkdir -p $(@D)

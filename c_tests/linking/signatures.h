@@ -1,6 +1,8 @@
 // A whole program, which the script `header` compiles in each language. A changed signature is an error here.
 #include <hunkgc.h>
 #include <hunkgc.h>
+#include <hunkgc_inline.h>
+#include <hunkgc_inline.h>
 
 #define PROMISED(result, name, parameters) result(*promised_##name) parameters = name
 

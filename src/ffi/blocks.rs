@@ -1,5 +1,8 @@
 //! Allocating, freeing and pinning blocks, and collecting the process heap.
 
+use crate::heap::cache::bin::Bins;
+use crate::heap::page::class::BySize;
+use crate::heap::page::kind::Kind;
 use core::ffi::{c_int, c_void};
 
 use super::{number, status};
@@ -124,3 +127,9 @@ pub extern "C" fn gc_hash(block: *mut c_void) -> u64 {
 pub extern "C" fn gc_should_move(block: *const c_void) -> c_int {
     number(query::should_move(Address::of(block)).ok_or(Errno::INVALID)).into()
 }
+
+/// For `hunkgc_inline.h`: where a cache has the cursor of each sort of type and each small size.
+/// cbindgen:ignore
+#[unsafe(export_name = "gc_inline_cursors")]
+static CURSORS: [BySize; 3] =
+    [Bins::cursors(Kind::Conservative), Bins::cursors(Kind::Leaf), Bins::cursors(Kind::Typed)];

@@ -106,6 +106,7 @@ impl Heap {
     /// Adds what `cache` has allocated to the heap's total, and returns that.
     #[inline]
     pub fn report_allocated(&self, cache: &Cache) -> usize {
+        cache.bins.is_settled.set(false);
         if cache.allocated.get().abs() >= UNREPORTED {
             self.allocated.fetch_add(cache.allocated.take(), Ordering::Relaxed);
             self.tick(Some(cache));

@@ -95,6 +95,11 @@ core::arch::global_asm!(
     ".hidden hunkgc_local",
     ".type hunkgc_local, %tls_object",
     "hunkgc_local:",
+// The name by which `hunkgc_inline.h` reads the first word.
+".globl gc_inline_state",
+".type gc_inline_state, %tls_object",
+".size gc_inline_state, 8",
+"gc_inline_state:",
     ".quad hunkgc_blank",
     ".zero {rest}",
     ".popsection",

@@ -21,6 +21,7 @@ const PAUSE: Quantity = Quantity { title: "longest pause", figure: "pause_max_ms
 pub fn run(bench: &mut Bench) -> Result<()> {
     let field = bench.beside_boehm();
     compare_workloads(bench, &field);
+compare_inline(bench, &field);
     if bench.wants("markers") {
         compare_markers(bench, &field);
     }
@@ -52,9 +53,28 @@ fn compare_workloads(bench: &mut Bench, field: &Field) {
     [&time, &pause].iter().for_each(|comparison| bench.compare_builds_on("collector", comparison));
     bench.chart.add("collector", &time, &memory);
     for (column, library) in field.in_role(Role::Subject) {
-        bench.judge(library, "collector: mean speed / Boehm's", 1.0 / time.mean(column), AtLeast(2.0));
-        bench.judge(library, "collector: mean peak memory / Boehm's", memory.mean(column), AtMost(1.1));
+        bench.judge(library, "collector: mean speed / Boehm's", 1.0 / time.mean(column), AtLeast(2.3));
+        bench.judge(library, "collector: mean peak memory / Boehm's", memory.mean(column), AtMost(1.0));
         bench.judge(library, "collector: mean longest pause / Boehm's", pause.mean(column), AtMost(0.6));
+    }
+}
+
+fn compare_inline(bench: &mut Bench, field: &Field) {
+    let mut time = Comparison::new(field, TIME);
+    for (name, schedule) in WORKLOADS {
+        let suffix = |role| if role == Role::Subject { "-inline" } else { "" };
+        let jobs = field.jobs(|contestant| contestant.collects(&format!("collector/{name}{}", suffix(contestant.role))));
+        if bench.wants(name)
+            && let Some(samples) = bench.measure(name, &jobs, &bench.plan(schedule))
+        {
+            time.add(name, &samples);
+        }
+    }
+    if !time.is_empty() {
+        time.print("collector, with inline allocation");
+        for (column, library) in field.in_role(Role::Subject) {
+            bench.judge(library, "collector: mean speed, inline / Boehm's", 1.0 / time.mean(column), AtLeast(2.8));
+        }
     }
 }
 

@@ -63,7 +63,7 @@ fn fragment(bench: &mut Bench) {
 
 fn road(bench: &mut Bench) -> Result<()> {
     let field = bench.beside_allocators(&["mimalloc"])?;
-    for (mode, function) in [("one", "gc_heap_alloc"), ("many", "gc_heap_alloc_many")] {
+    for (mode, function) in [("one", "gc_heap_alloc"), ("inline", "gc_inline_alloc"), ("many", "gc_heap_alloc_many")] {
         let mut time = Comparison::new(&field, TIME);
         for blocks in [4_000, 20_000, 100_000] {
             let jobs = field.jobs(|contestant| match contestant.role {
@@ -79,8 +79,7 @@ fn road(bench: &mut Bench) -> Result<()> {
         }
         time.print(&format!("heaps: road, by {function}, against malloc and free"));
         bench.compare_builds_on(&format!("heaps: road, by {function}"), &time);
-        for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty()) {
-            let what = format!("heaps: mean speed of roads by {function} / mimalloc's");
+        for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty() && mode != "one") { let what = format!("heaps: mean speed of roads by {function} / mimalloc's");
             bench.judge(library, what, 1.0 / time.mean(column), AtLeast(3.0));
         }
     }

@@ -36,7 +36,11 @@ static inline void peer_start(void) {
 }
 static inline struct peer_stats peer_stats(void) { return boehm_stats; }
 #else
-#include <hunkgc.h>
+#include <hunkgc_inline.h>
+#ifdef INLINE_ALLOCATION
+#define gc_alloc(size) gc_inline_alloc(NULL, GC_CONSERVATIVE, size)
+#define gc_alloc_leaf(size) gc_inline_alloc(NULL, GC_LEAF, size)
+#endif
 static inline void peer_start(void) {}
 static inline struct peer_stats peer_stats(void) {
   struct peer_stats stats = {gc_heap_stat(NULL, GC_STAT_COLLECTIONS), gc_heap_stat(NULL, GC_STAT_PAUSE_TOTAL_NS),

@@ -1,6 +1,7 @@
 /* Scopes of short-lived small blocks, as a request or a top-level form makes them. Arguments: how to allocate, and the
- * blocks in each scope. Under hunkgc a scope is a road, filled by gc_heap_alloc ("one") or gc_heap_alloc_many ("many").
- * Under -DPEER_MALLOC ("malloc") the same blocks are freed one by one. Figure: the time of the whole run. */
+ * blocks in each scope. Under hunkgc a scope is a road, filled by gc_heap_alloc ("one"), gc_inline_alloc ("inline") or
+ * gc_heap_alloc_many ("many"). Under -DPEER_MALLOC ("malloc") the same blocks are freed one by one. Figure: the time of
+ * the whole run. */
 #include "../malloc/malloc_workload.h"
 
 enum { TOTAL_BLOCKS = 40000000, PATTERN = 1024, GRANULE = 16, LARGEST = 128 };
@@ -44,7 +45,7 @@ static uint64_t run_scope(const char *mode, long count) {
   return result;
 }
 #else
-#include <hunkgc.h>
+#include <hunkgc_inline.h>
 
 static gc_heap *heap;
 static gc_type type;
@@ -52,6 +53,11 @@ static gc_type type;
 static inline void *allocate_one(size_t size, long index) {
   (void)index;
   return gc_heap_alloc(heap, type, size);
+}
+
+static inline void *allocate_inline(size_t size, long index) {
+  (void)index;
+  return gc_inline_alloc(heap, type, size);
 }
 
 /* The same blocks, but those of one size in a stretch of the pattern are asked for together. */
@@ -79,7 +85,9 @@ static uint64_t run_scope(const char *mode, long count) {
     type = gc_type_register(&(gc_type_info){.name = "block", .pointer_words = 1});
   }
   CHECK(gc_heap_enter(heap) == 0);
-  uint64_t result = strcmp(mode, "many") == 0 ? fill_in_batches(count) : fill(count, allocate_one);
+  uint64_t result = strcmp(mode, "many") == 0     ? fill_in_batches(count)
+                    : strcmp(mode, "inline") == 0 ? fill(count, allocate_inline)
+                                                  : fill(count, allocate_one);
   CHECK(gc_heap_leave(heap, NULL, NULL) == 0);
   return result;
 }

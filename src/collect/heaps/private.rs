@@ -1,5 +1,6 @@
 //! Private heaps and their roads. A road is a cache: the pages that it owns are its blocks.
 
+use crate::base::relaxed::Relaxed;
 use core::cell::{Cell, RefCell};
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
@@ -88,6 +89,7 @@ impl PrivateHeap {
 
     fn set_depth(&self, depth: usize) {
         self.depth.set(depth);
+        self.road().bins.is_settled.set(false);
         self.slots[0].set_road(self.road());
         self.roads.borrow_mut().truncate(depth + 1 + SPARE_ROADS);
     }

@@ -19,7 +19,7 @@ const TRIES: usize = 64;
 
 #[repr(C, align(16))]
 pub struct HeapSlot {
-    /// The innermost road, in a heap's first slot only.
+    /// The innermost road, in a heap's first slot only. `hunkgc_inline.h` reads this word.
     road: AtomicPtr<Cache>,
     heap: AtomicPtr<PrivateHeap>,
 }

@@ -61,12 +61,14 @@ pub struct Bin {
 /// All the bins of a cache.
 #[repr(C)]
 pub struct Bins {
+    /// A safepoint has found nothing to do, and little has been allocated since. `hunkgc_inline.h` reads this byte.
+    pub is_settled: AtomicBool,
+    /// Another thread is giving back the memory of free hunks: see `handshake.rs`.
+    pub(super) is_being_trimmed: AtomicBool,
     /// The directory as it was when a bin last got a page: its addresses, and where the entry for address 0 would be.
     base: Cell<Address>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
-    /// Another thread is giving back the memory of free hunks: see `handshake.rs`.
-    pub(super) is_being_trimmed: AtomicBool,
     manual: [ManualBin; MANUAL_CLASSES],
     collectable: [BumpBin; BinId::COUNT - MANUAL_CLASSES],
 }
@@ -78,7 +80,15 @@ const fn manual_offset(index: usize) -> usize {
 /// Where the manual bin of each small size lies. Fitted classes change it.
 static MANUAL: BySize = BySize::new(manual_offset(0), size_of::<ManualBin>());
 
+const _: () = assert!(offset_of!(Bins, is_settled) == 0);
+
 impl Bins {
+    /// Where the cursor of each small size lies, for a kind other than manual.
+    pub const fn cursors(kind: Kind) -> BySize {
+        let first = offset_of!(Bins, collectable) + (kind as usize - 1) * CLASSES * size_of::<BumpBin>();
+        BySize::new(first + BumpBin::CURSOR_OFFSET, size_of::<BumpBin>())
+    }
+
     #[inline(always)]
     pub fn manual(&self, class: Class) -> &ManualBin {
         &self.manual[class.index()]

@@ -38,7 +38,7 @@ pub enum Demand {
 #[repr(C, align(64))]
 pub struct BumpBin {
     pub(in crate::heap) bin: Bin,
-    /// The positions of the next hunk, and of the end of its run.
+    /// The positions of the next hunk, and of the end of its run. `hunkgc_inline.h` promises these four fields.
     cursor: AtomicUsize,
     limit: AtomicUsize,
     step: AtomicUsize,
@@ -51,6 +51,8 @@ pub struct BumpBin {
 const _: () = assert!(size_of::<BumpBin>() == 64, "one cache line per bin");
 
 impl BumpBin {
+    pub(super) const CURSOR_OFFSET: usize = core::mem::offset_of!(BumpBin, cursor);
+
     /// Takes the next claimed hunk.
     #[inline(always)]
     pub(in crate::heap) fn take(&self, type_id: TypeId) -> Option<Address> {

@@ -31,6 +31,7 @@ pub struct Class(u8);
 const _: () = assert!(Class(CLASSES as u8 - 1).fixed_size() == LARGEST_HUNK);
 
 /// A table with an entry for each small size: `first`, plus `step` for each class before that of the size.
+#[repr(transparent)]
 pub struct BySize([AtomicU16; LARGEST_LISTED / ALIGNMENT + 1]);
 
 impl BySize {

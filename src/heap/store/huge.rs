@@ -18,6 +18,8 @@ use crate::runtime::options::{self, HugePages as Mode};
 pub const CHUNK_PAGES: usize = CHUNK / PAGE;
 /// From this size a block starts at the edge of a chunk.
 pub const ALIGNED_FROM: usize = 16 << 20;
+/// A heap starts with this many chunks on small pages. A huge page that is half used would be much of a small heap.
+const SMALL_CHUNKS: usize = 3;
 /// Each change of advice between neighbours costs one of the process's 65,530 mappings.
 const MOST_SPLITS: usize = 4096;
 /// How far the balance of filled pages over others can fall and rise. A lower floor puts huge pages off for longer.
@@ -86,7 +88,8 @@ impl HugePages {
     /// Decides on a `run` that is about to be touched for the first time. `untouched` is the stretch around it that is
     /// mapped and not resident.
     pub fn consider(&mut self, space: &Space, run: Run, untouched: Run, top: PageIndex, usage: Use) {
-        let whole = untouched.start.number().div_ceil(CHUNK_PAGES)..untouched.end.number() / CHUNK_PAGES;
+        let whole =
+            untouched.start.number().div_ceil(CHUNK_PAGES).max(SMALL_CHUNKS)..untouched.end.number() / CHUNK_PAGES;
         let mut chunks = chunks_of(run).start.max(whole.start)..chunks_of(run).end.min(whole.end);
         match options::huge_pages() {
             Mode::Never => return,

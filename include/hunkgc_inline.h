@@ -1,0 +1,81 @@
+// Fast paths that compile into the caller. Each gives the same result as a function of hunkgc.h, but makes no call in
+// the usual case. They need GCC or Clang, and a program that is linked with the library.
+#ifndef HUNKGC_INLINE_H
+#define HUNKGC_INLINE_H
+
+#include "hunkgc.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// What follows, down to the two functions, is for this header alone. Every later release keeps the layout.
+//
+// The calling thread and each private heap have a *state*: the thread-local word `gc_inline_state` points to the one,
+// and the first word of a `gc_heap` to the other. Its first byte is 0 if a safepoint may have work. It has a cursor for
+// each sort of type and each size, at the offset that `gc_inline_cursors` gives. A cursor whose `next` is below its
+// `end` has a block that is zeroed if it has to be. For a registered type, the top 16 bits of `next` are an index into
+// `types`.
+struct gc_inline_cursor {
+  uintptr_t next, end, step;
+  uint16_t *types;
+};
+
+enum { GC_INLINE_LARGEST = 4096, GC_INLINE_INDEX_SHIFT = 48 };
+
+extern const uint16_t gc_inline_cursors[3][GC_INLINE_LARGEST / 16 + 1];
+
+static inline char *gc_inline_state_of(gc_heap *heap) {
+  char *state;
+  if (heap) return *(char *const *)(const void *)heap;
+    // A compiler would keep the word's address across a switch of coroutines, which may go on in another thread.
+#ifdef __x86_64__
+  __asm__ volatile(
+      "{movq gc_inline_state@gottpoff(%%rip), %0; movq %%fs:(%0), %0"
+      "|mov %0, [rip + gc_inline_state@gottpoff]; mov %0, fs:[%0]}"
+      : "=r"(state));
+#else
+  uintptr_t offset;
+  __asm__ volatile(
+      "mrs %0, tpidr_el0; adrp %1, :gottprel:gc_inline_state\n"
+      "ldr %1, [%1, #:gottprel_lo12:gc_inline_state]; ldr %0, [%0, %1]"
+      : "=r"(state), "=r"(offset));
+#endif
+  return state;
+}
+
+// As `gc_heap_alloc`, except that the heap and the type are not checked. It is quickest where they and the size are
+// constants, or the heap is known not to be NULL.
+static inline void *gc_inline_alloc(gc_heap *heap, gc_type type, size_t size) {
+  int is_registered = type > GC_LEAF;
+  if (__builtin_expect(size <= GC_INLINE_LARGEST && type - 1u < UINT16_MAX, 1)) {
+    size_t offset = gc_inline_cursors[is_registered ? 2 : type - 1][(size + 15) / 16];
+    struct gc_inline_cursor *cursor = (struct gc_inline_cursor *)(void *)(gc_inline_state_of(heap) + offset);
+    uintptr_t block = cursor->next, next = block + cursor->step;
+    if (__builtin_expect(block < cursor->end, 1)) {
+      if (is_registered) {
+        cursor->types[block >> GC_INLINE_INDEX_SHIFT] = (uint16_t)type;
+        block &= ((uintptr_t)1 << GC_INLINE_INDEX_SHIFT) - 1;
+      }
+      // One store makes the block live, and a collection may come on either side of it. So the block's address is in a
+      // register before that store, and nothing is written to the block until after it.
+      __asm__ volatile("" : "+r"(block), "+r"(next));
+      __atomic_store_n(&cursor->next, next, __ATOMIC_RELEASE);
+      __asm__ volatile("" : "+r"(block) : "m"(cursor->next));
+      if (!block) __builtin_unreachable();
+      return (void *)block;
+    }
+  }
+  return gc_heap_alloc(heap, type, size);
+}
+
+// Whether `gc_heap_safepoint(heap)` may have work. It turns true after each few pages that the heap, or for NULL the
+// thread, has allocated, and stays so until a safepoint has run.
+static inline int gc_inline_safepoint_due(gc_heap *heap) {
+  return (int)__builtin_expect(*(const volatile char *)gc_inline_state_of(heap) == 0, 0);
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif
