@@ -68,7 +68,7 @@ pub fn set_option(name: &[u8], value: &[u8]) -> Result<(), Errno> {
     HEAP.apply_options();
     background::apply_options();
     // What the thread has claimed would get past `collect_every`.
-    process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP));
+    AnyHeap::Process.drop_claims();
     outcome
 }
 

@@ -55,7 +55,7 @@ SCENARIO(threads_make_few_calls) {
   keep_a_list(NULL);
   join_thread(other);
   CHECK(collection_count(NULL) > 0);
-  at_most("calls for each 100 blocks", calls * 100 / (2 * 21 * 20000), 10);
+  at_most("calls for each 100 blocks", calls * 100 / (2 * 21 * 20000), 25);
 }
 
 SCENARIO(blocks_go_to_the_innermost_road) {

@@ -24,9 +24,8 @@ static void walk_sees_each_cell_once(gc_block_fn each) {
 
 static void shows_all_kinds(void) {
   list = sparse_list(heap, CELLS, 1);
-  CHECK(opaque_pointer(malloc(32)) && gc_heap_alloc(heap, GC_LEAF, MIB) &&
-        gc_heap_alloc(heap, GC_CONSERVATIVE, 100 * KIB));
-  CHECK(gc_weak_new(list, NULL));
+  CHECK(opaque_pointer(malloc(32)) && gc_pin(gc_heap_alloc(heap, GC_LEAF, MIB)) == 0);
+  CHECK(gc_pin(gc_heap_alloc(heap, GC_CONSERVATIVE, 100 * KIB)) == 0 && gc_pin(gc_weak_new(list, NULL)) == 0);
   gc_free(gc_heap_alloc(heap, GC_LEAF, 16));
   walk_sees_each_cell_once(note);
   CHECKF(others == 3, "%d other blocks", others);
@@ -55,8 +54,9 @@ static int allocate_and_pack(void *block, void *context) {
 static void holds_still(void) {
   list = sparse_list(heap, CELLS, 4);
   must_collect(heap);
+  uint64_t collections = collection_count(heap);
   walk_sees_each_cell_once(allocate_and_pack);
-  CHECK(collection_count(heap) == 1 && must_pack(heap) > 0);
+  CHECK(collection_count(heap) == collections && must_pack(heap) > 0);
   check_list(list, CELLS);
 }
 

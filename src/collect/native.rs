@@ -28,9 +28,13 @@ const THREAD_COST: usize = 32 << 10;
 const RANGE_SPEEDUP: usize = 8;
 
 /// How much may be allocated after a collection: as much as it traced, so that the cost for each byte is constant.
+///
+/// A small heap gets more, up to the `allowance`, to spread the fixed cost of a collection. It stays in proportion, though.
 #[inline]
-pub fn budget(last: Census) -> usize {
-    last.marking() + last.leaves + (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS)
+pub fn budget(last: Census, allowance: usize) -> usize {
+    let roots = (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS);
+    let traced = last.marking() + last.leaves + roots;
+    traced.max(allowance.min(traced + allowance / 3 * last.threads.max(1)))
 }
 
 /// Decides after the sweep whether to pack.

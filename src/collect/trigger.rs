@@ -20,9 +20,9 @@ use crate::heap::sweep::Swept;
 use crate::runtime::options::heap::Move;
 use crate::runtime::thread::Busy;
 
-/// The least that is allocated between collections. It spreads the fixed cost of finding roots.
-const LEAST_BUDGET: usize = 4 << 20;
-const LEAST_SAFEPOINT_BUDGET: usize = 2 << 20;
+/// How much a small heap may allocate between collections: see [`native::budget`]. A safepoint comes first.
+const ALLOWANCE: usize = 4 << 20;
+const SAFEPOINT_ALLOWANCE: usize = 2 << 20;
 /// A safepoint packs when this share of the pages in use is idle, and at least this much.
 const IDLE_SHARE: usize = 3;
 const LEAST_IDLE: usize = 1 << 20;
@@ -105,7 +105,8 @@ pub fn safepoint(handle: Handle) -> usize {
     let (allocated, last) = (owner.cache().map_or(0, |cache| heap.report_allocated(cache)), collector.pacer.last());
     // Near its limit, a heap collects when half of the room that was left is gone.
     let room = heap.limit().saturating_sub(last.live());
-    let budget = native::budget(last).max(LEAST_SAFEPOINT_BUDGET).min((room / 2).max(PAGE));
+    let budget = native::budget(last, SAFEPOINT_ALLOWANCE).min((room / 2).max(PAGE));
+    owner.set_settled(collector.options.collect_every() == 0);
     let is_forced = collector.is_forced();
     if !is_forced && !collector.wants_pack.get() && !collector.pacer.is_due(allocated, budget) {
         finalize::run_due(handle);
@@ -137,6 +138,7 @@ pub fn account(owner: AnyHeap, bytes: isize) {
 /// Makes the thread's next allocation collect if that is due. Small handles use up a claim too slowly to wait for that.
 #[inline]
 pub(super) fn hasten(owner: AnyHeap) {
+    owner.set_settled(false);
     if matches!(owner, AnyHeap::Process) && is_due() && !is_refused(owner, Terms::default()) {
         owner.drop_claims();
     }
@@ -231,7 +233,7 @@ fn waiting_briefly() -> Terms<'static> {
 /// The process heap's budget.
 #[inline]
 fn budget() -> usize {
-    native::budget(AnyHeap::Process.collector().pacer.last()).max(LEAST_BUDGET)
+    native::budget(AnyHeap::Process.collector().pacer.last(), ALLOWANCE)
 }
 
 #[inline]

@@ -1,7 +1,7 @@
 //! Picking out the words of a span that point into the heap.
 //!
-//! The offsets are appended, in order, to a batch that is not yet due to be marked. Three ways give the same result, and
-//! none branches on a word. A span is a whole number of pairs of readable words: at least one, and at most
+//! The offsets are appended, in order, to a batch that is not yet due to be marked. Two ways give the same result, and
+//! neither branches on a word. A span is a whole number of pairs of readable words: at least one, and at most
 //! [`SHORT_SPAN`] bytes.
 
 use super::mark::View;
@@ -13,7 +13,7 @@ use crate::os::arch;
 
 type Batch = [usize; 2 * BATCH_LEN];
 
-const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD && SHORT_SPAN.is_multiple_of(8 * WORD));
+const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD && SHORT_SPAN.is_multiple_of(4 * WORD));
 
 /// Filters one span. Returns the batch's new length.
 ///
@@ -21,11 +21,6 @@ const _: () = assert!(SHORT_SPAN <= BATCH_LEN * WORD && SHORT_SPAN.is_multiple_o
 /// The span and the batch must be as this file's head says.
 #[inline]
 pub unsafe fn span(view: View, span: Span, batch: &mut Batch, len: usize) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    if has_quick_avx512() {
-        // SAFETY: the processor has the instructions, and the caller vouches for the rest.
-        return unsafe { by_eights(view, span, batch, len) };
-    }
     #[cfg(target_arch = "x86_64")]
     if std::arch::is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has the instructions, and the caller vouches for the rest.
@@ -39,18 +34,8 @@ pub unsafe fn span(view: View, span: Span, batch: &mut Batch, len: usize) -> usi
 #[inline]
 pub fn items(view: View, items: &[Work], batch: &mut Batch, len: usize) -> (usize, usize) {
     #[cfg(target_arch = "x86_64")]
-    if has_quick_avx512() {
-        #[target_feature(enable = "avx512f,avx512vl,bmi2,popcnt")]
-        fn most_widely(view: View, items: &[Work], batch: &mut Batch, len: usize) -> (usize, usize) {
-            // SAFETY: an item's span is readable, and `each_item` checks the rest.
-            each_item(items, len, |span, len| unsafe { by_eights(view, span, batch, len) })
-        }
-        // SAFETY: the processor has the instructions.
-        return unsafe { most_widely(view, items, batch, len) };
-    }
-    #[cfg(target_arch = "x86_64")]
     if std::arch::is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2,popcnt")]
+        #[target_feature(enable = "avx2")]
         fn widely(view: View, items: &[Work], batch: &mut Batch, len: usize) -> (usize, usize) {
             // SAFETY: an item's span is readable, and `each_item` checks the rest.
             each_item(items, len, |span, len| unsafe { by_fours(view, span, batch, len) })
@@ -98,7 +83,7 @@ unsafe fn by_pairs(view: View, span: Span, batch: &mut Batch, mut len: usize) ->
 /// As for [`span`].
 #[inline]
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,popcnt")]
+#[target_feature(enable = "avx2")]
 unsafe fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize {
     use core::arch::x86_64::*;
     /// For each set of lanes, the permutation of half-lanes that moves them to the front.
@@ -138,42 +123,6 @@ unsafe fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) ->
         keep(_mm256_zextsi128_si256(unsafe { _mm_loadu_si128(at.as_ptr()) }), 0b11);
     }
     len
-}
-
-/// The first processors with AVX-512 slow down for it. They lack VBMI2, and all that have it have the rest that is used here.
-#[inline(always)]
-#[cfg(target_arch = "x86_64")]
-fn has_quick_avx512() -> bool {
-    std::arch::is_x86_feature_detected!("avx512vbmi2")
-}
-
-/// # Safety
-/// As for [`span`].
-#[inline]
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512vl,bmi2,popcnt")]
-unsafe fn by_eights(view: View, span: Span, batch: &mut Batch, mut len: usize) -> usize {
-    use core::arch::x86_64::*;
-    debug_assert!(len < BATCH_LEN && span.len() <= SHORT_SPAN);
-    let [mask, base, size] =
-        [view.pointer_mask, view.base.get(), view.size].map(|word| _mm256_set1_epi64x(word as i64));
-    let mut at = span.start;
-    loop {
-        let lanes = _bzhi_u32(0xf, ((span.end - at) / WORD) as u32) as u8;
-        // SAFETY: only the lanes in the span are read.
-        let words = unsafe { _mm256_maskz_loadu_epi64(lanes, at.as_ptr()) };
-        let offsets = _mm256_sub_epi64(_mm256_and_si256(words, mask), base);
-        let inside = _mm256_mask_cmplt_epu64_mask(lanes, offsets, size);
-        // SAFETY: the batch has room for a short span, which is a multiple of eight words.
-        unsafe {
-            _mm256_storeu_si256(batch.as_mut_ptr().add(len).cast(), _mm256_maskz_compress_epi64(inside, offsets))
-        };
-        len += inside.count_ones() as usize;
-        at = arch::materialize(at + 4 * WORD);
-        if at >= span.end {
-            return len;
-        }
-    }
 }
 
 #[cfg(test)]

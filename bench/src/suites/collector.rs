@@ -21,7 +21,7 @@ const PAUSE: Quantity = Quantity { title: "longest pause", figure: "pause_max_ms
 pub fn run(bench: &mut Bench) -> Result<()> {
     let field = bench.beside_boehm();
     compare_workloads(bench, &field);
-compare_inline(bench, &field);
+    compare_inline(bench, &field);
     if bench.wants("markers") {
         compare_markers(bench, &field);
     }
@@ -63,7 +63,8 @@ fn compare_inline(bench: &mut Bench, field: &Field) {
     let mut time = Comparison::new(field, TIME);
     for (name, schedule) in WORKLOADS {
         let suffix = |role| if role == Role::Subject { "-inline" } else { "" };
-        let jobs = field.jobs(|contestant| contestant.collects(&format!("collector/{name}{}", suffix(contestant.role))));
+        let jobs =
+            field.jobs(|contestant| contestant.collects(&format!("collector/{name}{}", suffix(contestant.role))));
         if bench.wants(name)
             && let Some(samples) = bench.measure(name, &jobs, &bench.plan(schedule))
         {

@@ -79,7 +79,8 @@ fn road(bench: &mut Bench) -> Result<()> {
         }
         time.print(&format!("heaps: road, by {function}, against malloc and free"));
         bench.compare_builds_on(&format!("heaps: road, by {function}"), &time);
-        for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty() && mode != "one") { let what = format!("heaps: mean speed of roads by {function} / mimalloc's");
+        for (column, library) in field.subjects_against("mimalloc").filter(|_| !time.is_empty() && mode != "one") {
+            let what = format!("heaps: mean speed of roads by {function} / mimalloc's");
             bench.judge(library, what, 1.0 / time.mean(column), AtLeast(3.0));
         }
     }

@@ -166,11 +166,18 @@ impl AnyHeap {
     }
 
     /// Sends the calling thread's next allocation of each size down the slow path.
-    pub(super) fn drop_claims(self) {
+    pub fn drop_claims(self) {
+        self.set_settled(false);
         match self {
             AnyHeap::Process => _ = process::existing_cache().inspect(|cache| cache.retire_collectable(&HEAP)),
             AnyHeap::Private(private) => private.roads().for_each(|road| road.retire_collectable(&private.heap)),
         }
+    }
+
+    /// Says what the calling thread's inline test for a safepoint answers from now on.
+    pub(super) fn set_settled(self, is_settled: bool) {
+        let cache = if self.heap().is_private() { self.cache() } else { process::existing_cache() };
+        cache.inspect(|cache| cache.bins.is_settled.set(is_settled));
     }
 
     /// Sets an option that belongs to one heap.
