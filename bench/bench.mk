@@ -29,7 +29,7 @@ BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check
 BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
   $(call bench_collector,boehm)
 BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly
-BENCH_NEEDS_libgc := $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
+BENCH_NEEDS_libgc := $(BENCH_OUT)/boehm/libgc/debug $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
 BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \
   $(BENCH_OUT)/hunkgc/collector/fragment $(BENCH_OUT)/boehm/collector/fragment
 BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/scaling/mark \

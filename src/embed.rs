@@ -7,13 +7,16 @@
 pub use crate::collect::cycle::{Collected, Cycle, Rules, collect};
 pub use crate::collect::heaps::AnyHeap;
 pub use crate::collect::pacer::{Census, Pacer};
-pub use crate::collect::pause::{Coverage, Others, Terms, start_markers};
+pub use crate::collect::pause::{Coverage, Others, Pause, Terms, pause, start_markers};
+pub use crate::roots::for_each_static;
 pub use crate::roots::stacks::bounds::name_stack_end;
-pub use crate::roots::{Source, for_each as for_each_root};
 pub use crate::runtime::stop::context::Context;
-pub use crate::runtime::stop::{StopError, World};
+pub use crate::runtime::stop::{Detained, StopError, World};
 pub use crate::trace::parallel::pool::{prepare as start_markers_for, wanted_markers};
 pub use crate::trace::{Marker, Offsets, Reference, types};
+
+// Leak reports.
+pub use crate::leaks::garbage::{self, GarbageCheck};
 
 // Blocks.
 pub use crate::heap::allocate::Request;
@@ -35,10 +38,10 @@ pub use crate::base::table::{AddressMap, address_map};
 pub use crate::base::text::{Escaped, Text};
 pub use crate::base::{WORD, bits::ones, fallible};
 pub use crate::os::arch::{holding, thread_pointer};
-pub use crate::os::kernel::{futex, memory, probe, process::ThreadId, time::back_off};
-pub use crate::os::libc::environment;
+pub use crate::os::kernel::{file::write_all, futex, memory, probe, process::ThreadId, time::back_off};
 pub use crate::os::libc::glibc::{first_stack_arguments, is_single_threaded};
 pub use crate::os::libc::threads::{EndHook, Fork, at_fork as add_fork_handlers, own_stack};
+pub use crate::os::libc::{environment, exit};
 pub use crate::os::output::print_line;
 pub use crate::runtime::lock::{Lock, RawLock};
 pub use crate::runtime::thread::Busy;

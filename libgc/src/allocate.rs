@@ -10,7 +10,7 @@ use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::messages::warn;
 use crate::settings::{EXTRA_BYTES, GC_gc_no, GC_max_retries, GC_oom_fn};
 use crate::threads::in_heap;
-use crate::{Word, budget, collection, finalizers, lock, roots, startup, stats};
+use crate::{Word, budget, collection, finalizers, leaks, lock, roots, startup, stats};
 
 /// The bytes in a list of blocks. A longer one saves calls, and strands more in each of the client's free lists.
 const LIST_BYTES: usize = 4096;
@@ -30,10 +30,16 @@ pub fn out_of_memory(size: usize) -> Address {
     GC_oom_fn.get().map_or(Address::NULL, |ask| ask(size))
 }
 
+/// Whether every allocation has to take the slow path.
+#[inline(always)]
+fn is_watched() -> bool {
+    COLLECT_EVERY.get() != 0 || leaks::are_sought()
+}
+
 /// Allocates a collectable block of exactly the request's size.
 pub fn collectable(request: Request) -> Option<Address> {
-    let class = Class::of(request.size).filter(|_| request.is_plain() && COLLECT_EVERY.get() == 0);
     in_heap(|| {
+        let class = Class::of(request.size).filter(|_| request.is_plain() && !is_watched());
         let cache = process::cache()?;
         class.and_then(|class| cache.allocate_nearby(request.type_id, class)).or_else(|| with_upkeep(cache, request))
     })
@@ -48,7 +54,7 @@ fn with_upkeep(cache: &Cache, request: Request) -> Option<Address> {
         collection::collect_when_due(request.size);
     }
     finalizers::run_or_notify();
-    let request = Request { singly: COLLECT_EVERY.get() != 0, ..request };
+    let request = Request { singly: is_watched(), ..request };
     let block = HEAP.allocate(cache, request).or_else(|| as_last_resort(cache, request));
     startup::publish_bounds();
     stats::announce_size();
@@ -112,7 +118,7 @@ pub fn any(type_id: TypeId, size: usize) -> Option<Address> {
         _ => {
             // Start-up settles the padding.
             startup::GC_init();
-            collectable(Request::new(type_id, padded(size)))
+            collectable(Request::new(type_id, padded(size))).inspect(|&block| leaks::note(block, size))
         }
     }
 }
@@ -131,6 +137,13 @@ fn quickly(type_id: TypeId, size: usize) -> Address {
     }
 }
 
+/// Like [`any`], by the fast path if that serves.
+#[inline(always)]
+pub fn any_quickly(type_id: TypeId, size: usize) -> Option<Address> {
+    let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
+    is_collectable.then(|| process::bins().take_small(type_id, padded(size))).flatten().or_else(|| any(type_id, size))
+}
+
 /// Puts a list of new blocks, linked through their first words, in `head`.
 #[inline(always)]
 fn list(type_id: TypeId, size: usize, head: *mut Address) {
@@ -139,6 +152,7 @@ fn list(type_id: TypeId, size: usize, head: *mut Address) {
     let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
     let first = if is_collectable { collectable(Request::new(type_id, size)) } else { any(type_id, size) };
     let Some(mut last) = first else { return link(head, Address::NULL) };
+    leaks::note(last, size);
     // The links of atomic blocks are the client's to trace, so it has to get the whole list at once.
     let _busy = Busy::enter();
     link(head, last);
@@ -201,7 +215,7 @@ by_kind! {
     GC_malloc_kind GC_malloc_kind_global
 }
 
-fn of_kind(size: usize, kind: c_int) -> Address {
+pub fn of_kind(size: usize, kind: c_int) -> Address {
     startup::GC_init();
     match kinds::type_of(kind) {
         type_id @ (TypeId::MANUAL | ATOMIC_UNCOLLECTABLE) => slowly(size, type_id.0),
@@ -232,7 +246,8 @@ extern "C" fn GC_memalign(alignment: usize, size: usize) -> Address {
     startup::GC_init();
     let request = |alignment| Request { alignment, ..Request::new(TypeId::CONSERVATIVE, padded(size)) };
     let alignment = alignment.max(ALIGNMENT).checked_next_power_of_two();
-    alignment.and_then(|alignment| collectable(request(alignment))).unwrap_or_else(|| out_of_memory(size))
+    let block = alignment.and_then(|alignment| collectable(request(alignment)));
+    block.inspect(|&block| leaks::note(block, size)).unwrap_or_else(|| out_of_memory(size))
 }
 
 #[unsafe(no_mangle)]
@@ -247,4 +262,11 @@ extern "C" fn GC_posix_memalign(block: &mut Address, alignment: usize, size: usi
             0
         }
     }
+}
+
+/// The size of the block that a request for `size` bytes gets, for the sizes that Boehm's table has.
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_size_map_at(size: c_int) -> usize {
+    let listed = usize::try_from(size).ok().filter(|&size| size <= 2048);
+    listed.and_then(|size| Class::of(padded(size))).map_or(usize::MAX, Class::size)
 }

@@ -20,6 +20,13 @@ const FIRST_SIZE: usize = 4 * PAGE;
 
 /// The size that the client has asked for.
 static EXPANDED: AtomicUsize = AtomicUsize::new(FIRST_SIZE);
+/// The bytes that survived the last collection only to be freed at once, after their disclaim procedures.
+static DISCLAIMED: AtomicUsize = AtomicUsize::new(0);
+
+pub fn note_disclaimed(_: &Held, bytes: usize) {
+    DISCLAIMED.set(bytes);
+}
+
 pub fn pacer() -> &'static Pacer {
     &AnyHeap::Process.collector().pacer
 }
@@ -68,8 +75,11 @@ fn spare() -> usize {
 
 /// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
-    let (outside, budget) = (pacer().outside(), budget(pacer().last()));
-    let allocated = HEAP.allocated();
+    let (mut last, disclaimed) = (pacer().last(), DISCLAIMED.get());
+    last.leaves = last.leaves.saturating_sub(disclaimed.saturating_sub(last.scanned));
+    last.scanned = last.scanned.saturating_sub(disclaimed);
+    let (outside, budget) = (pacer().outside(), budget(last));
+    let allocated = disclaimed.saturating_add_signed(HEAP.allocated_with(None));
     pacer().is_due(allocated, budget)
         && ((allocated + outside) / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))
 }

@@ -1,17 +1,20 @@
 //! One collection by Boehm's rules, and what the client hears of it.
 
+use core::cell::{Cell, RefCell};
 use core::ffi::{c_int, c_uint};
 
 use hunkgc::embed::Coverage;
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, HEAP, Marker, Offsets, Others, Rules, StopError, Terms, World, collect,
-    process, start_markers,
+    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Offsets, Rules, StopError, World, collect, exit,
+    options, process, start_markers,
 };
 
+use crate::disclaim::{self, Pending};
 use crate::lock::{self, Held};
 use crate::settings::*;
 use crate::threads::{self, in_heap};
-use crate::{Word, budget, finalizers, guards, links, pointers, roots, startup, stats};
+use crate::world::{self, ThreadEvent};
+use crate::{Word, budget, finalizers, guards, leaks, links, marks, pointers, roots, startup, stats, toggles};
 
 /// `GC_EventType`.
 #[derive(Clone, Copy)]
@@ -32,52 +35,115 @@ fn announce(events: &[Event]) {
     ON_EVENT.get().inspect(|tell| events.iter().for_each(|&event| tell(event as c_uint)));
 }
 
-struct Boehm;
+/// One collection, and what it leaves to be done once the world runs again.
+struct Boehm<'a> {
+    held: &'a Held,
+    /// How many finalizers were ready before it.
+    were_ready: Cell<usize>,
+    pending: Cell<Pending>,
+    leak_check: RefCell<Option<&'a mut GarbageCheck>>,
+}
 
-impl Rules for Boehm {
+impl Rules for Boehm<'_> {
     fn offsets(&self) -> Option<&Offsets> {
         pointers::displacements()
     }
 
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
+        let world = cycle.pause.world().expect("the process heap");
+        // SAFETY: `run` takes it back before it next calls the client.
+        unsafe { world::lend(self.held, Some(cycle.pause)) };
+        marks::ARE_VOID.set(false);
+        world::announce(ThreadEvent::Stopped, world::stopped(self.held, world));
         announce(&[Event::AfterStop, Event::MarkStart]);
         startup::publish_bounds();
-        let bytes = roots::visit(cycle.pause.world().expect("the process heap"), marker);
+        world::visit_corrected_stacks(world, marker);
+        let bytes = roots::visit(world, marker);
         finalizers::visit_roots(marker);
+        toggles::visit_strong(marker);
         bytes
     }
 
     fn settle(&self, cycle: &Cycle) -> Result<(), StopError> {
+        disclaim::keep_referents(cycle);
         announce(&[Event::MarkEnd]);
         links::SHORT.clear_dead();
+        self.were_ready.set(finalizers::ready_count());
         finalizers::revive_dying(cycle);
         links::SHORT.forget_dangling();
+        toggles::forget_dead();
         links::LONG.clear_dead();
         links::LONG.forget_dangling();
-        guards::check_all();
+        self.pending.set(Pending::revive(cycle));
+        leaks::examine(cycle, self.leak_check.borrow_mut().as_deref_mut());
         announce(&[Event::BeforeResume]);
+        world::announce(
+            ThreadEvent::Resumed,
+            world::stopped(self.held, cycle.pause.world().expect("the process heap")),
+        );
+        // It comes after every callback, which may change a mark.
+        guards::check_all();
         Ok(())
     }
 }
 
 /// The collection itself. Returns whether it could be made.
 #[inline(never)]
-fn run(held: &Held) -> bool {
-    announce(&[Event::Start]);
-    ON_START.get().inspect(|tell| tell());
+fn run(held: &Held, leak_check: Option<&mut GarbageCheck>) -> bool {
     announce(&[Event::BeforeStop]);
     let allocated = stats::GC_get_bytes_since_gc();
-    // SAFETY: an absent thread needs the allocation lock to come back.
-    let others = unsafe { Others::stop_all_but(threads::absent(held)) };
-    let collected = collect(AnyHeap::Process, Terms { others, ..Terms::default() }, &Boehm);
+    let rules =
+        Boehm { held, were_ready: Cell::new(usize::MAX), pending: Cell::default(), leak_check: leak_check.into() };
+    let collected = collect(AnyHeap::Process, world::terms(held), &rules);
+    // SAFETY: nothing is lent.
+    unsafe { world::lend(held, None) };
+    marks::ARE_VOID.set(collected.is_none());
+    let pending = rules.pending.take();
+    pending.unmark(held);
     if let Some(collected) = collected {
         stats::record(held, allocated, collected.swept.dead);
+        budget::note_disclaimed(held, 0);
         GC_gc_no.set(GC_gc_no.get().wrapping_add(1));
     }
     // The sweep is over by now, but clients expect these with the world running.
-    announce(&[Event::AfterResume, Event::ReclaimStart, Event::ReclaimEnd, Event::End]);
+    announce(&[Event::AfterResume, Event::ReclaimStart]);
+    if collected.is_some() {
+        finalizers::announce_ready(held, rules.were_ready.get());
+        budget::note_disclaimed(held, pending.disclaim(held));
+    }
+    announce(&[Event::ReclaimEnd, Event::End]);
     finalizers::report_cycle();
     collected.is_some()
+}
+
+/// What comes before the stack is cleared, since it leaves the addresses of weakly held blocks there.
+#[inline(never)]
+fn begin(held: &Held) {
+    announce(&[Event::Start]);
+    ON_START.get().inspect(|tell| tell());
+    toggles::review(held);
+}
+
+/// Collects with the lock held, if that is still wanted.
+#[inline(always)]
+fn run_in_turn(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop, leak_check: Option<&mut GarbageCheck>) -> bool {
+    let held = lock::hold_in_turn();
+    let proceeds = GC_dont_gc.get() == 0 && is_wanted() && should_stop.is_none_or(|should_stop| should_stop() == 0);
+    proceeds && {
+        begin(&held);
+        GC_clear_stack(Address::NULL);
+        run(&held, leak_check)
+    }
+}
+
+/// The same, and then reports the garbage. Other collections are spared its frame.
+#[cold]
+#[inline(never)]
+fn run_and_report(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
+    let mut check = GarbageCheck::new();
+    let has_collected = run_in_turn(is_wanted, should_stop, Some(&mut check));
+    leaks::report(check);
+    has_collected
 }
 
 /// Collects if that is allowed, and still `is_wanted` once it is this thread's turn. Returns whether it did.
@@ -89,15 +155,17 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
     }
     let errno = Errno::current();
     // Both come before the lock, which a new thread may need, and for which the others may be waiting.
-    if threads::may_have_helpers() {
+    // A suspended thread may hold the lock of `malloc`, which starting a thread needs.
+    if threads::may_have_helpers() && !lock::has_detained() {
         // Boehm starts its markers with the client's first thread.
         start_markers(AnyHeap::Process, if threads::is_threaded() { Coverage::WholeHeap } else { Coverage::Survivors });
     }
     World::let_threads_run();
-    let held = lock::hold_in_turn();
-    let proceeds = GC_dont_gc.get() == 0 && is_wanted() && should_stop.is_none_or(|should_stop| should_stop() == 0);
-    GC_clear_stack(Address::NULL);
-    let has_collected = proceeds && run(&held);
+    let has_collected = if leaks::are_sought() {
+        run_and_report(is_wanted, should_stop)
+    } else {
+        run_in_turn(is_wanted, should_stop, None)
+    };
     errno.set();
     has_collected
 }
@@ -129,6 +197,25 @@ fn collect_as_asked(should_stop: ShouldStop, unmaps: bool) -> bool {
         finalizers::run_or_notify();
         has_collected
     })
+}
+
+// It runs after the destructors of the program, and of the libraries that use this one.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = find_last_leaks;
+
+/// As in Boehm, leaks change the exit status only if the user has asked for that.
+extern "C" fn find_last_leaks() {
+    extern "C" fn fail(_: *mut core::ffi::c_void) {
+        // SAFETY: this is an exit handler.
+        options::EXIT_CODE.get().inspect(|&status| unsafe { exit::resume_with(status.into()) });
+    }
+    if leaks::are_sought() {
+        GC_gcollect();
+    }
+    if leaks::were_reported() && options::EXIT_CODE.get().is_some_and(|status| status != 0) {
+        exit::add_handler(fail);
+    }
 }
 
 /// Zeroes some stack below the caller, where the next frames would hold stale pointers in the words they never write.

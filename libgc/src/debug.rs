@@ -2,11 +2,11 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, HEAP, Span, TypeId, memory};
+use hunkgc::embed::{Address, Block, HEAP, Span, TypeId, holding, memory};
 
 use crate::allocate::{self, out_of_memory};
 use crate::finalizers::{self, FinalizerOrder, Function, Old, registrars};
-use crate::guards::{self, HEADER, Site, TRAILER};
+use crate::guards::{self, Guarded, HEADER, Site, TRAILER};
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::pointers::{GC_base, GC_is_valid_displacement, GC_is_visible, GC_register_displacement};
 use crate::resize::{GC_free, GC_realloc};
@@ -16,16 +16,21 @@ use crate::{startup, strings};
 #[unsafe(no_mangle)]
 static GC_debug_header_size: usize = HEADER;
 
-fn guarded(type_id: TypeId, size: usize, site: Site) -> Address {
+#[inline(always)]
+pub fn guarded(type_id: TypeId, size: usize, site: Site) -> Address {
     GC_register_displacement(HEADER);
-    let block = allocate::any(type_id, size.saturating_add(HEADER + TRAILER));
-    let guard = |&block: &Address| HEAP.directory.hunk_at(block).and_then(|it| guards::add(it, size, site)).is_some();
+    let block = allocate::any_quickly(type_id, size.saturating_add(HEADER + TRAILER));
+    // SAFETY: the block is new, and has the room.
+    let guard = |&block: &Address| unsafe { guards::add(block, size, site) }.is_some();
     block.filter(guard).map_or_else(|| out_of_memory(size), |block| block + HEADER)
 }
 
-/// The size that was asked for, if `pointer` came from one of these functions.
-fn guarded_size(pointer: Address) -> Option<usize> {
-    guards::size_of(pointer.saturating_sub(HEADER))
+/// The block of `pointer` and the size that was asked for, if that came from one of these functions.
+fn guarded_at(pointer: Address) -> Option<(Block, usize)> {
+    holding(pointer, || {
+        let block = HEAP.directory.block_at(pointer).filter(|block| block.address() + HEADER == pointer)?;
+        Guarded::of(block).map(|guarded| (block, guarded.data().len()))
+    })
 }
 
 /// Exports a function for each type of block.
@@ -73,12 +78,12 @@ unsafe extern "C" fn GC_debug_strdup(text: Text, file: Text, line: c_int) -> Add
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_debug_free(pointer: Address) {
-    GC_free(guarded_size(pointer).map_or(pointer, |_| pointer - HEADER))
+    GC_free(guarded_at(pointer).map_or(pointer, |_| pointer - HEADER))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_debug_realloc(old: Address, size: usize, file: Text, line: c_int) -> Address {
-    let Some((block, old_size)) = HEAP.directory.block_at(old).zip(guarded_size(old)) else {
+    let Some((block, old_size)) = guarded_at(old) else {
         return if old.is_null() { GC_debug_malloc(size, file, line) } else { GC_realloc(old, size) };
     };
     let new = if size == 0 { Address::NULL } else { guarded(block.type_id(), size, Site::new(file, line)) };

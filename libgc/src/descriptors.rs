@@ -1,6 +1,6 @@
 //! Boehm's mark descriptors: one word that says where a block's pointers are, or which procedure knows.
 
-use core::ffi::c_uint;
+use core::ffi::{c_int, c_uint};
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use hunkgc::embed::{Address, Marker, Reference, Relaxed, Span, WORD, fallible, ones};
@@ -19,21 +19,28 @@ const BITMAP_WORDS: usize = 62;
 const PROCEDURE_BITS: u32 = 6;
 /// A client's procedures are numbered from here.
 const FIRST_PROCEDURE: usize = 8;
-/// The reserved procedure whose environment is the address of a long bitmap.
-const LONG_BITMAP: usize = FIRST_PROCEDURE - 1;
+/// The procedure whose environment is the address of a long bitmap. The client may choose any of the first numbers.
+const LONG_BITMAP: usize = (1 << PROCEDURE_BITS) - 1;
 /// Part of the distance from a block's class to the descriptor there.
 const INDIRECT_BIAS: usize = 0x10;
 /// How far away a procedure is told that the mark stack ends. It never fills.
 const STACK_ROOM: usize = 1 << 20;
 
 /// It gets a block, a mark stack's top and limit, and its environment. Here the top is the marker itself.
-type Procedure = extern "C" fn(Address, Address, Address, Word) -> Address;
+pub type Procedure = extern "C" fn(Address, Address, Address, Word) -> Address;
 
-static PROCEDURES: [Variable<Option<Procedure>>; 1 << PROCEDURE_BITS] = [const { Variable::new(None) }; _];
+static PROCEDURES: [Variable<Option<Procedure>>; LONG_BITMAP] = [const { Variable::new(None) }; _];
 static NEXT_PROCEDURE: AtomicUsize = AtomicUsize::new(FIRST_PROCEDURE);
 
 pub fn has_procedures() -> bool {
-    NEXT_PROCEDURE.get() > FIRST_PROCEDURE
+    PROCEDURES.iter().any(|procedure| procedure.get().is_some())
+}
+
+/// Gives a procedure the number that the client has chosen, if it may. Returns a descriptor that calls it.
+pub fn set_procedure(number: c_int, procedure: Option<Procedure>, environment: Word) -> Option<Descriptor> {
+    let number = usize::try_from(number).ok().filter(|&number| number < NEXT_PROCEDURE.get())?;
+    PROCEDURES.get(number)?.set(procedure);
+    Some(Descriptor::of_procedure(number, environment))
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +48,18 @@ pub fn has_procedures() -> bool {
 pub struct Descriptor(pub Word);
 
 impl Descriptor {
+    /// With a block's size added, it describes all of the block's words.
+    pub const NO_WORDS: Descriptor = Descriptor(LENGTH);
+
+    fn of_procedure(number: usize, environment: Word) -> Descriptor {
+        Descriptor((environment << PROCEDURE_BITS | number) << TAG_BITS | PROCEDURE)
+    }
+
+    /// Stands for the descriptor at this offset in the class that a block's first word names.
+    pub fn in_class(offset: usize) -> Descriptor {
+        Descriptor((offset + INDIRECT_BIAS).wrapping_neg() | TAGS)
+    }
+
     /// Describes the first `len` bits of `bitmap`, in which the lowest bit stands for the first word.
     fn of(bitmap: &[u64], len: usize) -> Descriptor {
         let pointers = || set_bits(bitmap).take_while(|&word| word < len);
@@ -56,7 +75,7 @@ impl Descriptor {
             };
             pointers().for_each(|word| copy[word / 64] |= 1 << (word % 64));
             let Some(long) = fallible::try_box(copy) else { return everything };
-            Descriptor(((Box::into_raw(long) as Word) << PROCEDURE_BITS | LONG_BITMAP) << TAG_BITS | PROCEDURE)
+            Descriptor::of_procedure(LONG_BITMAP, Box::into_raw(long) as Word)
         }
     }
 
@@ -79,13 +98,17 @@ impl Descriptor {
     /// # Safety
     /// As for [`Descriptor::scan`].
     unsafe fn call(self, marker: &mut Marker, block: Span) {
-        let (number, environment) = ((self.0 >> TAG_BITS) % PROCEDURES.len(), self.0 >> (TAG_BITS + PROCEDURE_BITS));
+        let (number, environment) =
+            ((self.0 >> TAG_BITS) % (1 << PROCEDURE_BITS), self.0 >> (TAG_BITS + PROCEDURE_BITS));
         if number == LONG_BITMAP {
             // SAFETY: `of` made this descriptor, and leaked the bitmap. The caller vouches for the block.
             unsafe { visit_words(marker, block, set_bits(&*(environment as *const Vec<u64>))) };
         } else if let Some(procedure) = PROCEDURES[number].get() {
             let top = Address::of(marker.as_c());
             procedure(block.start, top, top + STACK_ROOM, environment);
+        } else {
+            // The client has given no such procedure, so any word may be a pointer.
+            marker.visit_range(block);
         }
     }
 

@@ -9,12 +9,14 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hunkgc::embed::{
     Address, AddressMap, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, WORD, address_map, fallible,
+    print_line,
 };
 
+use crate::lock::Held;
 use crate::messages::warn;
 use crate::pointers::is_dead;
-use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization};
-use crate::{budget, give, lock, tables};
+use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization, ON_READY};
+use crate::{budget, give, leaks, lock, tables};
 
 /// About what one finalizer takes in the table and then in the queue.
 const COST: usize = 3 * size_of::<(Address, Finalizer)>();
@@ -84,6 +86,9 @@ pub fn register(
     order: FinalizerOrder,
     old: Old,
 ) {
+    if leaks::are_sought() {
+        return;
+    }
     // The lock comes first: it keeps a collection from freeing the block between the look-up and the entry.
     let (mut finalizers, mut replaced) = (FINALIZERS.lock(), None);
     if let Some(block) = HEAP.directory.block_at(pointer) {
@@ -175,6 +180,25 @@ pub fn revive_dying(cycle: &Cycle) {
     ANY_READY.set(!ready.is_empty());
 }
 
+/// How many finalizers are ready.
+pub fn ready_count() -> usize {
+    FINALIZERS.lock().ready.len()
+}
+
+/// Tells the client of the blocks whose finalizers have become ready since there were `earlier` many.
+#[inline(never)]
+pub fn announce_ready(_: &Held, earlier: usize) {
+    let Some(tell) = ON_READY.get() else { return };
+    let block_at = |position| FINALIZERS.lock().ready.get(position).map(|&(block, _): &(Address, _)| block);
+    (earlier..).map_while(block_at).for_each(|block| tell(block));
+}
+
+pub fn print() {
+    let Finalizers { registered, ready } = &*FINALIZERS.lock();
+    registered.keys().for_each(|block| print_line(format_args!("finalizer for {block}")));
+    ready.iter().for_each(|(block, _)| print_line(format_args!("ready finalizer for {block}")));
+}
+
 /// Warns of what the last collection found, now that the world runs again.
 pub fn report_cycle() {
     // The address must not stay in static data, which is a root.
@@ -184,6 +208,8 @@ pub fn report_cycle() {
 }
 
 fn next_ready() -> Option<(Address, Finalizer)> {
+    // The client hears of a block before its finalizer runs, and the collection holds the lock until it has.
+    let _held = ON_READY.get().map(|_| lock::hold());
     let ready = &mut FINALIZERS.lock().ready;
     let next = ready.pop();
     if ready.is_empty() {

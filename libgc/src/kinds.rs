@@ -3,11 +3,11 @@
 //! Normal blocks are conservative, atomic ones are leaves, and uncollectable ones are manual. Every other kind is a
 //! registered type. This library registers no other types, so their numbers follow those of the kinds.
 
-use core::ffi::{c_int, c_uint, c_void};
+use core::ffi::{CStr, c_int, c_uint, c_void};
 use core::sync::atomic::AtomicU64;
 
 use hunkgc::embed::types::{TraceFn, Type};
-use hunkgc::embed::{Address, Block, HEAP, Marker, Span, TypeId, WORD, fallible, types};
+use hunkgc::embed::{Address, Block, Escaped, HEAP, Marker, Span, Text, TypeId, WORD, fallible, types};
 
 use crate::Word;
 use crate::descriptors::Descriptor;
@@ -23,13 +23,18 @@ pub const DESCRIBED_ARRAY: TypeId = TypeId(6);
 
 /// The kinds that have no registered type, by their numbers. A later kind's number is one less than its type's.
 const PLAIN: [TypeId; 3] = [TypeId::LEAF, TypeId::CONSERVATIVE, TypeId::MANUAL];
-const MOST_TYPES: usize = 256;
+pub const MOST_TYPES: usize = 256;
 /// The entries of a free list array: one for each size up to 2 KiB.
 const FREE_LISTS: usize = 129;
 
 /// For the type of each of the client's kinds: its descriptor, and whether a block's size is added to that.
 static TEMPLATES: [(Variable<Word>, Variable<bool>); MOST_TYPES] =
     [const { (Variable::new(0), Variable::new(false)) }; _];
+
+/// It gets a block as the client sees it, and room for `GC_TYPE_DESCR_LEN` bytes and a NUL.
+pub type Describer = extern "C" fn(Address, &mut [u8; 41]);
+
+static DESCRIBERS: [Variable<Option<Describer>>; MOST_TYPES] = [const { Variable::new(None) }; _];
 
 fn register(name: &str, trace: Option<TraceFn>) -> TypeId {
     types::register(Type { trace, name: Some(name.as_bytes().into()), ..Type::default() })
@@ -70,6 +75,17 @@ pub fn trailer_size(type_id: TypeId) -> usize {
         DESCRIBED_ARRAY => 3 * WORD,
         _ => 0,
     }
+}
+
+/// What the client calls the type of a block that it knows by `pointer`. It may be nothing.
+pub fn describe(block: Block, pointer: Address) -> Text<64> {
+    let mut name = [0; _];
+    DESCRIBERS[usize::from(block.type_id().0)].get().inspect(|describe| describe(pointer, &mut name));
+    Text::of(format_args!("{}", Escaped(CStr::from_bytes_until_nul(&name).map_or(&name[..], CStr::to_bytes))))
+}
+
+pub fn set_describer(kind: c_int, describer: Option<Describer>) {
+    DESCRIBERS[usize::from(type_of(kind).0)].set(describer);
 }
 
 unsafe extern "C" fn trace(marker: *mut c_void, block: *mut c_void, _: *mut c_void) {

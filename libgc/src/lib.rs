@@ -5,18 +5,23 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`gcj`], [`finalized`] | Blocks with a class; blocks with their finalizer |
 //! | [`debug`] | Blocks with guards around them |
 //! | [`typed`], [`strings`] | Blocks with a layout; copies of strings |
 //! | [`resize`] | `GC_free` and `GC_realloc` |
 //! | [`allocate`] | New blocks, and running out of memory |
 //! | [`collection`] | One collection, and what the client hears of it |
-//! | [`pthreads`], [`threads`] | Starting threads; what is known of each |
-//! | [`startup`] | The environment, and `fork` |
-//! | [`finalizers`], [`links`], [`guards`], [`roots`] | The tables that a collection consults |
+//! | [`disclaim`], [`dump`] | Procedures that hear of dead blocks; printing |
+//! | [`marks`], [`free`] | Mark bits; freeing one block |
+//! | [`pthreads`], [`suspension`] | Starting threads; keeping them from running |
+//! | [`roots`] | The roots outside threads |
+//! | [`world`], [`threads`] | Stopping threads; those that need no stopping |
+//! | [`startup`], [`registry`] | The environment; the registered threads |
+//! | [`finalizers`], [`links`], [`toggles`], [`leaks`], [`guards`] | The tables that a collection consults |
 //! | [`pointers`] | What an address is |
 //! | [`stats`], [`budget`] | The heap's size, and when to collect |
 //! | [`kinds`], [`descriptors`] | How blocks are scanned |
-//! | [`lock`], [`tables`] | The allocation lock; shrinking tables |
+//! | [`lock`], [`tables`], [`block_set`] | The allocation lock; shrinking tables; a bitmap of blocks |
 //! | [`messages`], [`settings`] | Warnings, and the client's variables |
 //!
 //! All that it uses of the core comes through `hunkgc::embed`.
@@ -25,27 +30,39 @@
 #![allow(non_snake_case, non_upper_case_globals)]
 
 mod allocate;
+mod block_set;
 mod budget;
 mod collection;
 mod debug;
 mod descriptors;
+mod disclaim;
+mod dump;
+mod finalized;
 mod finalizers;
+mod free;
+mod gcj;
 mod guards;
 mod kinds;
+mod leaks;
 mod links;
 mod lock;
+mod marks;
 mod messages;
 mod pointers;
 mod pthreads;
+mod registry;
 mod resize;
 mod roots;
 mod settings;
 mod startup;
 mod stats;
 mod strings;
+mod suspension;
 mod tables;
 mod threads;
+mod toggles;
 mod typed;
+mod world;
 
 use core::ffi::c_int;
 

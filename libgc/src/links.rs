@@ -4,11 +4,11 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, WORD, address_map};
+use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, WORD, address_map, print_line};
 
 use crate::messages::fail;
 use crate::pointers::{GC_base, is_dead};
-use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS};
+use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED, leaks};
 
 /// The block that each link, by its address, depends on.
 pub struct Links(Lock<AddressMap<Address>>);
@@ -25,6 +25,9 @@ fn check(link: Address) {
 impl Links {
     fn register(&self, link: Address, block: Address) -> c_int {
         check(link);
+        if leaks::are_sought() {
+            return UNIMPLEMENTED;
+        }
         let mut links = self.0.lock();
         if links.try_reserve(1).is_err() {
             return NO_MEMORY;
@@ -51,6 +54,10 @@ impl Links {
             links.insert(new, block);
             SUCCESS
         }
+    }
+
+    pub fn print(&self, name: &str) {
+        self.0.lock().iter().for_each(|(link, block)| print_line(format_args!("{name} at {link}, for {block}")));
     }
 
     /// Clears and forgets the links whose blocks are unmarked.

@@ -3,7 +3,7 @@
 //! A collection holds it throughout, so its holder is never stopped. It nests, because Boehm does not lock before a
 //! second thread starts, and clients with one thread rely on that.
 
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hunkgc::embed::{Address, AtomicAddress, Fork, RawLock, Relaxed, back_off, thread_pointer};
 
@@ -14,9 +14,23 @@ static DEPTH: AtomicUsize = AtomicUsize::new(0);
 /// How many threads have had to wait, and how many of them have got in.
 static QUEUED: AtomicUsize = AtomicUsize::new(0);
 static ADMITTED: AtomicUsize = AtomicUsize::new(0);
+/// The client keeps some thread from running, which may be one of those that wait.
+static HAS_DETAINED: AtomicBool = AtomicBool::new(false);
 
 /// Proof that no other thread is collecting.
 pub struct Held(());
+
+impl Held {
+    /// Says whether any thread is detained now. The others must not wait for one that is.
+    pub fn note_detained(&self, is_any: bool) {
+        HAS_DETAINED.set(is_any);
+        LOCK.wake_all();
+    }
+}
+
+pub fn has_detained() -> bool {
+    HAS_DETAINED.get()
+}
 
 pub fn is_mine() -> bool {
     HOLDER.get() == thread_pointer()
@@ -38,7 +52,7 @@ pub fn hold() -> Held {
 /// Lets the waiting threads go first, so that one which collects in a loop cannot starve them.
 pub fn hold_in_turn() -> Held {
     let queued = QUEUED.get();
-    (0..).take_while(|_| ADMITTED.get() < queued && !is_mine()).for_each(back_off);
+    (0..).take_while(|_| ADMITTED.get() < queued && !is_mine() && !has_detained()).for_each(back_off);
     hold()
 }
 
@@ -55,6 +69,7 @@ impl Drop for Held {
 pub fn at_fork(step: Fork) {
     if step == Fork::InChild {
         ADMITTED.set(QUEUED.get());
+        HAS_DETAINED.set(false);
     }
     if step == Fork::Before { GC_alloc_lock() } else { GC_alloc_unlock() }
 }
@@ -65,7 +80,7 @@ extern "C" fn GC_alloc_lock() {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn GC_alloc_unlock() {
+pub extern "C" fn GC_alloc_unlock() {
     if is_mine() {
         drop(Held(()));
     }

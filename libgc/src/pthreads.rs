@@ -6,11 +6,11 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use hunkgc::embed::{Address, Fork, add_fork_handlers, fork, futex};
+use hunkgc::embed::{Address, Fork, add_fork_handlers, fork, futex, garbage};
 use libc::{pthread_attr_t, pthread_t, sigset_t};
 
 use crate::settings::{SUSPEND_SIGNAL, Text};
-use crate::{finalizers, guards, links, lock, roots, threads};
+use crate::{finalizers, leaks, links, lock, registry, roots, suspension, threads, toggles};
 
 /// What a new thread needs. It is on its creator's stack, which keeps the argument until the thread has it.
 struct Start {
@@ -90,7 +90,18 @@ unsafe extern "C" fn GC_pthread_sigmask(how: c_int, set: Option<&sigset_t>, old:
 fn at_fork(step: Fork) {
     fork::run(
         step,
-        &[lock::at_fork, threads::at_fork, finalizers::at_fork, links::at_fork, guards::at_fork, roots::at_fork],
+        &[
+            lock::at_fork,
+            threads::at_fork,
+            suspension::at_fork,
+            registry::at_fork,
+            finalizers::at_fork,
+            links::at_fork,
+            toggles::at_fork,
+            leaks::at_fork,
+            roots::at_fork,
+            garbage::at_fork,
+        ],
     );
 }
 

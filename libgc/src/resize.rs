@@ -1,30 +1,12 @@
 //! `GC_free` and `GC_realloc`. As in `libhunkgc`, anything but a live block gets a message and an abort.
 
-use hunkgc::embed::{
-    Address, AnyHeap, Block, Busy, Call, HEAP, Kind, Span, TypeId, checked, give_to_heap, holding, memory,
-};
+use hunkgc::embed::{Address, Block, Busy, Call, HEAP, Kind, Span, checked, holding, memory};
 
 use crate::allocate::{self, GC_malloc, out_of_memory, padded};
+use crate::free::release;
 use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::threads::in_heap;
-use crate::{finalizers, guards, roots, stats};
-
-#[inline(always)]
-fn release(block: Block) {
-    let (address, type_id) = (block.address(), block.type_id());
-    if block.page.has_attachments() {
-        finalizers::forget(address);
-        guards::forget(address);
-    }
-    if type_id == ATOMIC_UNCOLLECTABLE {
-        roots::release(address);
-    }
-    if type_id == ATOMIC_UNCOLLECTABLE || type_id == TypeId::MANUAL {
-        stats::count_uncollectable(-(block.size() as isize));
-    }
-    stats::count_free(block.size(), type_id == TypeId::MANUAL);
-    give_to_heap(AnyHeap::Process, block);
-}
+use crate::{guards, leaks};
 
 /// Makes `block` hold `size` bytes where it is, if that suits it. All past them is zero, unless it is atomic.
 fn resize_in_place(block: Block, size: usize) -> bool {
@@ -51,9 +33,6 @@ fn relocate(old: Block, size: usize) -> Option<Address> {
     // A collection must not find the contents in neither block.
     let _busy = Busy::enter();
     let new = HEAP.directory.hunk_at(address)?;
-    if old.page.has_attachments() {
-        guards::forget(old.address());
-    }
     // SAFETY: the client owns the one block, and does not have the other yet.
     unsafe {
         memory::copy(Span::new(old.span().end - trailer, old.span().end), new.span().end - trailer);
@@ -91,12 +70,16 @@ pub extern "C" fn GC_realloc(address: Address, size: usize) -> Address {
         let block = checked(address, Call::Realloc).1;
         if size == 0 {
             release(block);
-            Some(Address::NULL)
-        } else if kinds::trailer_size(block.type_id()) == 0 && resize_in_place(block, size) {
+            return Some(Address::NULL);
+        }
+        // The client has taken the guards for part of its data.
+        guards::forget(block);
+        if kinds::trailer_size(block.type_id()) == 0 && resize_in_place(block, size) {
             Some(address)
         } else {
             relocate(block, size)
         }
     };
-    holding(address, || in_heap(resize)).unwrap_or_else(|| relocate_to_reserve(address, size))
+    let resized = holding(address, || in_heap(resize));
+    resized.inspect(|&block| leaks::note(block, size)).unwrap_or_else(|| relocate_to_reserve(address, size))
 }

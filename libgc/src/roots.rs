@@ -3,13 +3,14 @@
 use core::ffi::c_int;
 
 use hunkgc::embed::{
-    Address, AddressMap, Block, Fork, HEAP, Lock, Marker, Source, Span, WORD, World, address_map, fallible,
-    for_each_root, probe,
+    Address, AddressMap, Fork, Lock, Marker, Span, StopError, WORD, World, address_map, fallible, for_each_static,
+    probe,
 };
 
-use crate::lock;
 use crate::messages::fail;
-use crate::settings::{GC_no_dls, GC_push_other_roots, Variable};
+use crate::settings::{GC_no_dls, GC_push_other_roots, Text, Variable};
+use crate::threads::in_heap;
+use crate::{lock, world};
 
 /// A range up to this size is scanned at once, which seldom needs a probe for unreadable pages.
 const SHORT: usize = 1024;
@@ -25,11 +26,16 @@ struct Roots {
 
 static ROOTS: Lock<Roots> = Lock::new(Roots { ranges: address_map(), excluded: Vec::new(), kept: address_map() });
 
+/// It gets an object's path and a segment's start and size, and says whether that holds roots.
+type Filter = extern "C" fn(Text, Address, usize) -> c_int;
+
+static FILTER: Variable<Option<Filter>> = Variable::new(None);
+
 /// The marker, while the client pushes other roots.
 static LENT: Variable<Address> = Variable::new(Address::NULL);
 
 /// Runs `work` with that marker, if the client is pushing on this thread.
-fn with_lent<T>(work: impl FnOnce(&mut Marker) -> T) -> Option<T> {
+pub fn with_lent<T>(work: impl FnOnce(&mut Marker) -> T) -> Option<T> {
     // SAFETY: the marker is the collecting thread's, and does nothing else until the client returns.
     lock::is_mine().then(|| unsafe { LENT.get().as_ptr::<Marker>().as_mut() })?.map(work)
 }
@@ -54,13 +60,19 @@ impl Roots {
     }
 }
 
+/// Calls `each` with the static data of the loaded objects, as far as the client wants it scanned.
+fn for_each_found(world: &World, each: impl FnMut(Span)) -> Result<(), StopError> {
+    let wants = |span: Span, path| FILTER.get().is_none_or(|wants| wants(path, span.start, span.len()) != 0);
+    if GC_no_dls.get() == 0 { for_each_static(world, wants, each) } else { Ok(()) }
+}
+
 /// Visits them all, with the world stopped. Returns the bytes of those that are static.
 pub fn visit(world: &World, marker: &mut Marker) -> usize {
-    let (roots, mut bytes) = (ROOTS.lock(), 0);
-    if GC_no_dls.get() == 0 {
-        let outcome = for_each_root(world, &[Source::Statics], |root| bytes += roots.push_static(marker, root.span));
-        let _ = outcome.inspect_err(|&error| marker.tracer().fail(error));
-    }
+    let mut bytes = 0;
+    // The client's filter runs with the table unlocked, since it may add to it.
+    let outcome = for_each_found(world, |span| bytes += ROOTS.lock().push_static(marker, span));
+    let _ = outcome.inspect_err(|&error| marker.tracer().fail(error));
+    let roots = ROOTS.lock();
     roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, Span::new(start, end)));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));
     drop(roots);
@@ -142,12 +154,20 @@ extern "C" fn GC_push_all_eager(start: Address, end: Address) {
     });
 }
 
-/// Outside a collection it does nothing, since the next one starts with no marks.
+/// Every collection marks from the finalizers' tables in any case.
 #[unsafe(no_mangle)]
-extern "C" fn GC_set_mark_bit(pointer: Address) {
-    if with_lent(|marker| marker.mark(pointer)).is_none()
-        && let Some(mark) = HEAP.directory.hunk_at(pointer).and_then(Block::mark)
-    {
-        mark.set(true);
-    }
+extern "C" fn GC_push_finalizer_structures() {}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_register_has_static_roots_callback(filter: Option<Filter>) {
+    FILTER.set(filter);
+}
+
+/// Whether `pointer` is in a root that collections find by themselves, and not in one that the client has added.
+#[unsafe(no_mangle)]
+extern "C" fn GC_is_tmp_root(pointer: Address) -> c_int {
+    let mut is_found = false;
+    let mut search = |world: &World| for_each_found(world, |span| is_found |= span.contains(pointer));
+    let _ = in_heap(|| world::at_rest(&lock::hold(), "GC_is_tmp_root", |_, world| search(world)));
+    is_found.into()
 }

@@ -6,7 +6,7 @@ use core::cell::UnsafeCell;
 use core::ffi::{c_char, c_int, c_uint, c_ulong};
 use core::sync::atomic::AtomicUsize;
 
-use hunkgc::embed::Address;
+use hunkgc::embed::{Address, memory};
 
 use crate::Word;
 
@@ -91,6 +91,8 @@ settings! {
     #[unsafe(no_mangle)] GC_max_retries: Word = 0, GC_get_max_retries, GC_set_max_retries;
     #[unsafe(no_mangle)] GC_non_gc_bytes: Word = 0, GC_get_non_gc_bytes, GC_set_non_gc_bytes;
     #[unsafe(no_mangle)] GC_dont_precollect: c_int = 0, GC_get_dont_precollect, GC_set_dont_precollect;
+    #[unsafe(no_mangle)] GC_find_leak: c_int = 0, GC_get_find_leak, GC_set_find_leak;
+    ON_READY: Option<extern "C" fn(Address)> = None, GC_get_await_finalize_proc, GC_set_await_finalize_proc;
     ON_START: Hook = None, GC_get_start_callback, GC_set_start_callback;
     ON_EVENT: Option<extern "C" fn(c_uint)> = None, GC_get_on_collection_event, GC_set_on_collection_event;
     SHOULD_STOP: ShouldStop = Some(never_stop), GC_get_stop_func, GC_set_stop_func;
@@ -143,10 +145,35 @@ extern "C" fn GC_get_all_interior_pointers() -> c_int {
     GC_all_interior_pointers.get()
 }
 
-/// Leaks are `libhunkgc`'s to find, so there is no setter.
 #[unsafe(no_mangle)]
-extern "C" fn GC_get_find_leak() -> c_int {
-    0
+extern "C" fn GC_set_pages_executable(on: c_int) {
+    memory::set_pages_executable(on != 0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_pages_executable() -> c_int {
+    memory::are_pages_executable().into()
+}
+
+/// `struct GC_timeval_s`.
+#[repr(C)]
+struct Time {
+    milliseconds: c_ulong,
+    nanoseconds: c_ulong,
+}
+
+/// The fraction of `GC_time_limit`, and so a hint too.
+static TIME_LIMIT_NS: Variable<c_ulong> = Variable::new(0);
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_set_time_limit_tv(limit: Time) {
+    GC_time_limit.set(limit.milliseconds);
+    TIME_LIMIT_NS.set(limit.nanoseconds);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_get_time_limit_tv() -> Time {
+    Time { milliseconds: GC_time_limit.get(), nanoseconds: TIME_LIMIT_NS.get() }
 }
 
 #[unsafe(no_mangle)]

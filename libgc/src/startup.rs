@@ -4,18 +4,14 @@ use core::ffi::{CStr, c_int, c_uint};
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use hunkgc::embed::options::{MARKERS, MOST_MARKERS};
-use hunkgc::embed::{
-    Address, Escaped, HEAP, Relaxed, environment, first_stack_arguments, options, print_line, thread_pointer,
-};
+use hunkgc::embed::{Escaped, HEAP, Relaxed, environment, first_stack_arguments, options, print_line};
 
 use crate::descriptors::Descriptor;
 use crate::lock::{self, Held};
 use crate::settings::*;
-use crate::{Word, budget, kinds, stats};
+use crate::{Word, budget, kinds, leaks, registry, stats};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
-/// The thread pointer of the thread that started the library up.
-pub static STARTER: Variable<Address> = Variable::new(Address::NULL);
 
 fn variable(name: &CStr) -> Option<&'static [u8]> {
     environment::variable(name).map(CStr::to_bytes)
@@ -48,6 +44,8 @@ fn read_environment(held: &Held) {
         }
     });
     variable(c"GC_DONT_GC").inspect(|_| GC_dont_gc.set(GC_dont_gc.get() + 1));
+    variable(c"GC_FIND_LEAK").inspect(|_| GC_find_leak.set(1));
+    leaks::ABORTS.set(variable(c"GC_ABORT_ON_LEAK").is_some());
     variable(c"GC_ALL_INTERIOR_POINTERS").inspect(|_| GC_all_interior_pointers.set(1));
     variable(c"GC_FORCE_UNMAP_ON_GCOLLECT").inspect(|&value| ALWAYS_UNMAP.set((value != b"0").into()));
 }
@@ -75,7 +73,7 @@ pub extern "C" fn GC_init() {
     if GC_stackbottom.get().is_null() {
         GC_stackbottom.set(first_stack_arguments().start);
     }
-    STARTER.set(thread_pointer());
+    registry::add_own(&GC_stackbottom);
     kinds::start();
     // Boehm collects its empty heap here, and counts that.
     GC_gc_no.set((GC_dont_precollect.get() == 0 && GC_dont_gc.get() == 0).into());
@@ -115,6 +113,12 @@ extern "C" fn GC_new_kind(_free_lists: Word, template: Descriptor, adds_size: c_
 #[unsafe(no_mangle)]
 extern "C" fn GC_new_kind_inner(free_lists: Word, template: Descriptor, adds_size: c_int, clears: c_int) -> c_uint {
     GC_new_kind(free_lists, template, adds_size, clears)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_register_describe_type_fn(kind: c_int, describer: Option<kinds::Describer>) {
+    GC_init();
+    kinds::set_describer(kind, describer);
 }
 
 /// Every collection is a full one, as it is in Boehm where dirty pages cannot be tracked.

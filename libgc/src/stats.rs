@@ -5,10 +5,13 @@ use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use hunkgc::embed::{AnyHeap, Escaped, HEAP, Relaxed, WORD, is_single_threaded, print_line, process};
 
-use crate::budget::heap_size;
+use crate::budget::{self, heap_size};
 use crate::lock::{self, Held};
 use crate::settings::{GC_gc_no, GC_non_gc_bytes, GC_on_heap_resize, GC_parallel, Text};
 use crate::{Word, give};
+
+/// No more bytes than this count between two collections, so that no sum overflows.
+const MOST_COUNTED: usize = 1 << 48;
 
 /// Since the last collection: collectable bytes freed, and uncollectable ones allocated and freed.
 static FREED: AtomicUsize = AtomicUsize::new(0);
@@ -101,6 +104,19 @@ pub extern "C" fn GC_get_bytes_since_gc() -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn GC_get_expl_freed_bytes_since_gc() -> usize {
     FREED.get() + MANUAL_FREED.get()
+}
+
+/// Counts bytes that the client has allocated by its own means, also towards the next collection.
+#[unsafe(no_mangle)]
+extern "C" fn GC_incr_bytes_allocd(bytes: usize) {
+    let bytes = bytes.min(MOST_COUNTED.saturating_sub(budget::pacer().outside()));
+    count_manual(bytes);
+    budget::pacer().count_outside(bytes);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GC_incr_bytes_freed(bytes: usize) {
+    count_free(bytes, true);
 }
 
 #[unsafe(no_mangle)]

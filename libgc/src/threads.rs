@@ -1,9 +1,9 @@
 //! What is known of each thread.
 //!
-//! A collection finds and stops every thread, so registering one only sets a flag. The stack bottom that the client
-//! gives says where a coroutine's stack ends. The exception
-//! is a thread in `GC_do_blocking`, whose system calls must not be interrupted. It is *absent*: it has left its context
-//! on a list, and cannot come back while a collection holds the allocation lock.
+//! A collection finds and stops every thread, registered or not. The stack bottom that the client gives says where a
+//! coroutine's stack ends. The exception is a thread in `GC_do_blocking`, whose system calls must not be interrupted, or
+//! one that is suspended. It is *absent*: its context is on a list, and it cannot come back while a collection holds the
+//! allocation lock.
 
 use core::cell::Cell;
 use core::ffi::{c_int, c_void};
@@ -17,8 +17,8 @@ use hunkgc::embed::{
 
 use crate::lock::{self, Held};
 use crate::settings::{GC_parallel, GC_stackbottom, Variable};
-use crate::startup::{GC_init, STARTER};
-use crate::{DUPLICATE, SUCCESS, UNIMPLEMENTED, descriptors};
+use crate::startup::GC_init;
+use crate::{DUPLICATE, SUCCESS, UNIMPLEMENTED, descriptors, registry};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Presence {
@@ -30,15 +30,13 @@ enum Presence {
 
 struct Thread {
     presence: Cell<Presence>,
-    /// Unless it is said, only the thread that started the library up is registered.
-    is_registered: Cell<Option<bool>>,
     /// As the client gave it, or 0.
     stack_bottom: Variable<Address>,
 }
 
 thread_local! {
     static THREAD: Thread = const {
-        Thread { presence: Cell::new(Presence::New), is_registered: Cell::new(None), stack_bottom: Variable::new(Address::NULL) }
+        Thread { presence: Cell::new(Presence::New), stack_bottom: Variable::new(Address::NULL) }
     };
 }
 
@@ -61,6 +59,21 @@ pub fn absent(_: &Held) -> &[Context] {
     unsafe { ABSENT.unlocked() }
 }
 
+pub fn is_absent(held: &Held, thread: Address) -> bool {
+    absent(held).iter().any(|context| context.thread_pointer == thread)
+}
+
+/// Lists a thread that stays out of the heap, unless memory is short.
+pub fn add_absent(_: &Held, context: Context) -> Option<()> {
+    fallible::try_push(&mut ABSENT.lock(), context)
+}
+
+pub fn remove_absent(_: &Held, thread: Address) -> Option<Context> {
+    let mut absent = ABSENT.lock();
+    let position = absent.iter().position(|context| context.thread_pointer == thread);
+    position.map(|position| absent.swap_remove(position))
+}
+
 pub fn is_threaded() -> bool {
     IS_THREADED.get()
 }
@@ -77,19 +90,29 @@ fn leave(context: Context) {
     }
     // A thread that is cancelled while it is absent must leave the list, since another may get its number.
     static ENDING: EndHook = EndHook::new(at_exit);
-    let _held = lock::hold();
-    if ENDING.arm() && fallible::try_push(&mut ABSENT.lock(), context).is_some() {
+    let held = lock::hold();
+    if ENDING.arm() && add_absent(&held, context).is_some() {
         set_presence(Presence::Absent);
     }
 }
 
-/// Waits for any collection to end, and makes the calling thread present. Returns the context that it had left.
+/// Waits for any collection or suspension to end, and makes the calling thread present. Returns the context that it had left.
 fn come_back() -> Option<Context> {
-    let _held = lock::hold();
-    let mut absent = ABSENT.lock();
+    let held = registry::hold_when_resumed();
     set_presence(Presence::Present);
-    let position = absent.iter().position(|context| context.thread_pointer == thread_pointer());
-    position.map(|position| absent.swap_remove(position))
+    remove_absent(&held, thread_pointer())
+}
+
+/// Runs `work` as an absent thread. The calling thread must be present.
+#[inline(always)]
+pub fn while_absent(work: impl FnOnce()) {
+    Context::with_own(|context| {
+        leave(context.clone());
+        work();
+        let errno = Errno::current();
+        come_back();
+        errno.set();
+    })
 }
 
 /// Runs `work`, which uses the heap, as a thread that collections stop.
@@ -123,15 +146,7 @@ pub fn at_fork(step: Fork) {
 extern "C" fn GC_do_blocking(work: extern "C" fn(Address) -> Address, argument: Address) -> Address {
     // The argument, and then the result, stay in the part of the stack that is scanned.
     let slot = Variable::new(argument);
-    in_heap(|| {
-        Context::with_own(|context| {
-            leave(context.clone());
-            slot.set(work(argument));
-            let errno = Errno::current();
-            come_back();
-            errno.set();
-        })
-    });
+    in_heap(|| while_absent(|| slot.set(work(argument))));
     slot.get()
 }
 
@@ -198,7 +213,7 @@ extern "C" fn GC_start_mark_threads() {
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_thread_is_registered() -> c_int {
-    THREAD.with(|thread| thread.is_registered.get()).unwrap_or(STARTER.get() == thread_pointer()).into()
+    registry::has(thread_pointer()).into()
 }
 
 #[unsafe(no_mangle)]
@@ -207,16 +222,16 @@ pub extern "C" fn GC_register_my_thread(bottom: &Address) -> c_int {
         return DUPLICATE;
     }
     in_heap(|| {
-        THREAD.with(|thread| {
-            thread.is_registered.set(Some(true));
-            thread.stack_bottom.set(*bottom);
-        })
+        THREAD.with(|thread| thread.stack_bottom.set(*bottom));
+        // No thread may register while another is suspending threads.
+        let _held = lock::hold();
+        registry::add_own(own_bottom());
     });
     SUCCESS
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_unregister_my_thread() -> c_int {
-    THREAD.with(|thread| thread.is_registered.set(Some(false)));
+    registry::remove_own();
     SUCCESS
 }

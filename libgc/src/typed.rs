@@ -2,11 +2,11 @@
 
 use hunkgc::embed::{Address, Request, TypeId};
 
-use crate::Word;
 use crate::allocate::{collectable, out_of_memory};
 use crate::descriptors::Descriptor;
 use crate::kinds::{DESCRIBED, DESCRIBED_ARRAY};
 use crate::pointers::GC_size;
+use crate::{Word, leaks};
 
 fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]) -> Address {
     let Some(start) = collectable(Request::new(type_id, size.saturating_add(size_of_val(&trailer)))) else {
@@ -14,6 +14,7 @@ fn with_trailer<const N: usize>(type_id: TypeId, size: usize, trailer: [Word; N]
     };
     // SAFETY: the block is new, and has this room beyond its size.
     unsafe { (start + GC_size(start)).as_ptr::<[Word; N]>().sub(1).write(trailer) };
+    leaks::note(start, size);
     start
 }
 

@@ -3,6 +3,7 @@
 //! A report takes three steps: [`record`] notes where blocks come from, [`search`] finds and groups the leaks, and
 //! [`report`] hands them to the `hunkgc` command. [`live`] does the last two when that command asks from outside.
 
+pub mod garbage;
 #[cfg(feature = "malloc")]
 pub mod live;
 pub mod record;

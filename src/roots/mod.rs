@@ -58,17 +58,27 @@ pub fn for_each(world: &World, sources: &[Source], mut each: impl FnMut(Root)) -
     };
     for source in sources {
         match source {
-            Source::Statics => {
-                // The heap's own record has addresses that lie in large blocks.
-                let add_data =
-                    |span: Span| span.without(Span::of(&HEAP)).into_iter().for_each(|part| add(Label::Static, part));
-                objects::for_each_data_segment(add_data).then_some(()).ok_or(StopError::HiddenObject)?
-            }
+            Source::Statics => for_each_static(world, |_, _| true, |span| add(Label::Static, span))?,
             Source::Registered => registered::for_each_range(|span| add(Label::Registered, span)),
             Source::Threads => stacks = threads::for_each(world, &mut add)?,
         }
     }
     Ok(stacks)
+}
+
+/// Calls `each` with the static data in the segments that the caller `wants`, given each with its object's path.
+pub fn for_each_static(
+    _: &World,
+    mut wants: impl FnMut(Span, *const core::ffi::c_char) -> bool,
+    mut each: impl FnMut(Span),
+) -> Result<(), StopError> {
+    let is_complete = objects::for_each_data_segment(|span, path| {
+        if wants(span, path) {
+            // The heap's own record has addresses that lie in large blocks.
+            span.without(Span::of(&HEAP)).into_iter().for_each(&mut each);
+        }
+    });
+    is_complete.then_some(()).ok_or(StopError::HiddenObject)
 }
 
 /// Gives the roots of the `sources` to a marker, which fails if some are missing. Returns the stacks' cost.

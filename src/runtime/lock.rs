@@ -58,6 +58,11 @@ impl RawLock {
             futex::wake(&self.0, 1);
         }
     }
+
+    /// Makes every waiter try again. One that was woken, and then kept from running, would leave the others asleep.
+    pub fn wake_all(&self) {
+        futex::wake(&self.0, u32::MAX);
+    }
 }
 
 /// A mutex around a value.

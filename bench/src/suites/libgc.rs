@@ -1,4 +1,4 @@
-//! Stock programs, and one in Crystal, that link `libgc.so.1`, on Boehm's and on ours.
+//! Stock programs, and two of ours, that link `libgc.so.1`, on Boehm's and on ours.
 
 use std::fs;
 
@@ -12,8 +12,9 @@ use crate::target::Bound::{AtLeast, AtMost};
 
 /// A child's peak is at least the harness's own size, so w3m, whose page and outputs swell that, comes last.
 const CLIENTS: [&str; 5] = ["neko", "poke", "ecl", "guile", "w3m"];
-/// The number is that of the fibers. Each has a target of its own, and stays out of the clients' means.
-const FIBERS: [&str; 3] = ["crystal-1", "crystal-1000", "crystal-10000"];
+/// Programs of ours: one built with `GC_DEBUG`, and one with so many fibers. Each has a target of its own, and stays out
+/// of the clients' means.
+const OWN: [&str; 4] = ["gc-debug", "crystal-1", "crystal-1000", "crystal-10000"];
 const SETTINGS: [(&str, Schedule, Option<usize>); 2] =
     [("libgc, one marker", Schedule::Together, Some(1)), ("libgc, default markers", Schedule::InTurn, None)];
 
@@ -26,16 +27,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
 }
 
 fn compare(bench: &mut Bench, scratch: &str) -> Result<()> {
-    let (fibers, clients) = (measure(bench, &FIBERS, scratch)?, measure(bench, &CLIENTS, scratch)?);
-    for (((title, ..), [time, memory]), [fiber_time, fiber_memory]) in SETTINGS.into_iter().zip(&clients).zip(&fibers) {
-        [time, memory, fiber_time, fiber_memory].iter().for_each(|comparison| comparison.print(title));
-        [time, fiber_time].iter().for_each(|comparison| bench.compare_builds_on(title, comparison));
+    let (own, clients) = (measure(bench, &OWN, scratch)?, measure(bench, &CLIENTS, scratch)?);
+    for (((title, ..), [time, memory]), [own_time, own_memory]) in SETTINGS.into_iter().zip(&clients).zip(&own) {
+        [time, memory, own_time, own_memory].iter().for_each(|comparison| comparison.print(title));
+        [time, own_time].iter().for_each(|comparison| bench.compare_builds_on(title, comparison));
         for (column, library) in time.field.subjects_against("Boehm") {
             if !time.is_empty() {
                 bench.judge(library, format!("{title}: mean speed / Boehm's"), 1.0 / time.mean(column), AtLeast(1.3));
                 bench.judge(library, format!("{title}: mean peak memory / Boehm's"), memory.mean(column), AtMost(1.1));
             }
-            for (name, ratio) in fiber_time.column(column) {
+            for (name, ratio) in own_time.column(column) {
                 bench.judge(library, format!("{title}: {name}'s time / Boehm's"), ratio, AtMost(1.0));
             }
         }
@@ -49,9 +50,9 @@ fn measure(bench: &mut Bench, names: &[&str], scratch: &str) -> Result<[[Compari
     let mut tables = SETTINGS.map(|_| [TIME, MEMORY].map(|quantity| Comparison::new(&field, quantity)));
     for name in names.iter().copied().filter(|name| bench.wants(name)).collect::<Vec<_>>() {
         let Some(job) = bench.unless_missing(client(name, scratch)) else { continue };
-        // The layout of w3m's page depends on its version, and the fibers check their own strings, so there the
+        // The layout of w3m's page depends on its version, and our programs check themselves or print a sum, so there the
         // contestants need only agree.
-        let has_record = name != "w3m" && !FIBERS.contains(&name);
+        let has_record = name != "w3m" && !OWN.contains(&name);
         let expected = has_record.then(|| fs::read_to_string(source(&format!("{name}.expected")))).transpose()?;
         for ((_, schedule, markers), tables) in SETTINGS.into_iter().zip(&mut tables) {
             let job = markers.into_iter().fold(job.clone(), Job::markers);
@@ -71,6 +72,9 @@ fn source(name: &str) -> String {
 
 /// The job for a client, with any files that it needs made in `scratch`.
 fn client(name: &str, scratch: &str) -> Result<Job> {
+    if name == "gc-debug" {
+        return Ok(Job::new(paths::program(Flavour::Boehm, "libgc/debug")));
+    }
     if let Some(fibers) = name.strip_prefix("crystal-") {
         // The program is built only where the compiler is installed.
         installed("crystal", "crystal")?;

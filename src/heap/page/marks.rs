@@ -238,6 +238,11 @@ impl Mark {
         self.word().fetch_or(self.bit(), ordering) & self.bit() == 0
     }
 
+    /// Clears the mark, while other threads may be changing theirs.
+    pub fn clear(self) {
+        self.word().fetch_and(!self.bit(), Ordering::Relaxed);
+    }
+
     /// Sets the mark, with no store if it is set already. Returns whether it was clear.
     #[inline(always)]
     pub fn set(self, is_parallel: bool) -> bool {
@@ -258,6 +263,11 @@ impl Block {
     #[inline(always)]
     pub fn mark(self) -> Option<Mark> {
         self.page.is_traced().then(|| Mark { word: self.page.marks(self.word()), index: self.index })
+    }
+
+    /// The mark of a collectable block, also between traces. Then it is as the last sweep left it, or clear in a newer page.
+    pub fn lasting_mark(self) -> Option<Mark> {
+        (self.page.kind() != Kind::Manual).then(|| Mark { word: self.page.marks(self.word()), index: self.index })
     }
 
     /// Whether the trace under way keeps the block. It keeps all that it does not cover.

@@ -75,7 +75,7 @@ impl Store {
 
     /// Maps pages below the top.
     pub(super) fn map_again(&mut self, run: Run) -> Result<(), Errno> {
-        memory::map_at(self.addresses(run))?;
+        memory::map_pages_at(self.addresses(run))?;
         memory::advise_huge(self.addresses(run), false);
         self.mapped.fill(run, true);
         Ok(())
@@ -87,7 +87,7 @@ impl Store {
             return Err(Errno::NO_MEMORY);
         }
         let span = self.addresses(pages);
-        memory::map_at(span)?;
+        memory::map_pages_at(span)?;
         if self.cover(pages.end).is_none() {
             // SAFETY: the mapping was just made.
             unsafe { memory::unmap(span) };

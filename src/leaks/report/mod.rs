@@ -118,12 +118,17 @@ fn check_as_caller_of(
     outcome
 }
 
-fn hand_in(findings: Findings, occasion: Occasion, options: Options, standard_error: i32) -> Result<Verdict, Failure> {
+pub(super) fn hand_in(
+    findings: Findings,
+    occasion: Occasion,
+    options: Options,
+    standard_error: i32,
+) -> Result<Verdict, Failure> {
     let findings = session::complete(findings, occasion, options);
     findings.and_then(|findings| deliver::report(&findings, standard_error)).ok_or(Failure::NoMemory)
 }
 
-fn complain(standard_error: i32, why: impl core::fmt::Display) {
+pub(super) fn complain(standard_error: i32, why: impl core::fmt::Display) {
     print_line_to(standard_error, format_args!("cannot check for leaks, because {why}"));
 }
 

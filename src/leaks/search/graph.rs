@@ -46,11 +46,16 @@ fn wide(range: &Range<u32>) -> Range<usize> {
 
 impl Graph {
     pub fn of_unmarked(pause: &Pause, references: &mut References) -> Option<Graph> {
+        let pages = pause.pages().filter(|page| matches!(page.kind(), Kind::Manual | Kind::Typed));
+        Graph::of(pages.flat_map(Page::unmarked_blocks).filter(|&block| can_leak(block)), references)
+    }
+
+    /// The unmarked `leaks`, and the unmarked blocks that they reach.
+    pub fn of(leaks: impl Iterator<Item = Block>, references: &mut References) -> Option<Graph> {
         let mut graph = Graph::default();
         let (mut path, mut open) = (Vec::new(), Vec::new());
-        let pages = pause.pages().filter(|page| matches!(page.kind(), Kind::Manual | Kind::Typed));
-        for block in pages.flat_map(Page::unmarked_blocks) {
-            if can_leak(block) && graph.id_of(block).is_none() {
+        for block in leaks {
+            if graph.id_of(block).is_none() {
                 graph.search(block, references, &mut path, &mut open)?;
             }
         }

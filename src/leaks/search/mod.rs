@@ -6,11 +6,11 @@
 
 pub mod catalog;
 mod census;
-mod graph;
-mod groups;
+pub(super) mod graph;
+pub(super) mod groups;
 mod holders;
 pub mod reachability;
-mod references;
+pub(super) mod references;
 pub mod root_set;
 
 use crate::base::address::Span;
@@ -65,7 +65,7 @@ fn examine(reachability: &Reachability, roots: &RootSet, options: CheckOptions) 
         References::with(pause, true, |references| references.mark_unaligned(pause, roots))?;
     }
     let graph = References::with(pause, options.is_unaligned, |references| Graph::of_unmarked(pause, references))?;
-    let (leaks, site_sets) = groups::of(&graph, options, &mut catalog)?;
+    let (leaks, site_sets) = groups::of(&graph, groups::Suspects::RECORDED, options, &mut catalog)?;
     let live = match options.reachable {
         Reachable::Nothing => Vec::new(),
         Reachable::Totals => census::of_marked(pause, &mut catalog)?,

@@ -1,5 +1,7 @@
 //! Mappings: making, moving and dropping them.
 
+use core::sync::atomic::{AtomicUsize, Ordering};
+
 use once_cell::race::OnceNonZeroUsize;
 
 use super::{auxiliary, call};
@@ -11,6 +13,18 @@ const READ_WRITE: usize = (libc::PROT_READ | libc::PROT_WRITE) as usize;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 /// No system page is smaller.
 pub const LEAST_SYSTEM_PAGE: usize = 4096;
+
+/// The protection of new mappings for a heap's pages.
+static PAGE_PROTECTION: AtomicUsize = AtomicUsize::new(READ_WRITE);
+
+/// Says whether code may run in the pages that heaps map from now on.
+pub fn set_pages_executable(is_executable: bool) {
+    PAGE_PROTECTION.store(READ_WRITE | if is_executable { libc::PROT_EXEC as usize } else { 0 }, Ordering::Relaxed);
+}
+
+pub fn are_pages_executable() -> bool {
+    PAGE_PROTECTION.load(Ordering::Relaxed) != READ_WRITE
+}
 
 /// The size of a system page.
 pub fn system_page() -> usize {
@@ -24,21 +38,30 @@ pub fn whole_pages(span: Span) -> Span {
 }
 
 /// `flags` never replace a mapping: a call that does may unmap the old one and then fail.
-fn mmap(address: Address, size: usize, flags: i32) -> Result<Address, Errno> {
+fn mmap(address: Address, size: usize, protection: usize, flags: i32) -> Result<Address, Errno> {
     debug_assert!(flags & libc::MAP_FIXED == 0);
     // SAFETY: nothing is replaced.
-    unsafe { call(libc::SYS_mmap, [address.get(), size, READ_WRITE, (ANONYMOUS | flags) as usize, usize::MAX, 0]) }
+    unsafe { call(libc::SYS_mmap, [address.get(), size, protection, (ANONYMOUS | flags) as usize, usize::MAX, 0]) }
         .map(Address::new)
 }
 
 /// Maps zeroed memory wherever the kernel likes.
 pub fn map(size: usize) -> Result<Address, Errno> {
-    mmap(Address::NULL, size, 0)
+    mmap(Address::NULL, size, READ_WRITE, 0)
 }
 
 /// Maps zeroed memory at `span`. `EEXIST` means that something else is there.
 pub fn map_at(span: Span) -> Result<(), Errno> {
-    let address = mmap(span.start, span.len(), libc::MAP_FIXED_NOREPLACE)?;
+    map_protected_at(span, READ_WRITE)
+}
+
+/// Like [`map_at`], for a heap's pages.
+pub fn map_pages_at(span: Span) -> Result<(), Errno> {
+    map_protected_at(span, PAGE_PROTECTION.load(Ordering::Relaxed))
+}
+
+fn map_protected_at(span: Span, protection: usize) -> Result<(), Errno> {
+    let address = mmap(span.start, span.len(), protection, libc::MAP_FIXED_NOREPLACE)?;
     if address == span.start {
         return Ok(());
     }
@@ -76,7 +99,7 @@ pub fn mapped_tail(span: Span) -> Option<Span> {
 /// After a call that failed to replace `span`: the kernel unmaps the old pages before it checks its limits.
 #[cold]
 fn mend(span: Span) {
-    if is_mapped(span) == Some(false) && map_at(span).is_err() {
+    if is_mapped(span) == Some(false) && map_pages_at(span).is_err() {
         fatal!("out of memory: the kernel took {span} from the heap, and does not give it back");
     }
 }

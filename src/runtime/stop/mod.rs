@@ -19,6 +19,7 @@ use crate::os::libc::glibc::descriptors::{Descriptor, ThreadLayout};
 use crate::os::libc::glibc::{self, objects};
 use context::Context;
 use parking::ClosedGate;
+pub use parking::Detained;
 use rounds::Stop;
 
 pub mod context;
@@ -139,6 +140,11 @@ impl<'a> World<'a> {
             descriptor.id().and_then(|id| gate.find(ThreadId(id as u32))).is_some_and(is_it)
         };
         is_it(self.own) || self.copied.iter().any(is_it) || self.gate.as_ref().is_some_and(is_parked)
+    }
+
+    /// Keeps `thread` stopped when the others resume, if this stop has stopped it.
+    pub fn detain(&self, thread: ThreadId) -> Option<Detained> {
+        self.gate.as_ref()?.0.detain(thread)
     }
 
     /// Every thread, the caller included. One that is on a stack of the library's comes twice.

@@ -8,6 +8,7 @@ use super::context::Context;
 use super::gate::Gate;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
+use crate::os::kernel::futex;
 use crate::os::kernel::process::ThreadId;
 use crate::os::libc::glibc::descriptors::ThreadLayout;
 use crate::runtime::thread::{Busy, local};
@@ -16,6 +17,29 @@ use crate::runtime::thread::{Busy, local};
 struct Parked {
     context: Context,
     departure: Option<Context>,
+    /// A word in the thread's handler, which does not return while that is set.
+    is_detained: *const AtomicU32,
+}
+
+/// A thread that stays in the stop signal's handler after its stop, and takes no signal there. Later stops must be told
+/// that it is absent.
+pub struct Detained {
+    pub context: Context,
+    flag: *const AtomicU32,
+}
+
+// SAFETY: any thread may clear the flag.
+unsafe impl Send for Detained {}
+
+impl Detained {
+    /// Lets the thread go on.
+    pub fn release(self) {
+        // SAFETY: the thread waits for the store. A wake at an address that it has left by then is harmless.
+        unsafe {
+            (*self.flag).store(0, SeqCst);
+            futex::wake(&*self.flag, 1);
+        }
+    }
 }
 
 // SAFETY: zero bytes are an open gate.
@@ -33,18 +57,22 @@ fn is_foreign(own: ThreadId) -> bool {
 
 /// Keeps the calling thread, which the stop signal has `interrupted`, until no stop holds it.
 pub fn park(interrupted: &libc::ucontext_t) {
-    let here = Context::interrupted(interrupted);
+    let (here, is_detained) = (Context::interrupted(interrupted), &AtomicU32::new(0));
     let parked = if is_foreign(here.id) {
-        Parked { context: here.without_locals(), departure: None }
+        Parked { context: here.without_locals(), departure: None, is_detained }
     } else if Busy::defers_stop() {
         return;
     } else {
         // A thread that waits for a leak report is recorded as it left the program. Its frames and registers since then
         // hold only the addresses of leaks, and would hide them from another check.
         let mut departure = Context::departure();
-        Parked { context: departure.take_if(|_| local().is_waiting_away.get()).unwrap_or(here), departure }
+        let context = departure.take_if(|_| local().is_waiting_away.get()).unwrap_or(here);
+        Parked { context, departure, is_detained }
     };
     GATE.pass(parked.context.id.0, parked);
+    while is_detained.load(SeqCst) != 0 {
+        futex::wait(is_detained, 1, None);
+    }
 }
 
 /// While it exists, threads park and none leaves. There is one at a time, on a busy thread.
@@ -69,6 +97,13 @@ impl ClosedGate {
     pub fn find(&self, thread: ThreadId) -> Option<&Context> {
         // SAFETY: the gate is closed for as long as `self` is borrowed.
         unsafe { GATE.find(thread.0) }.map(|parked| &parked.context)
+    }
+
+    /// Keeps `thread` where it is, if it is parked and not detained yet.
+    pub fn detain(&self, thread: ThreadId) -> Option<Detained> {
+        // SAFETY: the gate is closed for as long as `self` is borrowed, so the thread is in its handler.
+        let (parked, flag) = unsafe { GATE.find(thread.0).map(|parked| (parked, &*parked.is_detained)) }?;
+        (flag.swap(1, SeqCst) == 0).then(|| Detained { context: parked.context.clone(), flag })
     }
 
     /// The parked threads. One that is on a stack of the library's comes twice.

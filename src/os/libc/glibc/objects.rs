@@ -4,7 +4,7 @@
 //! With the world stopped, the list that debuggers use can be read instead. A thread may be half-way through
 //! loading or unloading an object, so every read is checked.
 
-use libc::{Elf64_Ehdr, Elf64_Phdr};
+use libc::{Elf64_Ehdr, Elf64_Phdr, c_char};
 
 use super::{Description, described};
 use crate::base::WORD;
@@ -166,15 +166,15 @@ pub fn has_other_namespace() -> bool {
     namespaces(Object::program().as_ref()).nth(1).is_some()
 }
 
-/// Calls `each` with the writable data of every loaded object. Returns whether it found them all. The world must be
-/// stopped.
+/// Calls `each` with the writable data of every loaded object, and with its path, which is empty for the program.
+/// Returns whether it found them all. The world must be stopped.
 #[must_use]
-pub fn for_each_data_segment(mut each: impl FnMut(Span)) -> bool {
+pub fn for_each_data_segment(mut each: impl FnMut(Span, *const c_char)) -> bool {
     let program = Object::program();
-    program.iter().flat_map(Object::data).for_each(&mut each);
+    program.iter().flat_map(Object::data).for_each(|span| each(span, c"".as_ptr()));
     let (mut is_complete, is_changing) = (program.is_some(), || namespaces(program.as_ref()).any(|it| it.state != 0));
     for_each_library(program.as_ref(), |record, map| match Object::of(record, map) {
-        Some(object) => object.data().for_each(&mut each),
+        Some(object) => object.data().for_each(|span| each(span, map.name.as_ptr())),
         // One that is coming or going may not be mapped, and then holds nothing.
         None => is_complete &= !probe::page_is_readable(map.dynamic) || is_changing(),
     });
@@ -230,7 +230,7 @@ mod tests {
         // SAFETY: returns the address of a static buffer of libc's.
         let in_libc = super::Address::of(unsafe { libc::localeconv() });
         let mut spans = Vec::new();
-        assert!(super::for_each_data_segment(|span| spans.push(span)));
+        assert!(super::for_each_data_segment(|span, _| spans.push(span)));
         for address in [super::Address::of(&VARIABLE), in_libc] {
             assert_eq!(spans.iter().filter(|span| span.contains(address)).count(), 1);
         }
