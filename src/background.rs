@@ -17,7 +17,6 @@ use crate::os::output::say;
 use crate::runtime::options::BACKGROUND;
 use crate::runtime::thread::Busy;
 
-const STACK_SIZE: usize = 128 << 10;
 /// The longest sleep, which is also how long the thread can outlast the program's last one.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// Memory is short when less than this share of the limit is left.
@@ -32,8 +31,11 @@ pub fn apply_options() {
     if BACKGROUND.get() && !IS_RUNNING.swap(true, Ordering::SeqCst) {
         // The new thread inherits this mask, so it never runs a handler of the program's.
         let _blocked = Blocked::program_signals();
+        // It gets the usual stack, since it runs the program's exit handlers if it is the last to end.
         // SAFETY: the body takes no argument.
-        if !unsafe { threads::spawn(run, core::ptr::null_mut(), STACK_SIZE) } {
+        if !unsafe { threads::spawn(run, core::ptr::null_mut(), None) } {
+            // Otherwise a change of any other option would try, and complain, again.
+            BACKGROUND.set(false);
             IS_RUNNING.store(false, Ordering::SeqCst);
             say!(
                 "cannot start the thread for background=1; memory goes back only while the program allocates or frees"

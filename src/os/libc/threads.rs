@@ -9,12 +9,12 @@ use crate::base::errno::Errno;
 
 pub type Body = extern "C" fn(*mut c_void) -> *mut c_void;
 
-/// Starts a detached thread, with a stack of `stack_size` if the program's thread-local storage fits in that.
+/// Starts a detached thread. Its stack has the usual size, unless `stack_size` is given and its thread-local storage fits.
 /// This calls `malloc`, and leaves `errno` as it was.
 ///
 /// # Safety
 /// `body` must be sound to call with `argument` on another thread.
-pub unsafe fn spawn(body: Body, argument: *mut c_void, stack_size: usize) -> bool {
+pub unsafe fn spawn(body: Body, argument: *mut c_void, stack_size: Option<usize>) -> bool {
     // SAFETY: the attributes are initialised before use, and the caller vouches for the body.
     let create = |stack_size: Option<usize>| unsafe {
         let (mut attributes, mut thread) = core::mem::zeroed();
@@ -25,7 +25,7 @@ pub unsafe fn spawn(body: Body, argument: *mut c_void, stack_size: usize) -> boo
         libc::pthread_attr_destroy(&mut attributes);
         error
     };
-    let (errno, error) = (Errno::current(), create(Some(stack_size)));
+    let (errno, error) = (Errno::current(), create(stack_size));
     let has_started = error == 0 || (error == libc::EINVAL && create(None) == 0);
     errno.set();
     has_started

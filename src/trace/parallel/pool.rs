@@ -144,7 +144,7 @@ fn start(entry: &'static PoolEntry) -> bool {
     // The new thread inherits this mask, so it never runs a handler of the program's.
     let _blocked = Blocked::program_signals();
     // SAFETY: the entry outlives the thread.
-    let started = unsafe { threads::spawn(help, Address::of(entry).as_ptr(), STACK_SIZE) };
+    let started = unsafe { threads::spawn(help, Address::of(entry).as_ptr(), Some(STACK_SIZE)) };
     if !started {
         entry.has_thread.store(false, SeqCst);
     }
