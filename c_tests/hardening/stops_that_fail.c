@@ -1,6 +1,7 @@
 // A thread that cannot be stopped or found costs collections, and nothing else: no block dies, the other threads go on
 // running, and collecting resumes once it can.
 #include "collector.h"
+#include "injector.h"
 #include "measure.h"
 #include "scenario.h"
 #include "surroundings.h"
@@ -107,6 +108,30 @@ SCENARIO(nothing_dies_while_the_kernel_counts_a_thread_that_cannot_be_found) {
   use_up_descriptors();
   for (int i = 0; i < 10; i++) CHECK(gc_collect() == 0);
   CHECK(collection_count(NULL) == 0);
+  end_bare_thread();
+}
+
+// To a stop, the bare thread is like one that is ending and gets no processor: counted, but on no list.
+static void end_it_after_many_counts(int signal_number UNUSED, siginfo_t *info UNUSED, void *context) {
+  static int counts;
+  if (++counts == 300) STORE(may_hand_back, 1);
+  long result = syscall(SYS_newfstatat, call_argument(context, 0), call_argument(context, 1), call_argument(context, 2),
+                        AT_NO_AUTOMOUNT);
+  set_call_result(context, result < 0 ? -errno : result);
+}
+
+SCENARIO(a_failure_of_another_kind_does_not_shorten_the_wait_for_a_thread_to_end) {
+  need_seccomp();
+  CHECK(freopen("/dev/null", "w", stderr));
+  pthread_t thread = start_thread(block_everything, 0);
+  await(&has_blocked, 1);
+  CHECK(gc_collect() == 0 && collection_count(NULL) == 0);
+  STORE(may_unblock, 1);
+  join_thread(thread);
+  start_bare_thread();
+  use_up_descriptors();
+  trap(SYS_newfstatat, BPF_JEQ, 0, end_it_after_many_counts);
+  must_collect(NULL);
   end_bare_thread();
 }
 

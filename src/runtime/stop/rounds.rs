@@ -32,9 +32,15 @@ struct History {
     known: Known,
     /// How many stops in a row have failed.
     failures: u32,
+    /// The last one has failed for a thread that it could not find.
+    has_missed_thread: bool,
 }
 
-static HISTORY: Lock<History> = Lock::new(History { known: Known::new(), failures: 0 });
+impl History {
+    const EMPTY: History = History { known: Known::new(), failures: 0, has_missed_thread: false };
+}
+
+static HISTORY: Lock<History> = Lock::new(History::EMPTY);
 
 /// One stop of the threads of `process`, by its thread `own`.
 pub struct Stop<'a> {
@@ -61,10 +67,12 @@ impl Stop<'_> {
         let history = &mut *HISTORY.lock();
         let outcome = self.until_parked(gate, history);
         history.failures = if outcome.is_ok() { 0 } else { history.failures.saturating_add(1) };
+        history.has_missed_thread = matches!(outcome, Err(StopError::UnknownThread));
         outcome.inspect(|()| history.known.remember(self.process, gate.contexts()))
     }
 
-    fn until_parked(&self, gate: &mut ClosedGate, History { known, failures }: &mut History) -> Result<(), StopError> {
+    fn until_parked(&self, gate: &mut ClosedGate, history: &mut History) -> Result<(), StopError> {
+        let History { known, failures, has_missed_thread } = history;
         if let Some(straggler) = gate.unanswered() {
             // Its signal is still queued, unless another thread has its number by now. One for each stop would pile up.
             if failures.is_power_of_two() {
@@ -73,7 +81,8 @@ impl Stop<'_> {
             self.await_straggler(gate, known, straggler, &mut { PATIENCE_AFTER_FAILURE })?;
         }
         let (mut signalled, mut left, mut held) = (ThreadSet::new(), self.patience, Duration::ZERO);
-        let mut left_to_find = if *failures > 0 { PATIENCE_AFTER_FAILURE } else { PATIENCE_IN_DOUBT.min(left) };
+        // A thread that is ending has left glibc's list, but the kernel counts it until it has had a processor again.
+        let mut left_to_find = if *has_missed_thread { PATIENCE_AFTER_FAILURE } else { PATIENCE_IN_DOUBT.min(left) };
         loop {
             match self.round(gate, known, &mut signalled)? {
                 Round::AllParked => return Ok(()),
@@ -170,6 +179,6 @@ pub fn has_met_threads() -> bool {
 pub fn forget() {
     if let Some(mut history) = HISTORY.try_lock() {
         // Freeing the lists would take a lock that the fork handlers may still hold.
-        core::mem::forget(core::mem::replace(&mut *history, History { known: Known::new(), failures: 0 }));
+        core::mem::forget(core::mem::replace(&mut *history, History::EMPTY));
     }
 }
