@@ -106,7 +106,7 @@ impl Heap {
         if is_decay_due {
             let mut store = self.store.lock();
             let is_all = now.saturating_sub(store.last_put_ns) >= period;
-            store.allowance.age((now - last) / 4 > period);
+            store.allowance.age(now.saturating_sub(last) / 4 > period);
             drop(store);
             self.give_back(Which::Aged { kept: self.kept_pages(), is_all });
             self.store.lock().age();

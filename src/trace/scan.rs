@@ -119,8 +119,9 @@ impl Marker<'_> {
                 let word = unsafe { at.read::<Address>() }.masked(self.view.pointer_mask);
                 if word.offset_from(self.view.base) <= self.view.size {
                     self.visit(word, Reference::Conservative);
-                    if self.tracer.heap.directory.page_at(word - 1).is_some_and(|page| page.kind() != Kind::Manual) {
-                        self.visit(word - 1, Reference::Conservative);
+                    let before = word.saturating_sub(1);
+                    if self.tracer.heap.directory.page_at(before).is_some_and(|page| page.kind() != Kind::Manual) {
+                        self.visit(before, Reference::Conservative);
                     }
                 }
             }
