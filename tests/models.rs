@@ -177,20 +177,18 @@ fn a_reader_never_trusts_a_claim_that_is_half_changed_or_was_never_made() {
         let look = |bin: &(AtomicU32, AtomicUsize, AtomicUsize)| {
             version::read(&bin.0, || (bin.1.load(Relaxed), bin.2.load(Relaxed)))
         };
-        let owner = thread::spawn({
+        // loom tries no other order if the reader goes first, since the writer's own load hides the reader's from it.
+        let reader = thread::spawn({
             let bin = bin.clone();
-            move || {
-                for cursor in [10, 20] {
-                    version::write(&bin.0, || {
-                        [(&bin.1, cursor), (&bin.2, cursor + 5)]
-                            .iter()
-                            .for_each(|(field, value)| field.store(*value, Relaxed))
-                    });
-                }
-            }
+            move || look(&bin)
         });
-        assert!(matches!(look(&bin), None | Some((10, 15) | (20, 25))));
-        owner.join().unwrap();
+        for cursor in [10, 20] {
+            version::write(&bin.0, || {
+                bin.1.store(cursor, Relaxed);
+                bin.2.store(cursor + 5, Relaxed);
+            });
+        }
+        assert!(matches!(reader.join().unwrap(), None | Some((10, 15) | (20, 25))));
         assert_eq!(look(&bin), Some((20, 25)));
     });
 }
