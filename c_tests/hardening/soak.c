@@ -20,10 +20,11 @@ void **plugin_slot(int is_local) { return is_local ? &in_storage : &in_data; }
 
 enum { WORKERS = 5, STEPS = 4000, SLICE_THREADS = 60, PATIENCE_SECONDS = 120 };
 
-#define EVENTS(X)                                                                                                 \
-  X(steps)                                                                                                        \
-  X(threads) X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications) X(splits) X(odd_starts) \
-      X(io_urings) X(descriptor_spells) X(inhibitions) X(longjmps) X(jails)
+#define EVENTS(X)                                                                                                   \
+  X(steps)                                                                                                          \
+  X(threads)                                                                                                        \
+  X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications) X(splits) X(odd_starts) X(io_urings) \
+      X(descriptor_spells) X(inhibitions) X(longjmps) X(jails) X(thinnings) X(guests) X(naps) X(background_spells)
 #define DECLARE(name) long name;
 static struct { EVENTS(DECLARE) } done;
 
@@ -116,6 +117,69 @@ static void start_brief_thread(void) {
   drop_item(join_thread(start_thread_in_way(below(2) ? WITH_AFFINITY : WITH_POLICY, make_item, below(UINT_MAX))));
 }
 
+// Blocks of one size that are left sparse, and blocks of other sizes that were allocated after them. Only a block's
+// last word refers to its item.
+enum { HOST_SIZE = 512, HOSTS = 96, HOST_SPACING = 32, GUESTS = 64 };
+struct neighbours {
+  char *blocks[HOSTS + GUESTS];
+};
+
+static struct item **item_in(char *block) { return (struct item **)(block + gc_size(block)) - 1; }
+
+static char *new_neighbour(size_t size) {
+  char *block = must(malloc(size));
+  memset(block, 0x81, gc_size(block));
+  *item_in(block) = below(8) ? NULL : new_item(&random_state);
+  return block;
+}
+
+static void *drop_neighbours(void *neighbours) {
+  for (int i = 0; i < HOSTS + GUESTS; i++) {
+    char *block = EXCHANGE(((struct neighbours *)neighbours)->blocks[i], NULL);
+    CHECK(all_bytes(block, (char *)item_in(block) - block, 0x81));
+    if (*item_in(block)) drop_item(EXCHANGE(*item_in(block), NULL));
+    free(block);
+  }
+  free(neighbours);
+  return NULL;
+}
+
+// The blocks outlast this call, so that any thread may be the one to free them.
+static void thin_out_and_fill_gaps(void) {
+  static struct neighbours *latest;
+  struct neighbours *new = must(calloc(1, sizeof *new));
+  char **others = must(calloc(HOSTS * HOST_SPACING, sizeof *others));
+  for (int i = 0; i < HOSTS * HOST_SPACING; i++) {
+    if (i % HOST_SPACING == 0) new->blocks[i / HOST_SPACING] = new_neighbour(HOST_SIZE);
+    others[i] = must(malloc(HOST_SIZE));
+  }
+  for (int i = 0; i < HOSTS * HOST_SPACING; i++) free(EXCHANGE(others[i], NULL));
+  free(others);
+  malloc_trim(0);
+  for (char **guest = new->blocks + HOSTS; guest < new->blocks + HOSTS + GUESTS; guest++) {
+    *guest = new_neighbour(16 + random_size(&random_state, 13));
+    for (int i = 0; i < HOSTS; i += 4)
+      if ((address(*guest) ^ address(new->blocks[i])) < 64 * KIB && gc_size(*guest) != HOST_SIZE)
+        INCREMENT(done.guests);
+  }
+  if ((new = EXCHANGE(latest, new))) drop_neighbours(new);
+}
+
+static void *trim(void *unused) { return malloc_trim(0), unused; }
+
+// This thread sleeps while it is trimmed.
+static void nap_with_an_item(void) {
+  struct item *item = new_item(&random_state);
+  join_thread(start_thread(trim, 0));
+  drop_item(item);
+}
+
+static void work_beside_the_background(void) {
+  CHECK(gc_set_option("background", "1") == 0 && gc_set_option("decay", below(2) ? "0" : "20ms") == 0);
+  for (int i = 0; i < 300; i++) exchange_item();
+  CHECK(gc_set_option("background", "0") == 0 && gc_set_option("decay", "1s") == 0);
+}
+
 // Only the plugin's data, or its thread-local storage, refers to the item.
 static void hold_in_plugin(void) {
   static pthread_mutex_t data_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -206,6 +270,12 @@ static void step(void) {
     if (happens(odd_starts)) start_brief_thread();
   } else if (choice < 237) {
     if (happens(longjmps)) jump_out_of_finalizers();
+  } else if (choice < 243) {
+    if (happens(thinnings)) thin_out_and_fill_gaps();
+  } else if (choice < 248) {
+    if (happens(naps)) nap_with_an_item();
+  } else if (choice < 250) {
+    if (happens(background_spells)) work_beside_the_background();
   } else {
     exchange_item();
   }
@@ -269,5 +339,6 @@ int main(int argc, char **argv) {
     if (table[i]) drop_item(EXCHANGE(table[i], NULL));
   print_totals();
   CHECK(done.forks && done.leak_checks && done.signals && moved_bytes(NULL) && finalizers_run);
+  CHECK(done.guests || !done.thinnings);
 }
 #endif
