@@ -1,9 +1,14 @@
-// A thread is halted after each instruction of its calls. There a collection loses none of its blocks, a leak check
-// finds none, the heap is sound, and in a forked child a thread that takes over its cache is given no block twice.
-// options: markers=1
+// A thread is halted after each instruction of its calls. There neither a collection nor a trim loses any of its
+// blocks, a leak check finds none, the heap is sound, and in a forked child a thread that takes over its cache is given
+// no block twice.
+//
+// Halts take so long that housekeeping would be due in every call, so memory does not decay.
+// options: markers=1:decay=never
 // timeout: 300
 #include "collector.h"
-#include "manual.h"
+#include "measure.h"
+#define HOSTS 256
+#include "mixed.h"
 #include "scenario.h"
 #include "stepping.h"
 
@@ -51,6 +56,49 @@ static void use_slow_paths(int is_stepped) {
   CHECK(intact(kept, 1));
 }
 
+// The first guest turns a page of hosts into a mixed one, under a lock. The others come from its gaps.
+static void use_mixed_pages(int is_stepped) {
+  if (!is_stepped) return make_hosts();
+  void **first = (void **)new_guest(SIZE);
+  char **host = host_beside(first);
+  *first = stamped(1), own[0] = stamped(2);
+  scrub();
+  toggle_stepping();
+  void **second = malloc(SIZE);
+  *second = EXCHANGE(own[0], NULL);
+  free(EXCHANGE(*host, NULL));
+  free(realloc(calloc(1, SIZE), SIZE - 1));
+  free(EXCHANGE(arguments[0], NULL));
+  free(EXCHANGE(arguments[1], NULL));
+  toggle_stepping();
+  CHECK(page_of(second) == page_of(first) && intact(*first, 1) && intact(*second, 2));
+  free(first), free(second);
+  check_hosts();
+}
+
+// Each block spans system pages, and is written as soon as it is given. They come from a bitmap, from the just-freed
+// hunks and from a gap.
+static void use_trimmable_blocks(int is_stepped) {
+  enum { HUNK = 4096, GUEST = 9008, MIDDLE = GUEST / 2 };
+  if (is_stepped) toggle_stepping();
+  volatile char *blocks[4];
+  for (int i = 0; i < 2; i++) {
+    *(blocks[i] = aligned_alloc(HUNK, HUNK)) = 1;
+    (blocks[2 + i] = malloc(GUEST))[MIDDLE] = 1;
+  }
+  uintptr_t hunk = address((char *)blocks[1]), guest = address((char *)blocks[3]);
+  free((void *)hunk);
+  *(blocks[1] = aligned_alloc(HUNK, HUNK)) = 1;
+  int are_intact = *blocks[0] && *blocks[1] && blocks[2][MIDDLE] && blocks[3][MIDDLE];
+  free((char *)blocks[1]);
+  free((void *)guest);
+  if (!is_stepped) return;
+  toggle_stepping();
+  CHECKF(are_intact && *blocks[0] && blocks[2][MIDDLE], "a live block was given back");
+  CHECK(address((char *)blocks[1]) == hunk && guest == address((char *)blocks[2]) + GUEST);
+  CHECKF(resident_in(hunk, HUNK) + resident_in(guest, GUEST) == 0, "the halted thread was not trimmed");
+}
+
 static void *take_over(void *unused) {
   static int *blocks[BLOCKS];
   for (size_t size = SIZE; size <= 2 * SIZE; size += SIZE) {
@@ -62,6 +110,7 @@ static void *take_over(void *unused) {
 }
 
 static void collect(int halt UNUSED) { must_collect(NULL); }
+static void trim(int halt UNUSED) { malloc_trim(0); }
 static void verify(int halt) { CHECKF(gc_heap_verify(NULL) == 0, "unsound after instruction %d", halt); }
 static void check_leaks(int halt) { CHECKF(must_check_leaks() == 0, "a leak after instruction %d", halt); }
 
@@ -77,7 +126,7 @@ static void fork_and_take_over(int halt) {
 static void examine_each_step(void (*calls)(int)) {
   fill(foreign, COUNT(foreign), 4 * SIZE);
   scrub();
-  step_through(calls, (action *[]){collect, verify, check_leaks, fork_and_take_over, NULL});
+  step_through(calls, (action *[]){trim, collect, verify, check_leaks, fork_and_take_over, NULL});
 }
 
 static int finalized;
@@ -114,6 +163,18 @@ SCENARIO(blocks_that_only_an_argument_holds) {
 }
 
 SCENARIO(fast_paths) { examine_each_step(use_fast_paths); }
+SCENARIO(trimmed_from_outside) { step_through(use_trimmable_blocks, (action *[]){trim, NULL}); }
+
+// The halted thread also frees a host and a guest of this one's.
+SCENARIO(mixed_pages) {
+  make_hosts();
+  arguments[0] = new_guest(2 * SIZE);
+  arguments[1] = EXCHANGE(*host_beside(arguments[0]), NULL);
+  static char *earlier_hosts[HOSTS];
+  for (size_t i = 0; i < HOSTS; i++) STORE(earlier_hosts[i], hosts[i]);
+  step_through(use_mixed_pages, (action *[]){trim, verify, NULL});
+}
+
 SCENARIO(slow_paths) { examine_each_step(use_slow_paths); }
 SCENARIO_WITH(fast_paths_with_stacks, "stacks=all") { examine_each_step(use_fast_paths); }
 SCENARIO_WITH(slow_paths_with_stacks, "stacks=all") { examine_each_step(use_slow_paths); }
