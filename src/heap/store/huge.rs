@@ -110,7 +110,7 @@ impl HugePages {
         };
         self.balance = (self.balance + weight * run.len() as isize).clamp(BALANCE.start, BALANCE.end);
         if is_probe {
-            chunks.end = chunks.end.min(run.end.number() / CHUNK_PAGES - 1);
+            chunks.end = chunks.end.min((run.end.number() / CHUNK_PAGES).saturating_sub(1));
         }
         if is_filled && self.balance > 0 {
             self.advise(space.base, chunks, true);
