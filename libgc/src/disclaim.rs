@@ -52,7 +52,16 @@ impl Pending {
         let mut blocks = Vec::new();
         if PAGE_KINDS.get() != 0 {
             let _ = dying(cycle).try_for_each(|block| fallible::try_push(&mut blocks, block.address()));
-            cycle.keep(|marker| dying(cycle).for_each(|block| _ = marker.mark(block.address())));
+            cycle.keep(|marker| {
+                for block in dying(cycle) {
+                    if entry(block).1.get() {
+                        // What it refers to is marked already.
+                        marks::set(block);
+                    } else {
+                        marker.mark(block.address());
+                    }
+                }
+            });
         }
         Pending(blocks)
     }
