@@ -123,6 +123,25 @@ SCENARIO(a_thread_that_is_not_registered_runs_on) {
   join_thread(thread);
 }
 
+static void *note_number(void *unused UNUSED) {
+  STORE(stage, gettid());
+  return NULL;
+}
+
+SCENARIO(a_thread_that_has_ended_counts_until_it_is_joined) {
+  pthread_t thread = start(note_number, 0);
+  await(&stage, 1);
+  while (tgkill(getpid(), stage, 0) == 0) sched_yield();
+  GC_suspend_thread(thread);
+  CHECK(GC_is_thread_suspended(thread));
+  collect();
+  CHECK(GC_pthread_join(thread, NULL) == 0 && !GC_is_thread_suspended(thread));
+  // This one gets the same stack, and so the same handle.
+  thread = start(work, 1);
+  await_beats(1, 10);
+  finish(thread);
+}
+
 SCENARIO(threads_are_suspended_anywhere_again_and_again) {
   pthread_t threads[THREADS];
   for (int i = 0; i < THREADS; i++) threads[i] = start(work, i);

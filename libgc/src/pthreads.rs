@@ -16,12 +16,14 @@ use crate::{finalizers, leaks, links, lock, registry, roots, suspension, threads
 struct Start {
     body: extern "C" fn(Address) -> *mut c_void,
     argument: Address,
+    is_joinable: bool,
     is_taken: AtomicU32,
 }
 
 extern "C" fn begin(start: *mut c_void) -> *mut c_void {
-    threads::GC_register_my_thread(&Address::of(&start));
     let start = start.cast::<Start>();
+    // SAFETY: the creator is waiting.
+    threads::register(Address::of(&start), unsafe { (*start).is_joinable });
     // SAFETY: the creator waits for the store. A wake at an address that it has left by then is harmless.
     let (body, argument) = unsafe {
         let taken = ((&raw const (*start).body).read_volatile(), (&raw const (*start).argument).read_volatile());
@@ -41,7 +43,14 @@ unsafe extern "C" fn GC_pthread_create(
 ) -> c_int {
     threads::GC_allow_register_threads();
     threads::in_heap(|| {
-        let start = Start { body, argument, is_taken: AtomicU32::new(0) };
+        unsafe extern "C" {
+            fn pthread_attr_getdetachstate(attributes: *const pthread_attr_t, state: &mut c_int) -> c_int;
+        }
+        let mut state = libc::PTHREAD_CREATE_JOINABLE;
+        // SAFETY: the attributes are null or initialised.
+        (!attributes.is_null()).then(|| unsafe { pthread_attr_getdetachstate(attributes, &mut state) });
+        let start =
+            Start { body, argument, is_joinable: state == libc::PTHREAD_CREATE_JOINABLE, is_taken: AtomicU32::new(0) };
         // SAFETY: the client's arguments are those of `pthread_create`, and `start` outlives its use.
         let error = unsafe { libc::pthread_create(thread, attributes, begin, &raw const start as *mut c_void) };
         while error == 0 && start.is_taken.load(Ordering::Acquire) == 0 {
@@ -49,6 +58,24 @@ unsafe extern "C" fn GC_pthread_create(
         }
         error
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int {
+    // SAFETY: the client's arguments are those of `pthread_join`.
+    let error = unsafe { libc::pthread_join(thread, result) };
+    if error == 0 {
+        registry::note_joined(registry::thread_of(Address::new(thread as usize)));
+    }
+    error
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn GC_pthread_detach(thread: pthread_t) -> c_int {
+    // Afterwards the handle may be another thread's.
+    registry::note_detached(registry::thread_of(Address::new(thread as usize)));
+    // SAFETY: the client's argument is that of `pthread_detach`.
+    unsafe { libc::pthread_detach(thread) }
 }
 
 /// Exports functions that call the C library's with the same arguments.
@@ -66,8 +93,6 @@ macro_rules! pass_on {
 }
 
 pass_on! {
-    GC_pthread_join = pthread_join(thread: pthread_t, result: *mut *mut c_void) -> c_int;
-    GC_pthread_detach = pthread_detach(thread: pthread_t) -> c_int;
     GC_pthread_cancel = pthread_cancel(thread: pthread_t) -> c_int;
     GC_pthread_exit = pthread_exit(result: *mut c_void) -> ();
     GC_dlopen = dlopen(path: Text, mode: c_int) -> *mut c_void;

@@ -1,6 +1,7 @@
 //! The threads that the client has registered, by their thread pointers.
 //!
-//! Collections stop and scan the others too. But only these can be suspended, and the client hears only of these.
+//! Collections stop and scan the others too. But only these can be suspended, and the client hears only of these. A
+//! thread that can be joined is remembered until it has been, since the client cannot know whether it has ended.
 
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicU32, Ordering};
@@ -16,6 +17,10 @@ struct Entry {
     bottom: Address,
     /// Changed only under the allocation lock.
     is_suspended: bool,
+    /// `GC_pthread_create` has started it, and it is not detached.
+    is_joinable: bool,
+    /// Then another thread may have its pointer, if the client has joined it by other means.
+    has_ended: bool,
 }
 
 static REGISTERED: Lock<AddressMap<Entry>> = Lock::new(address_map());
@@ -39,13 +44,13 @@ pub fn thread_of(handle: Address) -> Address {
 }
 
 /// Registers the calling thread until it ends. The variable must last as long.
-pub fn add_own(bottom: *const Variable<Address>) {
+pub fn add_own(bottom: *const Variable<Address>, is_joinable: bool) {
     extern "C" fn at_exit(_: *mut c_void) {
         remove_own();
     }
     // Another thread may get the same pointer.
     static ENDING: EndHook = EndHook::new(at_exit);
-    let entry = Entry { bottom: Address::of(bottom), is_suspended: false };
+    let entry = Entry { bottom: Address::of(bottom), is_suspended: false, is_joinable, has_ended: false };
     let add = |registered: &mut AddressMap<Entry>| {
         registered.try_reserve(1).map(|()| registered.insert(thread_pointer(), entry)).is_ok()
     };
@@ -55,17 +60,42 @@ pub fn add_own(bottom: *const Variable<Address>) {
 }
 
 pub fn remove_own() {
-    REGISTERED.lock().remove(&thread_pointer());
+    change(thread_pointer(), |entry| entry.has_ended = true);
 }
 
+/// Notes that nobody is going to join a thread any more.
+pub fn note_detached(thread: Address) {
+    change(thread, |entry| entry.is_joinable = false);
+}
+
+/// Notes that a thread has been joined. A new one may have its pointer already.
+pub fn note_joined(thread: Address) {
+    change(thread, |entry| entry.is_joinable &= !entry.has_ended);
+}
+
+/// Changes a thread's entry if it has one, and removes it if it is then of no use.
+fn change(thread: Address, work: impl FnOnce(&mut Entry)) {
+    let mut registered = REGISTERED.lock();
+    let Some(entry) = registered.get_mut(&thread) else { return };
+    work(entry);
+    if entry.has_ended && !entry.is_joinable {
+        registered.remove(&thread);
+    }
+}
+
+/// Whether a thread is registered, and has not ended.
 pub fn has(thread: Address) -> bool {
-    REGISTERED.lock().contains_key(&thread)
+    REGISTERED.lock().get(&thread).is_some_and(|entry| !entry.has_ended)
 }
 
 /// Where the client has said that the stack of a registered thread ends.
 pub fn stack_bottom(thread: Address) -> Option<Address> {
-    // SAFETY: the variable lasts as long as the entry.
-    REGISTERED.lock().get(&thread).map(|entry| unsafe { &*entry.bottom.as_ptr::<Variable<Address>>() }.get())
+    let registered = REGISTERED.lock();
+    // SAFETY: the variable lasts until its thread ends.
+    registered
+        .get(&thread)
+        .filter(|entry| !entry.has_ended)
+        .map(|entry| unsafe { &*entry.bottom.as_ptr::<Variable<Address>>() }.get())
 }
 
 pub fn is_suspended(thread: Address) -> bool {
@@ -74,7 +104,7 @@ pub fn is_suspended(thread: Address) -> bool {
 
 /// Notes whether a thread is suspended, if it is registered.
 pub fn set_suspended(_: &Held, thread: Address, is_suspended: bool) {
-    REGISTERED.lock().get_mut(&thread).into_iter().for_each(|entry| entry.is_suspended = is_suspended);
+    change(thread, |entry| entry.is_suspended = is_suspended);
     if !is_suspended {
         RESUMPTIONS.fetch_add(1, Ordering::Relaxed);
         futex::wake(&RESUMPTIONS, u32::MAX);
@@ -85,7 +115,7 @@ pub fn set_suspended(_: &Held, thread: Address, is_suspended: bool) {
 pub fn hold_when_resumed() -> Held {
     loop {
         let (held, seen) = (lock::hold(), RESUMPTIONS.get());
-        if !is_suspended(thread_pointer()) {
+        if !is_suspended(thread_pointer()) || !has(thread_pointer()) {
             return held;
         }
         drop(held);

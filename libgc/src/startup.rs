@@ -73,7 +73,7 @@ pub extern "C" fn GC_init() {
     if GC_stackbottom.get().is_null() {
         GC_stackbottom.set(first_stack_arguments().start);
     }
-    registry::add_own(&GC_stackbottom);
+    registry::add_own(&GC_stackbottom, false);
     kinds::start();
     // Boehm collects its empty heap here, and counts that.
     GC_gc_no.set((GC_dont_precollect.get() == 0 && GC_dont_gc.get() == 0).into());

@@ -61,10 +61,7 @@ extern "C" fn GC_suspend_thread(handle: Address) {
         }
         let held = lock::hold();
         if registry::has(thread) && !threads::is_absent(&held, thread) {
-            // It may end first, and another thread may get its pointer.
-            if detain(&held, "GC_suspend_thread", |it| it == thread).is_empty() {
-                return;
-            }
+            detain(&held, "GC_suspend_thread", |it| it == thread);
         }
         registry::set_suspended(&held, thread, true);
     })

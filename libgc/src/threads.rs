@@ -217,15 +217,19 @@ extern "C" fn GC_thread_is_registered() -> c_int {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn GC_register_my_thread(bottom: &Address) -> c_int {
+extern "C" fn GC_register_my_thread(bottom: &Address) -> c_int {
+    register(*bottom, false)
+}
+
+pub fn register(bottom: Address, is_joinable: bool) -> c_int {
     if GC_thread_is_registered() != 0 {
         return DUPLICATE;
     }
     in_heap(|| {
-        THREAD.with(|thread| thread.stack_bottom.set(*bottom));
+        THREAD.with(|thread| thread.stack_bottom.set(bottom));
         // No thread may register while another is suspending threads.
         let _held = lock::hold();
-        registry::add_own(own_bottom());
+        registry::add_own(own_bottom(), is_joinable);
     });
     SUCCESS
 }
