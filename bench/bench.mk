@@ -25,7 +25,7 @@ BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
-BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check
+BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check $(BENCH_OUT)/plain/leaks/growth
 BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
   $(call bench_collector,boehm)
 BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`ffi`], [`embed`] | The exported functions, which only convert; all that another interface, such as `libgc/`, may use |
 //! | `lifecycle` | What runs at load, at a `fork` and at exit |
+//! | `outline` | What `hunkgc stats` needs to read the heaps from outside |
 //! | `background` | The optional thread that gives memory back |
 //! | `audit` | `gc_heap_audit` and `gc_describe` |
 //! | `malloc` | Allocating, freeing and resizing a block |
@@ -42,6 +43,7 @@ mod leaks;
 mod lifecycle;
 mod malloc;
 mod os;
+mod outline;
 mod roots;
 mod runtime;
 mod trace;

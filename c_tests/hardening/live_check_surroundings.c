@@ -292,16 +292,16 @@ SCENARIO(a_copy_that_does_not_fit_is_refused) {
   end_target(&target);
 }
 
-// Rewrites the version in the library's note to that of the first release, whose protocol was another.
+// Rewrites the version in each of the library's notes to an earlier one.
 static int backdate_note(struct dl_phdr_info *object, size_t size UNUSED, void *unused UNUSED) {
+  int found = 0;
   for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
     if (segment->p_type != PT_NOTE) continue;
-    char *name = memmem((char *)object->dlpi_addr + segment->p_vaddr, segment->p_memsz, "hunkgc\0", 8);
-    if (!name) continue;
-    CHECK(pwrite(open("/proc/self/mem", O_WRONLY), &(uint32_t){1}, 4, address(name + 8)) == 4);
-    return 1;
+    char *name = (char *)object->dlpi_addr + segment->p_vaddr, *end = name + segment->p_memsz;
+    for (; (name = memmem(name, end - name, "hunkgc\0", 8)); name += 8, found = 1)
+      CHECK(pwrite(open("/proc/self/mem", O_WRONLY), &(uint32_t){0}, 4, address(name + 8)) == 4);
   }
-  return 0;
+  return found;
 }
 
 static void runs_an_older_library(void) {
@@ -313,5 +313,6 @@ SCENARIO(an_older_library_is_refused_and_left_alone) {
   struct target target = start_target(SMALL, runs_an_older_library);
   ask(target.pid, "leaks", 2, "an older release");
   ask(target.pid, "stacks all", 2, "an older release");
+  ask(target.pid, "stats", 2, "an older release");
   end_target(&target);
 }

@@ -11,6 +11,7 @@
 //! | [`notice`] | How `hunkgc run` learns of the processes that send no findings |
 //! | [`held`] | How both read the words that the kernel holds for a process |
 //! | [`live`] | How the command asks a running process |
+//! | [`outline`] | How it reads the heaps of one without stopping it |
 //!
 //! What the library calls here gives nothing when memory is short, and never aborts.
 //!
@@ -20,6 +21,7 @@ pub mod delivery;
 pub mod held;
 pub mod live;
 pub mod notice;
+pub mod outline;
 pub mod sites;
 pub mod stream;
 mod validate;
@@ -29,5 +31,5 @@ pub use sites::{Site, SiteSet, SiteSetId, SiteSets};
 pub use stream::*;
 pub use wire::{DecodeError, HEADER_SIZE, body_size};
 
-/// The version of everything in this crate but [`live`], which has its own. Each side refuses any other.
+/// The version of everything in this crate but [`live`] and [`outline`], which have their own. Each side refuses any other.
 pub const VERSION: u32 = 1;

@@ -1,6 +1,6 @@
 //! How the command asks a running process.
 //!
-//! The process runs none of the library's code for it. An ELF note ([`beacon_note!`](crate::beacon_note)) leads to the
+//! The process runs none of the library's code for it. An ELF note ([`note!`](crate::note)) leads to the
 //! library's [`Beacon`], which tells the command all that it needs to work from outside. The command stops every thread
 //! with ptrace, and lets those that are inside the allocator run on until none is. Every lock of the library's is then
 //! free.
@@ -66,8 +66,12 @@ pub fn wished_mode(wish: u64) -> Option<StackMode> {
 
 /// [`Request::kind`]: leaks, and the live heap by origin.
 pub const LEAKS: u32 = 1;
-/// [`Request::kind`]: the same, with a [`Holder`](crate::Holder) in each live group.
+/// [`Request::kind`]: the live heap with a [`Holder`](crate::Holder) in each group, and all leaks as one group.
 pub const GROWTH: u32 = 2;
+
+/// In one object's data, this many words outside [`Request::variables`] are roots of their own, and the rest are taken
+/// together. It trades the size of the findings against the precision of a name in a stripped program.
+pub const SEPARATE_WORDS: u64 = 12 << 10;
 
 /// What the snapshot is to do. It lies in a mapping that `maps` does not list, with the stack and all that it points to.
 #[repr(C)]
@@ -82,6 +86,10 @@ pub struct Request {
     /// The address of `kernel_word_count` words that the kernel holds for the process, and that are roots.
     pub kernel_words: u64,
     pub kernel_word_count: u64,
+    /// The address of `variable_count` pairs of words, in order: the start and the end of each static variable whose words
+    /// count as one [`Root`](crate::Root).
+    pub variables: u64,
+    pub variable_count: u64,
 }
 
 /// A thread as it was when it stopped.
@@ -98,15 +106,16 @@ pub struct Thread {
     pub register_words: u64,
 }
 
-/// The note's name. Its contents are two 32-bit words: [`VERSION`], and the distance from the second
-/// word to the [`Beacon`].
+/// The name of the library's notes. Each has two 32-bit words: a version, and the distance from the second word to what
+/// it announces.
 pub const NOTE_NAME: &[u8] = b"hunkgc\0";
+/// That of the note with [`VERSION`] and the [`Beacon`].
 pub const NOTE_TYPE: u32 = 1;
 
-/// Announces a static [`Beacon`]. Use it once, in the module of `malloc`, so that a static link keeps it too.
+/// Announces a static. Use it in the static's own module, so that a link that keeps the one keeps the other.
 #[macro_export]
-macro_rules! beacon_note {
-    ($beacon:path) => {
+macro_rules! note {
+    ($note_type:path, $version:path, $target:path) => {
         core::arch::global_asm!(
             ".pushsection .note.hunkgc, \"aR\", %note",
             ".balign 4",
@@ -114,12 +123,12 @@ macro_rules! beacon_note {
             ".asciz \"hunkgc\"",
             ".balign 4",
             ".long {version}",
-            ".hidden {beacon}",
-            ".long {beacon} - .",
+            ".hidden {target}",
+            ".long {target} - .",
             ".popsection",
-            note_type = const $crate::live::NOTE_TYPE,
-            version = const $crate::live::VERSION,
-            beacon = sym $beacon,
+            note_type = const $note_type,
+            version = const $version,
+            target = sym $target,
         );
     };
 }

@@ -207,7 +207,7 @@ wire! {
 }
 
 wire! {
-    /// Reachable blocks with the same origin and, for a growth request, the same root.
+    /// Reachable blocks with the same origin and, for a growth request, the same root and size class.
     #[derive(Default)]
     pub struct LiveGroup {
         pub origin: Origin,
@@ -224,6 +224,8 @@ wire! {
     /// that owns it, and two snapshots can be compared.
     pub struct Holder {
         pub root: Root,
+        /// The group's blocks all round up to this size, which is the same whether or not a block is recorded.
+        pub size_class: u64,
         /// From the block that the root points to, to one block of the group (best the last one reached).
         pub path: Vec<Step>,
         /// Whether steps before the last were left out to stay within [`PATH_STEPS`].
@@ -233,7 +235,7 @@ wire! {
 
 wire! {
     pub enum Root {
-        /// A word in a module's data, by its own address.
+        /// A word in a module's data, by its own address; or a variable, by that of its first word that holds anything.
         Static { address: u64 },
         /// A thread's stack or registers. `tid` repeats [`Thread::tid`](crate::live::Thread::tid).
         Stack { tid: u32 },

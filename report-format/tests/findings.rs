@@ -12,7 +12,8 @@ fn example() -> Findings {
     let amount = Amount { blocks: 1_000_000, bytes: u64::MAX };
     let direct = LeakGroup { origin: origin.clone(), amount, reached_from: Some(0), ..Default::default() };
     let path = vec![Step { origin: origin.clone(), blocks: 7, offset: Some(8) }];
-    let holder = Some(Holder { root: Root::Static { address: 0x5555_0000_4010 }, path, shortened: true });
+    let holder =
+        Some(Holder { root: Root::Static { address: 0x5555_0000_4010 }, size_class: 48, path, shortened: true });
     Findings {
         pid: 4711,
         program: b"./s\xffrver".into(),

@@ -29,7 +29,7 @@ use crate::trace::parallel::pool;
 // SAFETY: it consists of atomic integers.
 static BEACON: Beacon<AtomicU64> = unsafe { core::mem::zeroed() };
 
-hunkgc_report_format::beacon_note!(BEACON);
+hunkgc_report_format::note!(live::NOTE_TYPE, live::VERSION, BEACON);
 
 /// Tells the command where things are. Until this has run, the command waits.
 pub fn announce() {
@@ -83,8 +83,11 @@ fn examine(request: &Request, threads: &[Thread]) -> Result<Vec<u8>, Failure> {
     let contexts = fallible::try_collect(threads.iter().map(context_of)).ok_or(Failure::NoMemory)?;
     let settings = Session::get().and_then(Session::known_settings).unwrap_or(&Settings::plain()).current();
     let settings = settings.ok_or(Failure::NoMemory)?;
+    let pairs = request.variables as *const [usize; 2];
+    // SAFETY: the command has written so many there, and they stay for as long as the snapshot.
+    let variables = unsafe { core::slice::from_raw_parts(pairs, request.variable_count as usize) };
     let options = CheckOptions {
-        reachable: if request.kind == live::GROWTH { Reachable::Holders } else { Reachable::Totals },
+        reachable: if request.kind == live::GROWTH { Reachable::Holders(variables) } else { Reachable::Totals },
         shows_contents: request.shows_contents != 0,
         kernel_words: words_at(request.kernel_words, request.kernel_word_count),
         ..settings.check

@@ -98,6 +98,10 @@ impl<T> Lock<T> {
         self.raw.try_acquire().then(|| Guard { lock: self, _busy })
     }
 
+    pub const fn value_address(&self) -> *const T {
+        self.value.get()
+    }
+
     /// The value, without the lock.
     ///
     /// # Safety

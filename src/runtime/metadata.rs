@@ -4,7 +4,10 @@
 //! power-of-two sizes; each large one is a mapping. Every mapping starts with a header that links it to the others.
 
 use core::alloc::{GlobalAlloc, Layout};
+use core::mem::offset_of;
 use core::ptr::null_mut;
+
+use hunkgc_report_format::outline::MappingFields;
 
 use super::lock::Lock;
 use super::options::{self, HugePages};
@@ -100,6 +103,11 @@ static POOL: Lock<Pool> = Lock::new(Pool {
     reserve: Span::EMPTY,
     free: [FreePieces { first: null_mut(), count: 0 }; SIZES],
 });
+
+/// For `hunkgc stats`.
+pub const FIRST_MAPPING_WORD: *const u8 = POOL.value_address().cast::<u8>().wrapping_add(offset_of!(Pool, mappings));
+pub const FIELDS: MappingFields =
+    MappingFields { next: offset_of!(Header, next) as u64, size: offset_of!(Header, size) as u64 };
 
 impl Pool {
     fn map(&mut self, size: usize) -> Option<Span> {

@@ -26,6 +26,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         if bench.wants("million") {
             million(bench, &subject);
         }
+        if bench.wants("growth") {
+            growth(bench, &subject);
+        }
     }
     Ok(())
 }
@@ -139,4 +142,20 @@ fn million(bench: &mut Bench, subject: &Contestant) {
     table.print();
     let growth = time(&samples[1]) / time(&samples[0]) / 10.0;
     bench.judge(&subject.name, "leaks: growth of the time per leak, over ten times as many", growth, AtMost(2.0));
+}
+
+fn growth(bench: &mut Bench, subject: &Contestant) {
+    const LIVE: [usize; 2] = [1_000_000, 10_000_000];
+    let job = |live| subject.runs(Job::new(paths::program(Flavour::Plain, "leaks/growth")).args([live]));
+    let plan = Plan { expected: Some("compared"), ..bench.plan(InTurn) };
+    let Some(samples) = bench.measure("growth", &LIVE.map(job), &plan) else { return };
+    let mut table = Table::new("leaks: one snapshot of `hunkgc growth`", ["Live blocks", "bytes a block", "ns a block"]);
+    for (live, samples) in LIVE.iter().zip(&samples) {
+        let [bytes, time] = ["block_bytes", "block_ns"].map(|figure| samples.median(figure));
+        table.row(live.to_string(), [amount(bytes), amount(time)]);
+        bench.judge(&subject.name, format!("leaks: bytes a block in a snapshot of {live}"), bytes, AtMost(16.0));
+    }
+    table.print();
+    let growth = samples[1].ratio_to(&samples[0], "block_ns");
+    bench.judge(&subject.name, "leaks: a snapshot's time a block, over ten times as many", growth, AtMost(2.0));
 }

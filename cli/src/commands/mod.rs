@@ -8,6 +8,8 @@ mod report;
 mod reporting;
 mod run;
 mod stacks;
+mod stats;
+mod targets;
 
 use anyhow::Result;
 
@@ -32,6 +34,7 @@ Examples:
   hunkgc run -- ./server --once          check a program when it exits
   hunkgc leaks --pid 4711                check one that was started with LD_PRELOAD=libhunkgc.so
   hunkgc growth --pid 4711 --over 60s    see what grows in it, and what holds that
+  hunkgc stats --pid 4711 --children     see where its resident memory is, and that of its workers
 
 Exit status: 23 if leaks were found, 2 if no check could be made, and otherwise 0 or the program's own.";
 
@@ -40,6 +43,7 @@ enum Command {
     Run(run::Arguments),
     Leaks(leaks::Arguments),
     Growth(growth::Arguments),
+    Stats(stats::Arguments),
     Stacks(stacks::Arguments),
     Report(report::Arguments),
     /// Reports the findings that the library sends on standard input
@@ -65,6 +69,7 @@ impl Arguments {
             Command::Run(arguments) => run::execute(arguments),
             Command::Leaks(arguments) => leaks::execute(arguments),
             Command::Growth(arguments) => growth::execute(arguments),
+            Command::Stats(arguments) => stats::execute(arguments),
             Command::Stacks(arguments) => stacks::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),

@@ -1,65 +1,117 @@
-//! The text of `hunkgc growth`.
+//! The text and the JSON of `hunkgc growth`.
 
-use super::{BLUE, BOLD, Lines, text};
-use crate::report::growth::{Growth, Holding, Step};
-use crate::report::{Amount, Code};
+use super::{BLUE, BOLD, Lines, json, text};
+use crate::report::Code;
+use crate::report::account::{Account, Figure};
+use crate::report::growth::{Both, Comparison, Growth, Holding, Step};
 use crate::terminal::count;
 use std::time::Duration;
 
 /// Of the roots that hold one origin's growth; the rest are counted.
 const HOLDERS_SHOWN: usize = 3;
+/// A part of the resident size is named if it has grown this much. Less is the everyday drift of stacks and code.
+const NOTABLE: u64 = 256 << 10;
 
-pub struct Comparison<'a> {
-    pub pid: u32,
-    pub program: &'a str,
-    pub over: Duration,
-    pub code: &'a Code,
-    pub growths: &'a [Growth],
-    /// Before and after.
-    pub reachable: [Amount; 2],
-    pub leaked: [Amount; 2],
+pub fn json(comparison: &Comparison) -> String {
+    json::line("hunkgc-growth", comparison)
 }
 
-pub fn render(comparison: &Comparison, top: usize, colour: bool) -> String {
-    let &Comparison { pid, program, over, code, growths, reachable, leaked } = comparison;
+pub fn text(comparison: &Comparison, top: usize, colour: bool) -> String {
+    let Comparison { pid, program, code, grown, shrunk, reachable, .. } = comparison;
     let mut out = Lines::new(colour);
-    let verdict = if growths.is_empty() { "no growth" } else { "growth" };
-    out.paint(BOLD, format!("=={pid}==hunkgc: {verdict} in {program} over {}", humantime::format_duration(over)));
+    let outside =
+        comparison.resident.as_ref().map(|both| grown_parts(both, Account::parts_outside)).unwrap_or_default();
+    let is_outside = outside.iter().map(|part| part.bytes).sum::<u64>() > grown.iter().map(|it| it.change.bytes).sum();
+    let verdict = match grown.is_empty() {
+        _ if is_outside => "growth outside malloc",
+        true => "no growth",
+        false => "growth",
+    };
+    let over = humantime::format_duration(Duration::from_secs_f64(comparison.seconds));
+    out.paint(BOLD, format!("=={pid}==hunkgc: {verdict} in {program} over {over}"));
     out.add("");
-    for growth in growths.iter().take(top) {
-        let Growth { grown, now, .. } = growth;
-        out.paint(BLUE, format!("Growth of {} byte(s) in {} object(s) allocated from:", grown.bytes, grown.blocks));
-        text::add_origin(&mut out, code, &growth.origin);
-        out.add(format!("  There are now {} byte(s) in {} object(s).", now.bytes, now.blocks));
-        for holding in growth.holders.iter().take(HOLDERS_SHOWN) {
-            add_holding(&mut out, code, holding);
-        }
-        if let Some(more @ 1..) = growth.holders.len().checked_sub(HOLDERS_SHOWN) {
-            out.add(format!("  The rest is held by {}.", count(more as u64, "other root")));
-        }
+    for part in &outside {
+        out.paint(BLUE, format!("Growth of {} resident byte(s) outside malloc, in {}.", part.bytes, part.meaning));
+        out.add(format!("  No block has that memory; compare `pmap -x {pid}` over time to find the mapping."));
         out.add("");
     }
-    let mut notes = Vec::new();
-    if growths.len() > top {
-        notes.push(format!("Omitting {} more; --top shows them.", growths.len() - top));
+    grown.iter().take(top).for_each(|growth| add_growth(&mut out, code, growth));
+    if !shrunk.is_empty() && top > 0 {
+        out.paint(BLUE, "What shrank:");
+        shrunk.iter().take(top).for_each(|shrinking| add_shrinking(&mut out, shrinking));
+        out.add("");
     }
-    if growths.iter().take(top).any(|growth| growth.origin.stack.is_empty()) {
-        notes.push(text::advice(true, pid));
-    }
-    if let bytes @ 1.. = leaked[1].less(leaked[0]).bytes {
-        notes.push(format!("Another {bytes} byte(s) became unreachable; `hunkgc leaks --pid {pid}` shows them."));
-    }
-    for note in notes {
+    for note in notes(comparison, top) {
         out.add(note);
         out.add("");
     }
-    let [before, after] = reachable.map(|amount| amount.bytes);
-    out.paint(BOLD, format!("SUMMARY: hunkgc: reachable memory went from {before} to {after} byte(s)."));
+    let (before, after) = (reachable.before.bytes, reachable.after.bytes);
+    let resident = comparison.resident.as_ref().map(|Both { before, after }| {
+        format!(" Resident memory went from {} to {}.", before.resident_bytes, after.resident_bytes)
+    });
+    let summary = format!("SUMMARY: hunkgc: reachable memory went from {before} to {after} byte(s).");
+    out.paint(BOLD, summary + &resident.unwrap_or_default());
     out.text
 }
 
+/// The notable ones among some `parts`, each with the bytes that it has gained.
+fn grown_parts<T: IntoIterator<Item = Figure>>(accounts: &Both<Account>, parts: fn(&Account) -> T) -> Vec<Figure> {
+    let pairs = parts(&accounts.before).into_iter().zip(parts(&accounts.after));
+    let gains = pairs.map(|(before, after)| Figure { bytes: after.bytes.saturating_sub(before.bytes), ..after });
+    gains.filter(|part| part.bytes >= NOTABLE).collect()
+}
+
+fn notes(comparison: &Comparison, top: usize) -> Vec<String> {
+    let Comparison { pid, grown, shrunk, leaked, .. } = comparison;
+    let mut notes = Vec::new();
+    if let more @ 1.. = grown.len().saturating_sub(top) + shrunk.len().saturating_sub(top) {
+        notes.push(format!("Omitting {more} more; --top shows them."));
+    }
+    if let bytes @ 1.. = comparison.turnover_bytes {
+        notes.push(format!("Leaving out {bytes} byte(s) of turnover: blocks that took the place of others."));
+    }
+    if grown.iter().take(top).any(|growth| growth.origin.stack.is_empty()) {
+        notes.push(text::advice(true, *pid));
+    }
+    if let bytes @ 1.. = leaked.after.less(leaked.before).bytes {
+        notes.push(format!("Another {bytes} byte(s) became unreachable; `hunkgc leaks --pid {pid}` shows them."));
+    }
+    if let Some(Both { before, after }) = &comparison.resident {
+        let unused = |account: &Account| account.idle_bytes + account.free_page_bytes;
+        if let bytes @ NOTABLE.. = unused(after).saturating_sub(unused(before)) {
+            notes.push(format!(
+                "The heap has {bytes} more resident byte(s) in no block; see `hunkgc stats --pid {pid}`."
+            ));
+        }
+    }
+    notes
+}
+
+fn add_growth(out: &mut Lines, code: &Code, growth: &Growth) {
+    let Growth { change, now, .. } = growth;
+    out.paint(BLUE, format!("Growth of {} byte(s) in {} object(s) allocated from:", change.bytes, change.blocks));
+    text::add_origin(out, code, &growth.origin);
+    out.add(format!("  There are now {} byte(s) in {} object(s).", now.bytes, now.blocks));
+    for holding in growth.holders.iter().take(HOLDERS_SHOWN) {
+        add_holding(out, code, holding);
+    }
+    if let Some(more @ 1..) = growth.holders.len().checked_sub(HOLDERS_SHOWN) {
+        out.add(format!("  The rest is held by {}.", count(more as u64, "other root")));
+    }
+    out.add("");
+}
+
+fn add_shrinking(out: &mut Lines, Growth { site, change, holders, .. }: &Growth) {
+    let roots = match &holders[..] {
+        [] => String::new(),
+        [only] => format!(", under {}", only.root),
+        [first, rest @ ..] => format!(", under {} and {}", first.root, count(rest.len() as u64, "other root")),
+    };
+    out.add(format!("  {} fewer byte(s) in {} object(s) from {site}{roots}", change.bytes, change.blocks));
+}
+
 fn add_holding(out: &mut Lines, code: &Code, holding: &Holding) {
-    out.add(format!("  {} more byte(s) are held by {}", holding.grown.bytes, holding.root));
+    out.add(format!("  {} more byte(s) are held by {}", holding.change.bytes, holding.root));
     for (position, step) in holding.path.iter().enumerate() {
         if holding.shortened && position + 1 == holding.path.len() {
             out.add("    -> ...");
@@ -82,28 +134,30 @@ fn describe(code: &Code, step: &Step) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::{Namer, growth::compare};
+    use crate::report::Namer;
+    use crate::report::growth::{Snapshot, compare};
     use crate::symbols::Symbols;
     use hunkgc_report_format::{self as raw, Findings, Holder, LiveGroup, Root};
 
     fn held(size: u64, blocks: u64, root: Root) -> LiveGroup {
         let origin = raw::Origin { size, ..Default::default() };
         let path = vec![raw::Step { origin: origin.clone(), blocks, offset: Some(8) }];
-        let holder = Some(Holder { root, path, shortened: false });
+        let holder = Some(Holder { root, size_class: size, path, shortened: false });
         LiveGroup { origin, amount: raw::Amount { blocks, bytes: blocks * size }, holder }
     }
 
     #[test]
     fn growth_is_blamed_on_the_root_that_grew_and_not_the_largest() {
         let (worker, large) = (Root::Stack { tid: 5 }, Root::Mapping { address: 4096 });
-        let snapshot = |live| Findings { live, ..Default::default() };
+        let snapshot = |live| Snapshot {
+            findings: Findings { pid: 1, program: "a".into(), live, ..Default::default() },
+            account: None,
+        };
         let before = snapshot(vec![held(32, 10, worker), held(32, 900, large), held(64, 9, worker)]);
         let after = snapshot(vec![held(32, 30, worker), held(32, 900, large), held(64, 9, large)]);
         let mut symbols = Symbols::under("/".into());
-        let mut namer = Namer::new(&mut symbols);
-        let growths = &compare(&before, &after, &[(5, "worker".into())].into(), &mut namer);
-        let (over, reachable, leaked) = (Duration::from_secs(1), Default::default(), Default::default());
-        let comparison = Comparison { pid: 1, program: "a", over, code: &namer.code, growths, reachable, leaked };
+        let (over, threads) = (Duration::from_secs(1), [(5, "worker".into())].into());
+        let comparison = compare(Both { before, after }, over, &threads, Namer::new(&mut symbols));
         let expected = "\
 ==1==hunkgc: growth in a over 1s
 
@@ -114,6 +168,6 @@ Growth of 640 byte(s) in 20 object(s) allocated from:
     -> a chain of 30 blocks of 32 bytes, through offset 8
 
 To see";
-        assert_eq!(&render(&comparison, 10, false)[..expected.len()], expected);
+        assert_eq!(&text(&comparison, 10, false)[..expected.len()], expected);
     }
 }

@@ -17,6 +17,18 @@ pub fn render(report: &Report) -> String {
     escaped(report, is_unprintable) + "\n"
 }
 
+/// An object on a line of its own, with the name of its `format` and the version.
+pub fn line(format: &str, fields: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Line<'a, T> {
+        format: &'a str,
+        version: u32,
+        #[serde(flatten)]
+        fields: T,
+    }
+    escaped(&Line { format, version: VERSION, fields }, is_unprintable) + "\n"
+}
+
 /// JSON with the chosen characters as `\u` escapes. They must be ones that can occur only within strings.
 pub fn escaped(value: &impl Serialize, escape: impl Fn(char) -> bool) -> String {
     let json = serde_json::to_string(value).expect("reports have only strings as keys");

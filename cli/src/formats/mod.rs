@@ -1,10 +1,12 @@
 //! The ways to write a report.
 
+pub mod account;
 pub mod growth;
 pub mod html;
 pub mod json;
 mod lsan;
 pub mod pprof;
+pub mod prometheus;
 pub mod sarif;
 mod text;
 

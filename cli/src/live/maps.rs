@@ -20,6 +20,34 @@ pub struct Mapping {
     pub name: String,
     /// The `VmFlags` of `smaps`.
     flags: String,
+    pub usage: Usage,
+}
+
+/// Bytes of a whole mapping, as `smaps` counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub resident: u64,
+    pub proportional: u64,
+    pub anonymous: u64,
+    pub huge: u64,
+    pub swapped: u64,
+}
+
+impl Usage {
+    /// Takes a line such as `Rss: 4 kB`.
+    fn read(&mut self, line: &str) -> Option<()> {
+        let (key, size) = line.strip_suffix(" kB")?.split_once(':')?;
+        let field = match key {
+            "Rss" => &mut self.resident,
+            "Pss" => &mut self.proportional,
+            "Anonymous" => &mut self.anonymous,
+            "AnonHugePages" => &mut self.huge,
+            "Swap" => &mut self.swapped,
+            _ => return None,
+        };
+        *field = size.trim().parse::<u64>().ok()? << 10;
+        Some(())
+    }
 }
 
 /// The mappings in the text of either file, in address order.
@@ -28,7 +56,11 @@ pub fn parse(text: &[u8]) -> Vec<Mapping> {
     for line in String::from_utf8_lossy(text).lines() {
         match (line.strip_prefix("VmFlags:"), mappings.last_mut()) {
             (Some(flags), Some(last)) => last.flags = flags.into(),
-            _ => mappings.extend(Mapping::parse(line)),
+            (_, last) => {
+                if last.and_then(|last| last.usage.read(line)).is_none() {
+                    mappings.extend(Mapping::parse(line));
+                }
+            }
         }
     }
     mappings.retain(|mapping| mapping.name != "[vsyscall]");
@@ -50,11 +82,17 @@ impl Mapping {
             inode: fields.nth(1)?.parse().ok()?,
             name: fields.next().unwrap_or_default().trim_start().into(),
             flags: String::new(),
+            usage: Usage::default(),
         })
     }
 
     pub fn allows(&self, access: i32) -> bool {
         self.protection & access != 0
+    }
+
+    /// Not so for a device.
+    pub fn is_of_a_file(&self) -> bool {
+        self.name.starts_with('/') && (!self.name.starts_with("/dev/") || self.name.starts_with("/dev/shm/"))
     }
 
     pub fn has_flag(&self, flags: &[&str]) -> bool {

@@ -27,7 +27,15 @@ pub const MOST_SPANS: usize = libc::UIO_MAXIOV as usize;
 
 impl Memory {
     pub fn of(tid: Tid) -> Result<Self> {
-        let file = File::options().read(true).write(true).open(format!("/proc/{tid}/mem"))?;
+        Self::open(tid, true)
+    }
+
+    pub fn to_read(tid: Tid) -> Result<Self> {
+        Self::open(tid, false)
+    }
+
+    fn open(tid: Tid, is_writable: bool) -> Result<Self> {
+        let file = File::options().read(true).write(is_writable).open(format!("/proc/{tid}/mem"))?;
         Ok(Self { tid, file, pagemap: File::open(format!("/proc/{tid}/pagemap")).ok() })
     }
 
@@ -114,6 +122,16 @@ impl Memory {
             None => Ok(vec![Pages { span: span.clone(), are_resident: false }]),
         }
     }
+
+    /// Whether [`Memory::touched`] leaves out the pages that were only read, and share the kernel's page of zeros.
+    pub fn tells_zero_pages(&self) -> bool {
+        self.pagemap.as_ref().is_some_and(|pagemap| scan(pagemap, &(0..system_page())).is_ok())
+    }
+}
+
+pub fn system_page() -> u64 {
+    // SAFETY: it only gives a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
 type Transfer = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
@@ -181,17 +199,17 @@ fn list(pagemap: &File, span: &Span) -> Result<Vec<Pages>> {
     const PRESENT: u64 = 1 << 63;
     const SWAPPED: u64 = 1 << 62;
     const STEP: usize = 32 << 20;
-    let mut touched = Vec::<Pages>::new();
+    let (mut touched, page) = (Vec::<Pages>::new(), system_page());
     for start in span.clone().step_by(STEP) {
-        let mut entries = vec![0; length(&(start..span.end)).min(STEP) / PAGE as usize * 8];
-        pagemap.read_exact_at(&mut entries, start / PAGE * 8)?;
-        for (entry, at) in entries.as_chunks().0.iter().zip((start..).step_by(PAGE as usize)) {
+        let mut entries = vec![0; length(&(start..span.end)).min(STEP) / page as usize * 8];
+        pagemap.read_exact_at(&mut entries, start / page * 8)?;
+        for (entry, at) in entries.as_chunks().0.iter().zip((start..).step_by(page as usize)) {
             let entry = u64::from_ne_bytes(*entry);
             let are_resident = entry & PRESENT != 0;
             match touched.last_mut() {
                 _ if entry & (PRESENT | SWAPPED) == 0 => {}
-                Some(last) if last.span.end == at && last.are_resident == are_resident => last.span.end += PAGE,
-                _ => touched.push(Pages { span: at..at + PAGE, are_resident }),
+                Some(last) if last.span.end == at && last.are_resident == are_resident => last.span.end += page,
+                _ => touched.push(Pages { span: at..at + page, are_resident }),
             }
         }
     }

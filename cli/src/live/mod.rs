@@ -4,12 +4,13 @@
 //! |---|---|
 //! | `process`, `maps`, `memory`, `kernel_words`, `room`, `seccomp` | What `/proc` and its kin tell |
 //! | `ptrace`, `arch`, `stop` | Stopping threads, unnoticed |
-//! | `library`, `rest` | Finding the library, and a moment at which no thread is inside it |
+//! | `objects`, `library`, `rest` | Finding the library, and a moment at which no thread is inside it |
 //! | `tracee`, `fork` | A process to be the snapshot: an empty one of our own, or a fork |
 //! | `contents`, `image` | Giving it the memory that it lacks |
 //! | `supervise` | Running the check there |
 //! | `snapshot` | All of that, in order |
 //! | `recording` | Changing which stacks are recorded, which needs no snapshot |
+//! | `heap`, `resident` | The account of resident memory, which needs no stop |
 //!
 //! Whatever goes wrong, every thread is let go as it was and the snapshot is ended: each of those duties belongs to the
 //! `Drop` of a value.
@@ -19,15 +20,18 @@
 mod arch;
 mod contents;
 mod fork;
+mod heap;
 mod image;
 mod kernel_words;
 mod library;
 mod maps;
 mod memory;
+mod objects;
 mod process;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod ptrace;
 mod recording;
+mod resident;
 mod rest;
 mod room;
 mod seccomp;
@@ -37,11 +41,14 @@ mod supervise;
 mod tracee;
 
 use crate::signals::Blocked;
+use crate::symbols::Symbols;
 use anyhow::{Context, Result, bail};
 use hunkgc_report_format::live;
 use hunkgc_report_format::{Findings, StackMode};
+pub use objects::NotOurs;
 pub use process::Process;
-use snapshot::Check;
+pub use resident::account;
+use snapshot::{Check, Question};
 use std::io::Read;
 use std::time::Duration;
 
@@ -49,17 +56,18 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn leaks(process: &Process, contents: bool) -> Result<Findings> {
-    check(process, live::LEAKS, contents)
+    check(process, Question { kind: live::LEAKS, shows_contents: contents, variables: Vec::new() })
 }
 
-pub fn holders(process: &Process) -> Result<Findings> {
-    check(process, live::GROWTH, false)
+pub fn holders(process: &Process, symbols: &mut Symbols) -> Result<Findings> {
+    let variables = objects::variables(process, symbols).map_err(|error| process.explain(error))?;
+    check(process, Question { kind: live::GROWTH, shows_contents: false, variables })
 }
 
-fn check(process: &Process, kind: u32, contents: bool) -> Result<Findings> {
+fn check(process: &Process, question: Question) -> Result<Findings> {
     // If memory runs out, the kernel should end the command and not the program. gVisor may have no such file.
     let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
-    let mut check = Check::new(process, kind, contents);
+    let mut check = Check::new(process, question);
     persist(process, || check.attempt())
 }
 

@@ -5,8 +5,10 @@ use anyhow::{Result, anyhow, ensure};
 use std::collections::HashMap;
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Process {
     pub pid: u32,
     /// When it started, which tells it from a later process with the same id.
@@ -59,6 +61,30 @@ impl Process {
 
     pub fn parent(&self) -> Option<Self> {
         Self::new(stat(self.pid, 4)?.parse().ok()?).ok()
+    }
+
+    /// Its children, theirs and so on, each generation by id. The command leaves itself out.
+    pub fn descendants(&self) -> Vec<Self> {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let mut children = HashMap::<u32, Vec<u32>>::new();
+        for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+            let parent = stat(pid, 4).and_then(|parent| parent.parse().ok());
+            children.entry(parent.unwrap_or(0)).or_default().push(pid);
+        }
+        let (mut family, mut done) = (Vec::from_iter((!self.is_gone()).then_some(self.pid)), 0);
+        while let Some(parent) = family.get(done) {
+            family.extend(children.remove(parent).unwrap_or_default());
+            done += 1;
+        }
+        let program = |pid: u32| fs::metadata(format!("/proc/{pid}/exe")).ok().map(|file| (file.dev(), file.ino()));
+        let others = family.into_iter().skip(1).filter(|&pid| program(pid) != program(std::process::id()));
+        others.filter_map(|pid| Self::new(pid).ok()).collect()
+    }
+
+    /// The kernel's short name for it.
+    pub fn name(&self) -> String {
+        let name = fs::read(format!("/proc/{}/comm", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name)).into()
     }
 
     /// Puts the cause of a failure in place of its symptom.

@@ -40,6 +40,8 @@ unsafe impl Plain for Request {}
 unsafe impl Plain for Thread {}
 // SAFETY: as for `Thread`.
 unsafe impl Plain for Beacon<u64> {}
+// SAFETY: `repr(C)` structs of `u64`s.
+unsafe impl Plain for hunkgc_report_format::outline::Outline<u64> {}
 // SAFETY: an integer.
 unsafe impl Plain for u64 {}
 // SAFETY: an integer.

@@ -1,8 +1,8 @@
 //! Changes which stacks a process records. The command only leaves a wish in its memory, but the recording itself makes
 //! a few system calls that a plain allocator does not, so a seccomp filter must be known to bear those.
 
-use super::library::Note;
 use super::maps::PAGE;
+use super::objects::Note;
 use super::ptrace::{SystemCall, Tid};
 use super::rest::AtRest;
 use super::seccomp::{Filters, Outcome};

@@ -2,8 +2,9 @@
 
 use super::Process;
 use super::arch::Registers;
-use super::library::{Library, Note};
+use super::library::Library;
 use super::memory::Memory;
+use super::objects::Note;
 use super::ptrace::Tid;
 use super::stop::Stopped;
 use anyhow::Result;

@@ -6,9 +6,9 @@
 use super::contents::Buffers;
 use super::fork::{self, Child};
 use super::image::{self, Image, Plan};
-use super::library::Note;
 use super::maps::{self, Mapping, PAGE, Span};
 use super::memory::Memory;
+use super::objects::Note;
 use super::rest::AtRest;
 use super::supervise::{Identity, Supervisor};
 use super::tracee::Tracee;
@@ -22,6 +22,8 @@ use std::time::{Duration, Instant};
 
 /// A process with more memory than this forks if it can. Copying so much takes some tens of milliseconds.
 const LARGE: u64 = 128 << 20;
+/// The same for `growth`, which is asked of a process that may be short of memory already. A copy takes it again.
+const LARGE_FOR_GROWTH: u64 = 8 << 20;
 /// So does one with more writable addresses than this, whose used pages an old kernel takes as long to list.
 const WIDE: u64 = 64 << 30;
 /// For the data of loaded objects, and what the process allocates before it stops.
@@ -33,11 +35,17 @@ const MOST_SPOILED: u32 = 5;
 /// As long as `gc_check_leaks` waits for other threads' inhibitions.
 const INHIBITION_PATIENCE: Duration = Duration::from_secs(2);
 
+/// As in [`Request`].
+pub struct Question {
+    pub kind: u32,
+    pub shows_contents: bool,
+    pub variables: Vec<Span>,
+}
+
 /// What lasts from one attempt to the next.
 pub struct Check<'a> {
     process: &'a Process,
-    kind: u32,
-    shows_contents: bool,
+    question: Question,
     buffers: Buffers,
     /// Withheld memory that an earlier snapshot has needed.
     wanted: Vec<Span>,
@@ -71,11 +79,10 @@ struct Capture {
 }
 
 impl<'a> Check<'a> {
-    pub fn new(process: &'a Process, kind: u32, shows_contents: bool) -> Self {
+    pub fn new(process: &'a Process, question: Question) -> Self {
         Self {
             process,
-            kind,
-            shows_contents,
+            question,
             buffers: Buffers::default(),
             wanted: Vec::new(),
             spoiled: 0,
@@ -89,7 +96,8 @@ impl<'a> Check<'a> {
         let (process, tid) = (self.process, self.process.living_thread());
         let note = Note::find(process)?;
         let size = process.size(&["RssAnon", "VmSwap"]).or_else(|| process.size(&["VmRSS"])).unwrap_or(0);
-        let is_large = size > LARGE || process.size(&["VmData"]).is_some_and(|addresses| addresses > WIDE);
+        let large = if self.question.kind == live::GROWTH { LARGE_FOR_GROWTH } else { LARGE };
+        let is_large = size > large || process.size(&["VmData"]).is_some_and(|addresses| addresses > WIDE);
         let mut snapshot = Snapshot::Empty(Tracee::spawn()?);
         let room = room::memory(std::process::id()).saturating_add(self.buffers.size());
         let may_fork = is_large && self.may_fork && fork::seems_safe(tid, size);
@@ -222,16 +230,24 @@ impl<'a> Check<'a> {
         Ok(tracee)
     }
 
-    /// The request for `address`, followed by the threads, the kernel's words, and each thread's registers.
+    /// The request for `address`, followed by the threads, the kernel's words, the variables, and each thread's registers.
     fn request(&self, capture: &Capture, address: u64) -> Vec<u8> {
         let (thread_count, kernel_word_count) = (capture.threads.len() as u64, capture.kernel_words.len() as u64);
         let threads = address + size_of::<Request>() as u64;
         let kernel_words = threads + thread_count * size_of::<Thread>() as u64;
-        let shows_contents = self.shows_contents.into();
-        let request =
-            Request { kind: self.kind, shows_contents, threads, thread_count, kernel_words, kernel_word_count };
+        let request = Request {
+            kind: self.question.kind,
+            shows_contents: self.question.shows_contents.into(),
+            threads,
+            thread_count,
+            kernel_words,
+            kernel_word_count,
+            variables: kernel_words + 8 * kernel_word_count,
+            variable_count: self.question.variables.len() as u64,
+        };
         let (mut table, mut words) = (ptrace::bytes_of(&request).to_vec(), Vec::new());
         words.extend(capture.kernel_words.iter().flat_map(|word| word.to_ne_bytes()));
+        words.extend(self.question.variables.iter().flat_map(|it| [it.start, it.end]).flat_map(u64::to_ne_bytes));
         for (thread, state) in &capture.threads {
             let (registers, register_words) = (kernel_words + words.len() as u64, state.len() as u64 / 8);
             table.extend(ptrace::bytes_of(&Thread { registers, register_words, ..*thread }));

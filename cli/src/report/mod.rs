@@ -2,6 +2,7 @@
 //!
 //! Every index in a report is in range, and its lists of leaks and live groups are sorted, largest first.
 
+pub mod account;
 mod baseline;
 mod build;
 mod combine;
@@ -11,6 +12,7 @@ mod later;
 mod naming;
 pub mod path;
 mod site;
+mod turnover;
 
 pub use baseline::Baseline;
 pub use build::build;

@@ -80,6 +80,12 @@ impl Symbols {
         functions
     }
 
+    /// Where the symbols lie in the process that may be variables of several words.
+    pub fn variables(&mut self, module: &Module) -> Vec<std::ops::Range<u64>> {
+        let spans = self.load(module).table.long_spans();
+        spans.map(|span| span.start.wrapping_add(module.bias)..span.end.wrapping_add(module.bias)).collect()
+    }
+
     /// The demangled symbol that covers an address in the process, and the distance into it.
     pub fn symbol(&mut self, module: &Module, address: u64) -> Option<(String, u64)> {
         let (symbol, distance) = self.load(module).table.find(address.wrapping_sub(module.bias))?;

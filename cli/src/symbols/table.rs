@@ -42,6 +42,11 @@ impl SymbolTable {
         Self(symbols)
     }
 
+    /// The addresses of each symbol that is longer than a word, in order.
+    pub fn long_spans(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.0.iter().filter(|it| it.size > 8).map(|it| it.address..it.address.saturating_add(it.size))
+    }
+
     /// The name, and the distance from its start.
     pub fn find(&self, address: u64) -> Option<(&str, u64)> {
         let symbol = self.0[..self.0.partition_point(|symbol| symbol.address <= address)].last()?;

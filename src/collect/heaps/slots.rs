@@ -2,7 +2,10 @@
 //!
 //! A program's handle is the address of its heap's entry. The table is never unmapped, so any handle can be checked.
 
+use core::mem::offset_of;
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use hunkgc_report_format::outline::SlotFields;
 
 use super::private::PrivateHeap;
 use crate::base::address::{Address, Span};
@@ -34,6 +37,15 @@ const NO_TABLE: usize = 0xa5a5 << 48;
 static TABLE: AtomicUsize = AtomicUsize::new(NO_TABLE);
 /// Where the search for free slots goes on. It moves on, so that stale handles and pointers stay invalid for long.
 static CURSOR: Lock<usize> = Lock::new(0);
+
+/// For `hunkgc stats`.
+pub const TABLE_WORD: *const u8 = (&raw const TABLE).cast();
+pub const FIELDS: SlotFields = SlotFields {
+    count: SLOTS as u64,
+    size: size_of::<HeapSlot>() as u64,
+    heap: offset_of!(HeapSlot, heap) as u64,
+    directory: offset_of!(PrivateHeap, heap.directory) as u64,
+};
 
 #[inline(always)]
 fn table() -> &'static [HeapSlot] {

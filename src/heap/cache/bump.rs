@@ -4,9 +4,12 @@
 //! Until it hands one out, the bin itself says that the hunk is no block. After every store of the fast path that is
 //! still true of exactly the right hunks, so a thread may be stopped anywhere in it.
 
+use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize};
+
+use hunkgc_report_format::outline::BinFields;
 
 use super::bin::Bin;
 use super::version;
@@ -51,7 +54,16 @@ pub struct BumpBin {
 const _: () = assert!(size_of::<BumpBin>() == 64, "one cache line per bin");
 
 impl BumpBin {
-    pub(super) const CURSOR_OFFSET: usize = core::mem::offset_of!(BumpBin, cursor);
+    pub(super) const CURSOR_OFFSET: usize = offset_of!(BumpBin, cursor);
+
+    /// For `hunkgc stats`, which repeats [`BumpBin::claimed`].
+    pub const FIELDS: BinFields = BinFields {
+        cursor: offset_of!(BumpBin, cursor) as u64,
+        limit: offset_of!(BumpBin, limit) as u64,
+        position_mask: ADDRESS as u64,
+        rest: offset_of!(BumpBin, rest) as u64,
+        word: offset_of!(BumpBin, bin.next_word) as u64,
+    };
 
     /// Takes the next claimed hunk.
     #[inline(always)]

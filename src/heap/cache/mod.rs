@@ -27,7 +27,7 @@ use lists::{PageLists, enough_free};
 use manual::{FREES_PER_TICK, FreeStacks};
 
 pub mod bin;
-pub(super) mod bump;
+pub mod bump;
 mod fitting;
 mod gaps;
 mod handshake;

@@ -72,7 +72,7 @@ impl Class {
     }
 
     #[inline(always)]
-    pub fn index(self) -> usize {
+    pub const fn index(self) -> usize {
         // SAFETY: no constructor makes a greater one.
         unsafe { core::hint::assert_unchecked((self.0 as usize) < MANUAL_CLASSES) };
         self.0 as usize

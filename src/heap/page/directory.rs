@@ -4,7 +4,10 @@
 //! date, but reading it is safe. Outside `heap/`, only pages that were seen to be in use are handed out.
 
 use crate::base::relaxed::Relaxed;
+use core::mem::offset_of;
 use core::sync::atomic::{AtomicUsize, Ordering};
+
+use hunkgc_report_format::outline::DirectoryFields;
 
 use super::block::Block;
 use super::class::{self, PAGE};
@@ -53,6 +56,14 @@ impl Entry {
 }
 
 impl Directory {
+    /// For `hunkgc stats`.
+    pub const FIELDS: DirectoryFields = DirectoryFields {
+        base: offset_of!(Directory, base) as u64,
+        size: offset_of!(Directory, size) as u64,
+        entries: offset_of!(Directory, entries) as u64,
+        to_guests: offset_of!(Directory, to_guests) as u64,
+    };
+
     pub(in crate::heap) const fn new() -> Directory {
         let (size, mapped) = (AtomicUsize::new(0), AtomicUsize::new(0));
         Directory {

@@ -18,8 +18,11 @@ pub mod mixed;
 mod poison;
 pub(super) mod remote;
 
+use core::mem::offset_of;
 use core::sync::atomic;
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+
+use hunkgc_report_format::outline::EntryFields;
 
 use super::cache::bin::Bin;
 use crate::base::address::{Address, AtomicAddress, Span};
@@ -112,6 +115,26 @@ pub struct Page {
 const _: () = assert!(size_of::<Page>() == 64, "one cache line per page");
 
 impl Page {
+    /// For `hunkgc stats`, which reads entries and bitmaps from outside.
+    pub const FIELDS: EntryFields = EntryFields {
+        entry_size: size_of::<Page>() as u64,
+        page_size: PAGE as u64,
+        owner: offset_of!(Page, owner) as u64,
+        owner_mask: !(remote::PENDING | HAS_ATTACHMENTS | RECORDED) as u64,
+        first: offset_of!(Page, first) as u64,
+        free_bit: offset_of!(Page, free_bit) as u64,
+        hunk_size: offset_of!(Page, size) as u64,
+        pages: offset_of!(Page, len) as u64,
+        hunks: offset_of!(Page, hunks) as u64,
+        state: offset_of!(Page, state) as u64,
+        hole_state: State::Hole as u64,
+        current_state: State::Current as u64,
+        guests_state: State::Guests as u64,
+        kind: offset_of!(Page, kind) as u64,
+        class: offset_of!(Page, class) as u64,
+        mixed_class: Class::MIXED.index() as u64,
+    };
+
     #[inline(always)]
     pub fn state(&self) -> State {
         // SAFETY: only states are stored, and zero is one.

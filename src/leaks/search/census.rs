@@ -7,6 +7,7 @@ use crate::base::fallible;
 use crate::base::table::{Table, try_entry};
 use crate::collect::pause::Pause;
 use crate::heap::page::kind::Kind;
+use crate::trace::counted::can_leak;
 
 pub fn of_marked(pause: &Pause, catalog: &mut Catalog) -> Option<Vec<LiveGroup>> {
     let mut sums = Table::<Provenance, Amount>::default();
@@ -25,4 +26,14 @@ pub fn of_marked(pause: &Pause, catalog: &mut Catalog) -> Option<Vec<LiveGroup>>
         fallible::try_push(&mut groups, LiveGroup { origin: catalog.origin(source)?, amount, holder: None })?;
     }
     Some(groups)
+}
+
+/// What has leaked, and how many blocks are marked.
+pub fn totals(pause: &Pause) -> (Amount, usize) {
+    let (mut leaked, mut marked) = (Amount::default(), 0);
+    for page in pause.pages() {
+        page.unmarked_blocks().filter(|&it| can_leak(it)).for_each(|it| add(&mut leaked, Provenance::of(it).1));
+        marked += (0..page.words()).map(|word| page.marked(word).count_ones() as usize).sum::<usize>();
+    }
+    (leaked, marked)
 }

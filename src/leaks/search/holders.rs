@@ -1,33 +1,37 @@
 //! The reachable heap by origin and by the root that holds it, each group with a path from that root.
 //!
-//! The roots take turns, and each gets all that it reaches and no earlier one did. The search is breadth first, so paths
-//! are short. Each block carries its path as the steps that are complete and the one that it is part of.
+//! The roots take turns, and each gets all that it reaches and no earlier one did, as a [`Tree`]. Only the paths to one
+//! block of each group are then followed down from the root, all in one pass.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
+use hunkgc_report_format::live::SEPARATE_WORDS;
 use hunkgc_report_format::{Amount, Holder, LiveGroup, PATH_STEPS, Root as HoldingRoot, Step};
 
 use super::catalog::{Catalog, Provenance, add};
-use super::references::{References, claim, for_each_root_word, for_each_word, unmarked_at};
+use super::references::{for_each_root_word, for_each_word, unmarked_at};
 use super::root_set::{self, RootSet};
+use super::tree::{Node, Tree};
+use crate::base::address::Address;
 use crate::base::table::{AddressMap, Table, try_entry};
 use crate::base::{WORD, fallible};
 use crate::collect::attached::Scope;
 use crate::collect::heaps::slots;
 use crate::collect::pause::Pause;
 use crate::heap::page::block::Block;
+use crate::heap::page::class::{Class, PAGE};
 use crate::heap::process::HEAP;
 use crate::roots::{Label, Root};
+use crate::trace::{Marker, Thoroughness};
 
 /// Consecutive blocks of one source on a path.
 #[derive(Clone, Copy)]
 struct Stretch {
-    first: Block,
-    /// The block after the first, on the path.
-    second: Option<Block>,
+    source: Provenance,
     blocks: u64,
-    /// The stretch before, in [`HolderSearch::complete`], and how many there are.
+    /// Where the first block points to the next of the path.
+    offset: Option<u64>,
+    /// The stretch before, in [`Paths::complete`], and how many there are.
     before: Option<u32>,
     depth: u8,
     is_shortened: bool,
@@ -35,50 +39,37 @@ struct Stretch {
 
 impl Stretch {
     fn at(first: Block) -> Stretch {
-        Stretch { first, second: None, blocks: 1, before: None, depth: 0, is_shortened: false }
+        let source = Provenance::of(first).0;
+        Stretch { source, blocks: 1, offset: None, before: None, depth: 0, is_shortened: false }
     }
 }
 
-struct HolderSearch<'a, 'r, 'm> {
-    references: &'a mut References<'r, 'm>,
+/// The blocks of one source and size class, and the position of the last in the tree.
+type Sums = Table<(Provenance, usize), (Amount, usize)>;
+
+struct HolderSearch<'a, 'm> {
+    tree: &'a Tree,
+    marker: &'a mut Marker<'m>,
     catalog: &'a mut Catalog,
-    queue: VecDeque<(Block, Stretch)>,
-    complete: Vec<Stretch>,
     groups: Vec<LiveGroup>,
-    /// For blocks on paths, where each first points into another. Many paths may lead through one large table.
-    links: AddressMap<AddressMap<u64>>,
 }
 
-/// No block may be marked yet.
+/// No block may be marked yet. Each of the `variables` is one root.
 pub fn of(
     pause: &Pause,
     roots: &RootSet,
-    references: &mut References,
+    variables: &[[usize; 2]],
+    tree: &Tree,
     catalog: &mut Catalog,
 ) -> Option<Vec<LiveGroup>> {
-    let step = references.step;
-    let (queue, complete, groups, links) = Default::default();
-    let mut search = HolderSearch { references, catalog, queue, complete, groups, links };
-    let mut outcome = Some(());
-    for &root in &roots.list {
-        // Only a word of static data has a name of its own.
-        let is_static = root.label == Label::Static;
-        for_each_root_word(root, step, |at, value| {
-            if let Some(block) = unmarked_at(value) {
-                outcome = outcome.and_then(|()| start(&mut search.queue, block));
-                outcome = outcome.and_then(|()| {
-                    if is_static { search.finish(HoldingRoot::Static { address: at.into() }) } else { Some(()) }
-                });
-            }
-        });
-        outcome.and_then(|()| search.finish(name_of(root)))?;
-    }
-    search.references.shown_by(|marker| pause.visit_callbacks(marker), |block| start(&mut search.queue, block))?;
-    search.finish(HoldingRoot::Registered { address: 0 })?;
-    let mut keep = |block| outcome = outcome.and_then(|()| start(&mut search.queue, block));
-    root_set::for_each_kept(pause, &mut keep);
-    pause.attachments().for_each(Scope::Table(&HEAP.directory), |block, it| _ = it.is_pinned().then(|| keep(block)));
-    outcome.and_then(|()| search.finish(HoldingRoot::Kept)).map(|()| search.groups)
+    let mut groups = None;
+    let thoroughness = pause.tracer().trace(tree, |marker| {
+        marker.work_alone();
+        let mut search = HolderSearch { tree, marker, catalog, groups: Vec::new() };
+        groups = search.take_turns(pause, roots, variables).map(|()| search.groups);
+    });
+    // A rescan would find blocks for no root.
+    groups.filter(|_| thoroughness == Thoroughness::Once)
 }
 
 /// What a report calls a root. All blocks of a private heap go by the heap's address.
@@ -95,75 +86,139 @@ fn name_of(Root { label, span }: Root) -> HoldingRoot {
     }
 }
 
-fn start(queue: &mut VecDeque<(Block, Stretch)>, block: Block) -> Option<()> {
-    queue.try_reserve(1).ok().map(|()| _ = claim(block).then(|| queue.push_back((block, Stretch::at(block)))))
+/// A block has the same one whether its size is known exactly, or rounded up to that of a class or a gap.
+fn size_class(amount: Amount) -> usize {
+    let size = amount.bytes as usize;
+    Class::of(size).map_or_else(|| size.next_multiple_of(PAGE), Class::size)
 }
 
-impl HolderSearch<'_, '_, '_> {
-    /// Gives `root` all that the queue leads to.
-    fn finish(&mut self, root: HoldingRoot) -> Option<()> {
-        let mut sums = Table::<Provenance, (Amount, Stretch)>::default();
-        while let Some((block, stretch)) = self.queue.pop_front() {
-            let (source, amount) = Provenance::of(block);
-            let (sum, last) = try_entry(&mut sums, source)?.or_insert((Amount::default(), stretch));
-            add(sum, amount);
-            *last = stretch;
-            self.references.of(block, |next| {
-                if !claim(next) {
-                    return Some(());
-                }
-                let stretch = Stretch { second: stretch.second.or(Some(next)), ..stretch };
-                let onward = if Provenance::of(next).0 == source {
-                    Stretch { blocks: stretch.blocks + 1, ..stretch }
-                } else if usize::from(stretch.depth) + 1 < PATH_STEPS {
-                    fallible::try_push(&mut self.complete, stretch)?;
-                    Stretch {
-                        before: Some(self.complete.len() as u32 - 1),
-                        depth: stretch.depth + 1,
-                        ..Stretch::at(next)
+impl HolderSearch<'_, '_> {
+    fn take_turns(&mut self, pause: &Pause, roots: &RootSet, variables: &[[usize; 2]]) -> Option<()> {
+        let tree = self.tree;
+        for &root in &roots.list {
+            if root.label == Label::Static {
+                self.take_statics(root, variables)?;
+            } else {
+                for_each_root_word(root, tree.step, |_, value| tree.add(value));
+                self.finish(name_of(root))?;
+            }
+        }
+        pause.visit_callbacks(self.marker);
+        self.marker.drain();
+        self.finish(HoldingRoot::Registered { address: 0 })?;
+        root_set::for_each_kept(pause, |block| tree.add(block.address()));
+        pause.attachments().for_each(Scope::Table(&HEAP.directory), |block, attachment| {
+            attachment.is_pinned().then(|| tree.add(block.address()));
+        });
+        self.finish(HoldingRoot::Kept)
+    }
+
+    /// Each variable takes a turn, and so does each other word, while there are few.
+    fn take_statics(&mut self, root: Root, variables: &[[usize; 2]]) -> Option<()> {
+        let (mut turn, mut end, mut separate, mut outcome) = (name_of(root), 0, 0, Some(()));
+        for_each_root_word(root, self.tree.step, |at, value| {
+            if at.get() >= end && unmarked_at(value).is_some() {
+                outcome = outcome.and_then(|()| self.finish(turn));
+                turn = HoldingRoot::Static { address: at.into() };
+                end = match variables.get(variables.partition_point(|&[_, end]| end <= at.get())) {
+                    Some(&[start, end]) if start <= at.get() => end,
+                    next if separate >= SEPARATE_WORDS => next.map_or(usize::MAX, |&[start, _]| start),
+                    _ => {
+                        separate += 1;
+                        at.get() + WORD
                     }
-                } else {
-                    Stretch { before: stretch.before, depth: stretch.depth, is_shortened: true, ..Stretch::at(next) }
                 };
-                self.queue.try_reserve(1).ok().map(|()| self.queue.push_back((next, onward)))
-            })?;
+            }
+            self.tree.add(value);
+        });
+        outcome.and_then(|()| self.finish(turn))
+    }
+
+    /// Gives `root` the blocks that the tree has, and all that they lead to.
+    fn finish(&mut self, root: HoldingRoot) -> Option<()> {
+        let mut sums = Sums::default();
+        let mut nodes = self.tree.grow(self.marker, |position, block| {
+            let (source, amount) = Provenance::of(block);
+            let (sum, last) = try_entry(&mut sums, (source, size_class(amount)))?.or_default();
+            add(sum, amount);
+            *last = position;
+            Some(())
+        })?;
+        nodes.mark_paths(sums.values().map(|&(_, last)| last));
+        let mut paths = Paths::default();
+        nodes.starts().iter().filter(|it| it.is_on_path()).try_for_each(|it| paths.queue(Stretch::at(it.block())))?;
+        for (position, (node, children)) in nodes.families().enumerate().filter(|(_, (node, _))| node.is_on_path()) {
+            let (block, stretch) = (node.block(), paths.pending.pop_front()?);
+            let size_class = size_class(Provenance::of(block).1);
+            if let Some(&(amount, _)) = sums.get(&(stretch.source, size_class)).filter(|&&(_, last)| last == position) {
+                let (path, shortened) = (paths.steps_to(stretch, self.catalog)?, stretch.is_shortened);
+                let holder = Some(Holder { root, size_class: size_class as u64, path, shortened });
+                let origin = self.catalog.origin(stretch.source)?;
+                fallible::try_push(&mut self.groups, LiveGroup { origin, amount, holder })?;
+            }
+            paths.go_on(block, stretch, children)?;
         }
-        for (source, (amount, last)) in sums {
-            let holder = Some(Holder { root, path: self.path_to(last)?, shortened: last.is_shortened });
-            fallible::try_push(&mut self.groups, LiveGroup { origin: self.catalog.origin(source)?, amount, holder })?;
+        Some(())
+    }
+}
+
+/// The paths that are being followed down a tree.
+#[derive(Default)]
+struct Paths {
+    /// The last stretch for each node on a path whose parent has been passed, in the tree's order.
+    pending: VecDeque<Stretch>,
+    complete: Vec<Stretch>,
+}
+
+impl Paths {
+    fn queue(&mut self, stretch: Stretch) -> Option<()> {
+        self.pending.try_reserve(1).ok().map(|()| self.pending.push_back(stretch))
+    }
+
+    /// Leads the `stretch` that ends in `block` on to those of its `children` that are on a path.
+    fn go_on(&mut self, block: Block, stretch: Stretch, children: &[Node]) -> Option<()> {
+        let children = children.iter().filter(|child| child.is_on_path()).map(|child| child.block());
+        let links = if stretch.blocks == 1 { links(block, children.clone())? } else { AddressMap::default() };
+        for child in children {
+            let offset = links.get(&child.address()).copied().unwrap_or(stretch.offset);
+            let (stretch, new) = (Stretch { offset, ..stretch }, Stretch::at(child));
+            let onward = if new.source == stretch.source {
+                Stretch { blocks: stretch.blocks + 1, ..stretch }
+            } else if usize::from(stretch.depth) + 1 < PATH_STEPS {
+                fallible::try_push(&mut self.complete, stretch)?;
+                Stretch { before: Some(self.complete.len() as u32 - 1), depth: stretch.depth + 1, ..new }
+            } else {
+                Stretch { before: stretch.before, depth: stretch.depth, is_shortened: true, ..new }
+            };
+            self.queue(onward)?;
         }
-        self.complete.clear();
         Some(())
     }
 
-    fn path_to(&mut self, last: Stretch) -> Option<Vec<Step>> {
+    fn steps_to(&self, last: Stretch, catalog: &mut Catalog) -> Option<Vec<Step>> {
         let (mut path, mut next) = (Vec::new(), Some(last));
-        while let Some(Stretch { first, second, blocks, before, .. }) = next {
-            let offset =
-                if let Some(second) = second { self.links_of(first)?.get(&second.address()).copied() } else { None };
-            fallible::try_push(
-                &mut path,
-                Step { origin: self.catalog.origin(Provenance::of(first).0)?, blocks, offset },
-            )?;
+        path.try_reserve_exact(usize::from(last.depth) + 1).ok()?;
+        while let Some(Stretch { source, blocks, offset, before, .. }) = next {
+            fallible::try_push(&mut path, Step { origin: catalog.origin(source)?, blocks, offset })?;
             next = before.map(|at| self.complete[at as usize]);
         }
         path.reverse();
         Some(path)
     }
+}
 
-    fn links_of(&mut self, from: Block) -> Option<&AddressMap<u64>> {
-        Some(match try_entry(&mut self.links, from.address())? {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let (mut links, mut has_room) = (AddressMap::default(), true);
-                for_each_word(from.span(), WORD, |at, value| {
-                    let Some(to) = HEAP.directory.block_at(value) else { return };
-                    let offset = (at - from.address()) as u64;
-                    has_room =
-                        has_room && try_entry(&mut links, to.address()).map(|link| link.or_insert(offset)).is_some();
-                });
-                place.insert(has_room.then_some(links)?)
-            }
-        })
+/// Where `from` first points into each of the `targets`. Many paths may lead through one large table, which is read once.
+fn links(from: Block, targets: impl Iterator<Item = Block>) -> Option<AddressMap<Option<u64>>> {
+    let mut links = AddressMap::<Option<u64>>::default();
+    for target in targets {
+        try_entry(&mut links, target.address())?.or_default();
     }
+    if !links.is_empty() {
+        for_each_word(from.span(), WORD, |at: Address, value| {
+            if let Some(link) = HEAP.directory.block_at(value).and_then(|to| links.get_mut(&to.address())) {
+                link.get_or_insert((at - from.address()) as u64);
+            }
+        });
+    }
+    Some(links)
 }

@@ -2,7 +2,7 @@
 //!
 //! The collector's marker finds what is reachable: see [`reachability`], which starts from a [`root_set`]. Only what it
 //! leaves unmarked is looked at more closely: [`graph`] lays that out, and [`groups`] sums it up by origin. [`census`]
-//! sums up the rest, and [`holders`] also says what holds it.
+//! sums up the rest, and [`holders`] also says what holds it, from the [`tree`] below each root.
 
 pub mod catalog;
 mod census;
@@ -12,25 +12,29 @@ mod holders;
 pub mod reachability;
 pub(super) mod references;
 pub mod root_set;
+mod tree;
 
 use crate::base::address::Span;
+use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::collect::heaps::AnyHeap;
 use crate::collect::pause::{self, Pause, Terms};
 use crate::collect::visitors::MarkVisitor;
 use catalog::Catalog;
 use graph::Graph;
-use hunkgc_report_format::Findings;
+use hunkgc_report_format::{Findings, LeakGroup};
 use reachability::{Failure, Reachability};
 use references::References;
 use root_set::RootSet;
+use tree::Tree;
 
 /// What to say about reachable blocks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reachable {
     Nothing,
     Totals,
-    Holders,
+    /// With the start and the end of each variable that is one root, in order. Leaks are then only counted.
+    Holders(&'static [[usize; 2]]),
 }
 
 #[derive(Clone, Copy)]
@@ -64,17 +68,17 @@ fn examine(reachability: &Reachability, roots: &RootSet, options: CheckOptions) 
     if options.is_unaligned {
         References::with(pause, true, |references| references.mark_unaligned(pause, roots))?;
     }
+    if let Reachable::Holders(variables) = options.reachable {
+        let (leaked, reachable_blocks) = census::totals(pause);
+        reachability.clear_marks();
+        let tree = Tree::with_room(reachable_blocks, options.is_unaligned)?;
+        let live = holders::of(pause, roots, variables, &tree, &mut catalog)?;
+        let leaks = fallible::try_collect([LeakGroup { amount: leaked, ..LeakGroup::default() }])?;
+        return Some(Findings { leaks, live, ..catalog.into_findings()? });
+    }
     let graph = References::with(pause, options.is_unaligned, |references| Graph::of_unmarked(pause, references))?;
     let (leaks, site_sets) = groups::of(&graph, groups::Suspects::RECORDED, options, &mut catalog)?;
-    let live = match options.reachable {
-        Reachable::Nothing => Vec::new(),
-        Reachable::Totals => census::of_marked(pause, &mut catalog)?,
-        Reachable::Holders => {
-            reachability.clear_marks();
-            References::with(pause, options.is_unaligned, |references| {
-                holders::of(pause, roots, references, &mut catalog)
-            })?
-        }
-    };
+    let live =
+        if options.reachable == Reachable::Totals { census::of_marked(pause, &mut catalog)? } else { Vec::new() };
     Some(Findings { leaks, site_sets, live, ..catalog.into_findings()? })
 }
