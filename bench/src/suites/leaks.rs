@@ -149,7 +149,8 @@ fn growth(bench: &mut Bench, subject: &Contestant) {
     let job = |live| subject.runs(Job::new(paths::program(Flavour::Plain, "leaks/growth")).args([live]));
     let plan = Plan { expected: Some("compared"), ..bench.plan(InTurn) };
     let Some(samples) = bench.measure("growth", &LIVE.map(job), &plan) else { return };
-    let mut table = Table::new("leaks: one snapshot of `hunkgc growth`", ["Live blocks", "bytes a block", "ns a block"]);
+    let mut table =
+        Table::new("leaks: one snapshot of `hunkgc growth`", ["Live blocks", "bytes a block", "ns a block"]);
     for (live, samples) in LIVE.iter().zip(&samples) {
         let [bytes, time] = ["block_bytes", "block_ns"].map(|figure| samples.median(figure));
         table.row(live.to_string(), [amount(bytes), amount(time)]);
