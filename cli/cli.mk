@@ -29,14 +29,20 @@ $(CHILDREN)/%.so: build/link/libhunkgc.a link/wrapped.txt
 test-cli-programs: build/bin/hunkgc
 	set -e; for test in cli/tests/programs/*; do HUNKGC=build/bin/hunkgc $$test; done
 
-.PHONY: demo-leaks
+.PHONY: demo-leaks demo-profile
 
-demo: demo-leaks
+demo: demo-leaks demo-profile
 
 demo-leaks: all build/examples/leak
 	@echo '== examples/leak.c under the leak checker, which exits with 23'
 	build/bin/hunkgc run -- build/examples/leak; test $$? = 23
 
-build/examples/leak: examples/leak.c
+demo-profile: all build/examples/peak
+	@echo '== examples/peak.c, which is killed, and the profile that it leaves'
+	build/bin/hunkgc run --profile build/examples/peak.profile -- build/examples/peak; test $$? = 137
+	build/bin/hunkgc report build/examples/peak.profile --top 3 --format text --html build/examples/peak.html
+	@echo 'build/examples/peak.html has its chart and flame graphs'
+
+build/examples/leak build/examples/peak: build/examples/%: examples/%.c
 	@mkdir -p $(@D)
 	$(CC) -g -Wall -Wextra -Werror $< -o $@

@@ -1,8 +1,9 @@
 # `make fuzz` runs each target for FUZZ_SECONDS. It needs cargo-fuzz, and works with stable Rust.
 
 FUZZ_SECONDS ?= 60
-FUZZ_TARGETS := heap options reports suppressions
+FUZZ_TARGETS := heap options profiles reports suppressions
 FUZZ_SEEDS_options := fuzz/seeds/options
+FUZZ_SEEDS_profiles := report-format/tests/profiles
 FUZZ_SEEDS_reports := cli/tests/data
 FUZZ_SEEDS_suppressions := fuzz/seeds/suppressions
 

@@ -300,6 +300,10 @@ size_t gc_check_leaks(void);
 // Keeps the block that holds an address, and all that it reaches, out of leak reports until it is freed.
 int gc_ignore_leak(const void *block);
 
+// Writes the heap profile now, as pprof, to a file that only its owner can read. `EINVAL` means that none is being kept:
+// see the option `profile`. The `hunkgc` command finds the names; without it the error is `ENOSYS`.
+int gc_write_profile(const char *path);
+
 // Looks for leaks and bad references, and returns how many it found. Each goes to `found`, or if that is NULL is
 // printed. Each `gc_visit` and each word of `pointer_words` counts as one reference. `heap` may be NULL.
 size_t gc_heap_audit(struct gc_heap *heap, uint32_t flags, gc_finding_fn found, void *context);

@@ -10,7 +10,7 @@ use crate::collect::heaps::{self, AnyHeap, slots};
 use crate::collect::{inhibit, pause};
 use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
-use crate::leaks::{self, record, report};
+use crate::leaks::{self, profile, record, report};
 use crate::os::cpp::replacements;
 use crate::os::libc::glibc;
 use crate::os::libc::threads::{self, Fork};
@@ -53,6 +53,7 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn on_exit() {
+    leaks::ARE_CHECKED.then(profile::note_exit);
     leaks::ARE_CHECKED.then(report::ending::schedule);
     if options::STATS.get() {
         HEAP.print_stats();
@@ -64,7 +65,7 @@ extern "C" fn on_exit() {
 pub fn set_option(name: &[u8], value: &[u8]) -> Result<(), Errno> {
     leaks::load_options();
     let outcome = options::set(name, value);
-    leaks::ARE_CHECKED.then(report::apply_options);
+    let outcome = outcome.and(leaks::ARE_CHECKED.then(report::apply_options).unwrap_or(Ok(())));
     HEAP.apply_options();
     background::apply_options();
     // What the thread has claimed would get past `collect_every`.

@@ -19,7 +19,7 @@ const fn peer(name: &'static str, library: &'static str, remedy: &'static str) -
     Peer { name, library, remedy, setting: None }
 }
 
-const JEMALLOC: Peer = peer("jemalloc", "libjemalloc.so.2", "install libjemalloc2");
+pub const JEMALLOC: Peer = peer("jemalloc", "libjemalloc.so.2", "install libjemalloc2");
 
 /// The first of these to take part is the baseline, unless a suite prefers another. glibc is preloaded like the rest,
 /// to displace an allocator that a program links itself.

@@ -23,6 +23,7 @@ PROMISED(int, gc_add_roots, (const void *, size_t));
 PROMISED(int, gc_remove_roots, (const void *));
 PROMISED(void, gc_set_stack, (const void *, size_t));
 PROMISED(int, gc_should_move, (const void *));
+PROMISED(int, gc_write_profile, (const char *));
 PROMISED(int, gc_add_root_callback, (void (*)(gc_visitor *, void *), void *));
 PROMISED(int, gc_remove_root_callback, (gc_roots_fn, void *));
 PROMISED(void *, gc_visit, (gc_visitor *, void *));

@@ -35,6 +35,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     let mut whole = Report::join(reports.clone());
     html::render(&whole, reports.len());
-    pprof::render(&whole).unwrap();
+    pprof::render(&whole);
     whole.subtract(&reports[0]);
 });

@@ -35,6 +35,10 @@ pub const SUBCOMMAND: &str = "deliver";
 /// The hidden subcommand that reads findings with one stack, and answers with a line's worth of names for it.
 pub const NAME_SUBCOMMAND: &str = "name-stack";
 
+/// The hidden subcommand that reads a path with a NUL and then a profile, writes that as pprof, and answers with a C `int`:
+/// 0 or an error number.
+pub const PPROF_SUBCOMMAND: &str = "write-pprof";
+
 /// The environment variable by which `hunkgc run` announces itself, as `PID:top:SOCKET` or `PID:children:SOCKET`.
 pub const RUN_VARIABLE: &CStr = c"HUNKGC_RUN";
 

@@ -12,16 +12,18 @@
 //! | [`held`] | How both read the words that the kernel holds for a process |
 //! | [`live`] | How the command asks a running process |
 //! | [`outline`] | How it reads the heaps of one without stopping it |
+//! | [`profile`] | The file of a heap profile, which has a version of its own |
 //!
 //! What the library calls here gives nothing when memory is short, and never aborts.
 //!
-//! Both sides are built from one source tree, so the encoding is private and any change to it raises [`VERSION`].
+//! Both sides are built from one source tree, so every other encoding is private and any change to it raises [`VERSION`].
 
 pub mod delivery;
 pub mod held;
 pub mod live;
 pub mod notice;
 pub mod outline;
+pub mod profile;
 pub mod sites;
 pub mod stream;
 mod validate;
@@ -31,5 +33,6 @@ pub use sites::{Site, SiteSet, SiteSetId, SiteSets};
 pub use stream::*;
 pub use wire::{DecodeError, HEADER_SIZE, body_size};
 
-/// The version of everything in this crate but [`live`] and [`outline`], which have their own. Each side refuses any other.
-pub const VERSION: u32 = 1;
+/// The version of everything in this crate but [`live`], [`outline`] and [`profile`], which have their own. Each side
+/// refuses any other.
+pub const VERSION: u32 = 2;

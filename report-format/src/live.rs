@@ -5,8 +5,8 @@
 //! with ptrace, and lets those that are inside the allocator run on until none is. Every lock of the library's is then
 //! free.
 //!
-//! **To change what is recorded,** it writes to [`Beacon::wanted_stacks`], clears [`Beacon::is_idle`], and points each
-//! thread's fast cache at [`Beacon::blank_cache`]. The next allocation takes the slow path, and finds the wish.
+//! **To change what is recorded,** it writes to [`Beacon::wish`], clears [`Beacon::is_idle`], and points each
+//! thread's fast caches at [`Beacon::blank_cache`]. The next allocation takes the slow path, and finds the wish.
 //!
 //! **To check,** it makes a *snapshot*: a process with one thread, which has the same memory at the same addresses. It
 //! starts that at the [`Entry`], on a stack of [`STACK_SIZE`] bytes and with the first [`Thread`]'s thread pointer. The
@@ -39,7 +39,7 @@ pub struct Beacon<Word> {
     pub entry: Word,
     /// 1 if the program's calls of `malloc` come straight to the library.
     pub owns_malloc: Word,
-    /// From a thread pointer to the address of the cache that the thread's fast paths use.
+    /// From a thread pointer to the addresses of the two caches that the thread's fast paths use.
     pub fast_cache_offset: Word,
     /// From a thread pointer to the address of the thread's cache, which is 0 if it has none.
     pub cache_offset: Word,
@@ -49,19 +49,26 @@ pub struct Beacon<Word> {
     pub blank_cache: Word,
     /// The address of a byte that is 1 while the slow paths skip recording.
     pub is_idle: Word,
-    /// The address of a word with a [wish](wish_for) that the library has yet to grant, or 0.
-    pub wanted_stacks: Word,
+    /// The address of a word with a wish that the library has yet to grant, or 0. It has [`STACKS_WISH`] and [`PROFILE_WISH`].
+    pub wish: Word,
+    /// The address of [`WISHED_PROFILE_SIZE`] bytes, for the value of the option `profile` and a NUL.
+    pub wished_profile: Word,
     /// The address of 32 bits that are not 0 while any thread is inside `gc_inhibit`.
     pub inhibitions: Word,
 }
 
-/// The value at [`Beacon::wanted_stacks`] that asks for `mode`.
+/// The bits of a wish that may ask for a mode, and the one that asks to set the option `profile`.
+pub const STACKS_WISH: u64 = 0xff;
+pub const PROFILE_WISH: u64 = 0x100;
+pub const WISHED_PROFILE_SIZE: usize = 4096;
+
+/// The bits that ask for `mode`.
 pub fn wish_for(mode: StackMode) -> u64 {
     mode as u64 + 1
 }
 
 pub fn wished_mode(wish: u64) -> Option<StackMode> {
-    [StackMode::Off, StackMode::Sample, StackMode::All].into_iter().find(|&mode| wish_for(mode) == wish)
+    [StackMode::Off, StackMode::Sample, StackMode::All].into_iter().find(|&mode| wish_for(mode) == wish & STACKS_WISH)
 }
 
 /// [`Request::kind`]: leaks, and the live heap by origin.

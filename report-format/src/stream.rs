@@ -4,6 +4,7 @@
 //! list needs sorting, and splitting a group is harmless: the command sorts and merges. Counts are exact, also with
 //! `stacks=sample`, where the blocks without a stack are grouped by size.
 
+use crate::profile::Estimate;
 use crate::sites::{SiteSet, SiteSetId};
 use crate::wire::wire;
 
@@ -175,6 +176,8 @@ wire! {
     pub struct LeakGroup {
         pub origin: Origin,
         pub amount: Amount,
+        /// What those of the blocks stand for that have a stack only because they were sampled.
+        pub estimate: Estimate,
         /// For indirect leaks, the position in [`Findings::leaks`] of a direct group that reaches them.
         pub held_by: Option<u32>,
         /// The sites of these blocks and of all leaked blocks that reach them; `None` if none of those has a stack.
@@ -212,6 +215,8 @@ wire! {
     pub struct LiveGroup {
         pub origin: Origin,
         pub amount: Amount,
+        /// As [`LeakGroup::estimate`]. A growth request has none.
+        pub estimate: Estimate,
         pub holder: Option<Holder>,
     }
 }

@@ -22,7 +22,7 @@ fn example() -> Findings {
         stacks: vec![Stack { allocator: b"calloc".into(), returns: vec![0x7fff_1234_5678, 1], epoch: 2 }],
         site_sets: vec![SiteSet::One { site: Site { stack: 0, indirect: true } }],
         leaks: vec![direct.clone(), LeakGroup { held_by: Some(0), ..direct }],
-        live: vec![LiveGroup { origin, amount, holder }],
+        live: vec![LiveGroup { origin, amount, holder, ..Default::default() }],
         ..Default::default()
     }
 }

@@ -134,3 +134,11 @@ impl<P: Position> Bits<P> {
         P::from_number(start)
     }
 }
+
+/// The nth number of SplitMix64. No two are the same, and only the 0th is 0.
+pub fn scrambled(n: u64) -> u64 {
+    let bits = n.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}

@@ -1,13 +1,15 @@
-//! Attaching a pin, a hash, a finalizer or a weak reference to a block of any heap.
+//! Attaching a pin, a hash, a finalizer, a weak reference or a tag to a block of any heap.
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::attached::Attachments;
 use super::attached::finalizers::Finalizer;
+use super::attached::tag::Tag;
 use super::attached::weak::{Role, Weak};
 use super::heaps::AnyHeap;
 use super::trigger;
 use crate::base::address::Address;
+use crate::base::bits::scrambled;
 use crate::base::errno::Errno;
 use crate::heap::allocate::Request;
 use crate::heap::page::block::Block;
@@ -45,14 +47,13 @@ pub fn set_finalizer(address: Address, finalizer: Option<Finalizer>) -> Result<(
 /// A number that is not 0, and that the block at `address` keeps for life.
 pub fn hash(address: Address) -> Result<u64, Errno> {
     static MADE: AtomicU64 = AtomicU64::new(0);
-    // The mixing is SplitMix64's. It is one-to-one, so no two blocks have the same hash, and only 0 gives 0.
-    let fresh = || {
-        let serial = (MADE.fetch_add(1, Ordering::Relaxed) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let mixed = (serial ^ serial >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    };
+    let fresh = || scrambled(MADE.fetch_add(1, Ordering::Relaxed) + 1);
     with_block(address, |block, attachments| attachments.hash(block, fresh))
+}
+
+/// Sets or removes the tag of the block at `address`.
+pub fn set_tag(address: Address, tag: Option<Tag>) -> Result<(), Errno> {
+    with_block(address, |block, attachments| attachments.set_tag(block, tag))
 }
 
 /// Makes a weak reference in the heap of `key`.

@@ -60,7 +60,7 @@ pub unsafe extern "C" fn gc_heap_alloc(heap: *mut gc_heap, r#type: gc_type, size
         if heap.is_null() {
             return gc_alloc_typed(number, size);
         }
-        allocate::slowly_in(private(heap).map(AnyHeap::Private), number, size)
+        allocate::slowly_in(private(heap), number, size)
     }
     let quickly = || allocate::quickly_in(HeapSlot::of_handle(Address::of(heap))?.road()?, r#type, size);
     quickly().map_or_else(|| slowly(heap, r#type, size), Address::as_ptr)
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn gc_heap_alloc_many(
     };
     // SAFETY: the caller passes room for `count` pointers.
     let blocks = if count == 0 { &mut [] } else { unsafe { core::slice::from_raw_parts_mut(blocks.cast(), count) } };
-    let made = trigger::allocate_many(owner, type_id, size, blocks);
+    let made = allocate::many(owner, type_id, size, blocks);
     if made < count {
         Errno::NO_MEMORY.set();
     }

@@ -1,9 +1,10 @@
-//! Leak checks.
+//! Leak checks, and the heap profile.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 
 use super::{number, status};
 use crate::base::address::Address;
+use crate::base::errno::Errno;
 use crate::leaks::{self, record, report};
 
 /// Reports the leaks so far, as the options `format`, `log_path` and `suppressions` say, and returns the number of
@@ -22,4 +23,14 @@ pub extern "C" fn gc_check_leaks() -> usize {
 pub extern "C" fn gc_ignore_leak(block: *const c_void) -> c_int {
     leaks::load_options();
     status(record::ignore(Address::of(block)))
+}
+
+/// Writes the heap profile now, as pprof, to a file that only its owner can read. `EINVAL` means that none is being kept:
+/// see the option `profile`. The `hunkgc` command finds the names; without it the error is `ENOSYS`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_write_profile(path: *const c_char) -> c_int {
+    leaks::load_options();
+    // SAFETY: the caller passes a string.
+    let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) });
+    status(path.ok_or(Errno::INVALID).and_then(report::deliver::write_profile))
 }

@@ -40,7 +40,8 @@ pub fn announce() {
     BEACON.busy_offset.set(from_thread_pointer(Local::BUSY_OFFSET));
     BEACON.blank_cache.set(blank().into());
     BEACON.is_idle.set(Address::of(&record::IS_IDLE).into());
-    BEACON.wanted_stacks.set(Address::of(&record::WISH).into());
+    BEACON.wish.set(Address::of(&record::WISH).into());
+    BEACON.wished_profile.set(Address::of(&super::WISHED_PROFILE).into());
     BEACON.inhibitions.set(Address::of(&inhibit::INHIBITIONS).into());
     BEACON.entry.store(Address::of(run_in_snapshot as Entry as *const ()).into(), Ordering::Release);
 }

@@ -3,14 +3,16 @@
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use super::{Answer, allocated, answer, null_with, recorded};
+use super::{Answer, allocated, null_with, recorded, sampled};
 use crate::base::WORD;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::collect::heaps::AnyHeap;
+use crate::collect::heaps::private::PrivateHeap;
 use crate::collect::trigger;
 use crate::heap::allocate::Request;
 use crate::heap::cache::Cache;
+use crate::heap::cache::bin::Bins;
 use crate::heap::page::class::LARGEST_LISTED;
 use crate::heap::page::class::{ALIGNMENT, Class};
 use crate::heap::page::kind::TypeId;
@@ -37,13 +39,23 @@ fn nearby(cache: &Cache, size: usize) -> Option<Address> {
     cache.allocate_guest(&HEAP, size).or_else(|| cache.allocate_nearby(TypeId::MANUAL, Class::of_manual(size)?))
 }
 
-/// The slow path of a manual block. `alignment` is a power of two.
+/// The slow path of a manual block. `alignment` is a power of two. It needs no frame, since a thread that samples comes
+/// here for every block.
 #[inline(always)]
 fn slowly(size: usize, allocator: Allocator, alignment: usize) -> Answer {
-    if !record::is_idle() {
-        return recorded::allocate(size, allocator, alignment);
+    #[inline(never)]
+    extern "C" fn plainly(size: usize) -> Answer {
+        allocated(manual(Allocator::Malloc.request(size, ALIGNMENT)))
     }
-    allocated(manual(allocator.request(size, alignment)))
+    #[inline(never)]
+    extern "C" fn specially(size: usize, allocator: Allocator, alignment: usize) -> Answer {
+        allocated(manual(allocator.request(size, alignment)))
+    }
+    if !record::is_idle() {
+        let nearby = sampled::nearby(size, allocator, alignment);
+        return nearby.unwrap_or_else(|| recorded::allocate(size, allocator, alignment));
+    }
+    if allocator.request(size, alignment).is_plain() { plainly(size) } else { specially(size, allocator, alignment) }
 }
 
 #[inline(always)]
@@ -78,9 +90,14 @@ pub fn for_realloc(size: usize) -> Answer {
 /// The fast path of a small block with an alignment. It fails if that is no power of two.
 #[inline(always)]
 pub(super) fn quickly_aligned(size: usize, alignment: usize) -> Option<Address> {
+    aligned_from(process::bins, size, alignment)
+}
+
+#[inline(always)]
+pub(super) fn aligned_from(bins: fn() -> &'static Bins, size: usize, alignment: usize) -> Option<Address> {
     // The size is rounded up to a multiple. A size or an alignment of 0 wraps to one that is not small.
     let (mask, last) = (alignment.wrapping_sub(1), size.wrapping_sub(1));
-    (alignment & mask == 0 && last | mask < LARGEST_LISTED).then(|| process::bins().take_aligned((last | mask) + 1))?
+    (alignment & mask == 0 && last | mask < LARGEST_LISTED).then(|| bins().take_aligned((last | mask) + 1))?
 }
 
 #[inline(always)]
@@ -110,7 +127,11 @@ extern "C" fn aligned_into_slowly(result: &mut MaybeUninit<Address>, alignment: 
         return libc::EINVAL;
     }
     if !record::is_idle() {
-        return recorded::allocate_into(result, alignment, size);
+        let Some(block) = sampled::nearby(size, Allocator::PosixMemalign, alignment) else {
+            return recorded::allocate_into(result, alignment, size);
+        };
+        result.write(Address::of(block));
+        return 0;
     }
     manual(Allocator::PosixMemalign.request(size, alignment))
         .map(|address| result.write(address))
@@ -122,6 +143,9 @@ extern "C" fn aligned_into_slowly(result: &mut MaybeUninit<Address>, alignment: 
 pub fn collectable(type_id: TypeId, size: usize) -> Answer {
     #[inline(never)]
     extern "C" fn collectable_slowly(size: usize, number: u16) -> Answer {
+        if !record::is_idle() {
+            return sampled::collectable(size, number);
+        }
         allocated(trigger::allocate(AnyHeap::Process, TypeId(number), size))
     }
     match process::bins().take_small(type_id, size) {
@@ -130,20 +154,35 @@ pub fn collectable(type_id: TypeId, size: usize) -> Answer {
     }
 }
 
-/// The fast path of a private heap: a block from its innermost `road`, for a type by its number.
+/// The fast path of a private heap: a block from the bins of its innermost `road`, for a type by its number.
 #[inline(always)]
-pub fn quickly_in(road: &Cache, number: u32, size: usize) -> Option<Address> {
+pub fn quickly_in(road: &Bins, number: u32, size: usize) -> Option<Address> {
     match types::registered(number) {
-        Some(type_id) => road.bins.take_small(type_id, size),
-        None => road.bins.take_small(types::built_in(number)?, size),
+        Some(type_id) => road.take_small(type_id, size),
+        None => road.take_small(types::built_in(number)?, size),
     }
 }
 
-/// The slow path of any heap.
+/// The slow path of a private heap.
 #[inline(always)]
-pub fn slowly_in(owner: Result<AnyHeap, Errno>, number: u32, size: usize) -> Answer {
-    let allocate = |owner| {
-        trigger::allocate(owner, types::allocatable(number).ok_or(Errno::INVALID)?, size).ok_or(Errno::NO_MEMORY)
-    };
-    answer(owner.and_then(allocate))
+pub fn slowly_in(private: Result<&'static PrivateHeap, Errno>, number: u32, size: usize) -> Answer {
+    #[inline(never)]
+    extern "C" fn unsampled(private: &'static PrivateHeap, type_number: u16, size: usize) -> Answer {
+        allocated(trigger::allocate(AnyHeap::Private(private), TypeId(type_number), size))
+    }
+    match (private, types::allocatable(number)) {
+        (Ok(private), Some(type_id)) if record::is_idle() => unsampled(private, type_id.0, size),
+        (Ok(private), Some(type_id)) => sampled::in_private(private, type_id.0, size),
+        _ => null_with(Errno::INVALID),
+    }
+}
+
+/// Fills `blocks` with new ones, as far as memory allows. Returns how many. It must be inlined in an exported function.
+#[inline(always)]
+pub fn many(owner: AnyHeap, type_id: TypeId, size: usize, blocks: &mut [Address]) -> usize {
+    let made = trigger::allocate_many(owner, type_id, size, blocks);
+    if !record::is_idle() {
+        sampled::count_many(blocks.as_ptr(), made, size);
+    }
+    made
 }

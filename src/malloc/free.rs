@@ -1,6 +1,6 @@
 //! Freeing any block of any heap. Anything but a live block ends the program with a message.
 
-use super::{query, recorded};
+use super::{own_bins, query, recorded, sampled};
 use crate::base::address::Address;
 use crate::collect::heaps::AnyHeap;
 use crate::heap::cache::manual::FollowUp;
@@ -10,7 +10,7 @@ use crate::heap::page::block::Block;
 use crate::heap::page::directory::Entry;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::{self, HEAP};
-use crate::leaks::record::Family;
+use crate::leaks::record::{self, Family};
 use crate::os::{arch, sanitizer};
 
 /// Frees the block at `address`, or does nothing with null.
@@ -24,7 +24,7 @@ pub fn free(address: Address) {
 pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
     #[inline(never)]
     extern "C" fn tick(page: &Page) {
-        HEAP.finish_free(page, FollowUp::Tick);
+        if record::is_idle() { HEAP.finish_free(page, FollowUp::Tick) } else { sampled::tick(page) }
     }
     #[inline(never)]
     extern "C" fn count(page: &Page) {
@@ -32,7 +32,7 @@ pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
     }
     // As an argument, the choice would take a register in the fast path.
     let follow_up = |page, what| if what == FollowUp::Tick { tick(page) } else { count(page) };
-    process::bins().put(address).finish(follow_up, refused)
+    own_bins().put(address).finish(follow_up, refused)
 }
 
 /// Frees what the fast path has refused. The common cases, a hunk of another thread or of a private heap, need no frame.
@@ -98,9 +98,14 @@ pub fn checked(address: Address, call: Call) -> (AnyHeap, Block) {
 /// Frees a block that was just seen to be live, with its record and all that is attached to it.
 #[inline(always)]
 pub(super) fn release(owner: AnyHeap, block: Block) {
-    if cfg!(feature = "malloc") && block.page.is_recorded() {
-        recorded::end(block, Family::Malloc);
+    if cfg!(feature = "malloc") && block.page.is_recorded() && recorded::end(block, Family::Malloc).is_sampled() {
+        return sampled::finish_free(block);
     }
+    release_unrecorded(owner, block)
+}
+
+#[inline(always)]
+pub(super) fn release_unrecorded(owner: AnyHeap, block: Block) {
     if block.page.has_attachments() {
         forget_attachments(owner, block);
     }

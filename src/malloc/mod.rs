@@ -11,12 +11,23 @@ pub mod operators;
 pub mod query;
 pub mod realloc;
 mod recorded;
+mod sampled;
 pub mod statistics;
 
 use core::ffi::c_void;
 
 use crate::base::address::Address;
 use crate::base::errno::Errno;
+use crate::heap::cache::bin::Bins;
+use crate::os::arch;
+
+/// The bins for freeing and resizing. Unlike those for allocating, they stay the thread's own while it samples.
+#[inline(always)]
+fn own_bins() -> &'static Bins {
+    arch::align_function();
+    // SAFETY: the word is the address of this thread's cache, which starts with its bins, or of enough zero bytes.
+    unsafe { &*arch::second_local().as_ptr::<Bins>() }
+}
 
 /// A block, or NULL with `errno` set.
 pub type Answer = *mut c_void;

@@ -1,6 +1,6 @@
 //! C++'s `new` and `delete`: the paths of `malloc` and `free`, unless the program has functions of its own to be called.
 
-use super::{Answer, allocate, free, recorded};
+use super::{Answer, allocate, free, recorded, sampled};
 use crate::base::address::Address;
 use crate::leaks::record::{self, Allocator, Family};
 use crate::os::cpp::replacements::{self, Route};
@@ -27,8 +27,10 @@ extern "C" fn slowly(size: usize, alignment: usize, operator: Operator) -> Answe
     extern "C" fn from_heap(size: usize, alignment: usize) -> Address {
         allocate::manual(Allocator::New.request(size, alignment)).unwrap_or(Address::NULL)
     }
-    let address =
-        if record::is_idle() && alignment.is_power_of_two() { from_heap(size, alignment) } else { Address::NULL };
+    if !record::is_idle() {
+        return sampled::nearby(size, Allocator::New, alignment).unwrap_or_else(|| in_full(size, alignment, operator));
+    }
+    let address = if alignment.is_power_of_two() { from_heap(size, alignment) } else { Address::NULL };
     address.non_null().map_or_else(|| in_full(size, alignment, operator), Address::as_ptr)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The address may be all that keeps its block alive and in place, so it is held until the answer is known.
 
+use super::own_bins;
 use crate::base::address::Address;
 use crate::collect::heaps::private::PrivateHeap;
 use crate::collect::heaps::{AnyHeap, slots};
@@ -36,7 +37,7 @@ pub fn usable_size(address: Address) -> usize {
     extern "C" fn usable_size_slowly(address: Address) -> usize {
         size_at(address).unwrap_or(0)
     }
-    process::bins().size_of(address).unwrap_or_else(|| usable_size_slowly(address))
+    own_bins().size_of(address).unwrap_or_else(|| usable_size_slowly(address))
 }
 
 /// Whether copying the manual block at `address` to a new one, and freeing it, would help to empty a sparse page.

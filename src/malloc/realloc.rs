@@ -1,7 +1,7 @@
 //! Resizing any block of any heap. It keeps its type, its heap, its road and all that is attached to it.
 
 use super::free::{self, checked, release};
-use super::{Answer, allocate, answer, query, recorded};
+use super::{Answer, allocate, answer, own_bins, query, recorded};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::collect::heaps::AnyHeap;
@@ -12,7 +12,7 @@ use crate::heap::page::block::Block;
 use crate::heap::page::class::Class;
 use crate::heap::page::kind::{Kind, TypeId};
 use crate::heap::{process, resize};
-use crate::leaks::record;
+use crate::leaks::record::{self, sampler};
 use crate::os::arch::holding;
 use crate::os::kernel::memory;
 use crate::runtime::thread::Busy;
@@ -23,10 +23,14 @@ use crate::trace::types::WEAK;
 pub fn realloc(address: Address, size: usize) -> Answer {
     #[inline(never)]
     extern "C" fn by_moving(address: Address, size: usize, usable: usize) -> Answer {
-        move_own_hunk(address, usable, size).map_or_else(|| slowly(address, size), Address::as_ptr)
+        move_own_hunk(address, usable, size).map_or_else(|| without_record(address, size), Address::as_ptr)
     }
-    match process::bins().size_of(address) {
-        Some(usable) if size != 0 && record::is_idle() => {
+    #[inline(never)]
+    extern "C" fn without_record(address: Address, size: usize) -> Answer {
+        answer(unrecorded(address, size))
+    }
+    match own_bins().size_of(address) {
+        Some(usable) if size != 0 && (record::is_idle() || sampler::pass(size, || Some(())).is_some()) => {
             if resize::suits(usable, size) {
                 address.as_ptr()
             } else {

@@ -3,11 +3,12 @@
 //! With `stacks=all` a block is also zeroed and gets a spare byte, so that neither its stale contents nor a pointer to its
 //! end can hide a leak.
 
-use crate::base::relaxed::Relaxed;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 
-use super::{Answer, allocate, allocated, answer, free, realloc};
+use hunkgc_report_format::profile::Change;
+
+use super::{Answer, allocate, allocated, answer, free, realloc, sampled};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::heap::allocate::Request;
@@ -16,6 +17,7 @@ use crate::heap::page::class::{Class, PAGE};
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks;
+use crate::leaks::profile::{self, Sample};
 use crate::leaks::record::records::Record;
 use crate::leaks::record::{self, Allocator, Family, records, sampler};
 use crate::leaks::report::misuse;
@@ -24,7 +26,10 @@ use crate::os::kernel::memory;
 use crate::os::unwind::call_with_frame;
 use crate::os::unwind::walk::Frame;
 use crate::runtime::options::{self, StackMode};
-use crate::runtime::thread::local;
+
+/// A record slows every free in its page. So a smaller sample gets a block of this size, which few programs use much,
+/// unless samples are so frequent that this would take 1% more memory.
+const APART: usize = 1792;
 
 /// Allocates for the caller. `alignment` is a power of two.
 #[unsafe(naked)]
@@ -73,18 +78,26 @@ extern "C" fn resize_for(address: Address, size: usize, _: usize, frame: Frame) 
 /// Frees the block at `address`, for a `delete` of this `family`.
 #[inline(never)]
 pub(super) extern "C" fn release(address: Address, family: Family) {
-    arch::holding(address, || manual_block(address).map(|block| end(block, family)));
-    free::slowly(address)
+    let record = arch::holding(address, || manual_block(address).map(|block| end(block, family)));
+    free::slowly(address);
+    if record.is_some_and(Record::is_sampled) {
+        profile::note_totals();
+    }
 }
 
-/// Ends the record of a block that a function of this `family` frees or resizes, and returns it as it was.
+/// Ends the record and the sample of a block that a function of this `family` frees. Returns the record as it was.
 #[inline(always)]
 pub(super) fn end(block: Block, family: Family) -> Record {
+    end_with_sample(block, family).0
+}
+
+#[inline(always)]
+fn end_with_sample(block: Block, family: Family) -> (Record, Option<Sample>) {
     let record = records::end(block);
     if let Some(origin) = record.family().filter(|&origin| origin != family) {
         misuse::tell_mismatch(block, origin, family);
     }
-    record
+    (record, record.is_sampled().then(|| profile::remove_manual(block.address())).flatten())
 }
 
 /// Allocates a manual block for the owner of `frame`.
@@ -101,28 +114,50 @@ fn allocate_and_record(request: Request, allocator: Allocator, frame: Frame) -> 
     let block = block_of(address);
     // SAFETY: the block was just allocated.
     unsafe { clear(Span::new(if is_small { address } else { address + size }, block.span().end)) };
-    record::attach(
-        block,
-        record::new_record(true, allocator, frame).exact(allocator.family(), block.size() - request.size),
-    );
+    record_exactly(block, request.size, allocator, frame, false);
     Some(address)
+}
+
+#[inline(always)]
+fn record_exactly(block: Block, size: usize, allocator: Allocator, frame: Frame, is_ignored: bool) {
+    let stack = record::stack(allocator, frame);
+    let record = record::new_record(stack).exact(allocator.family(), block.size() - size).ignored_if(is_ignored);
+    record::attach(block, record, sampler::count(size).map(|estimate| (Sample { stack, estimate }, Change::Allocated)));
 }
 
 #[inline(never)]
 fn allocate_sampled(request: Request, allocator: Allocator, frame: Frame) -> Option<Address> {
-    let is_sampled = options::stacks() == StackMode::Sample && sampler::wants(request.size);
-    let address = allocate::manual(request)?;
-    if is_sampled {
-        record::refresh_for_sample();
-    }
-    if is_sampled || local().leaks_disabled.get() > 0 {
-        record::attach(block_of(address), record::new_record(is_sampled, allocator, frame));
-    }
-    if options::stacks() != StackMode::Sample {
-        sampler::end_burst();
-    }
+    let make = |size| allocate::manual(Request { size, ..request }).ok_or(Errno::NO_MEMORY);
+    let address = make_and_sample(request.size, allocator, frame, false, make).ok();
     record::route_fast_path();
-    Some(address)
+    address
+}
+
+/// Has `make` give a block for `size` bytes, and records it only if it is a sample or is to be ignored.
+#[inline(always)]
+fn make_and_sample(
+    size: usize,
+    allocator: Allocator,
+    frame: Frame,
+    is_ignored: bool,
+    make: impl Fn(usize) -> Result<Address, Errno>,
+) -> Result<Address, Errno> {
+    let Some(estimate) = sampler::count(size) else {
+        let (address, record) = (make(size)?, record::new_record(None).ignored_if(is_ignored));
+        record.is_ignored().then(|| record::attach(block_of(address), record, None));
+        return Ok(address);
+    };
+    let is_set_apart = size < APART && options::sample_rate() >= APART * 128;
+    let apart = is_set_apart.then(|| make(APART).ok()).flatten();
+    let address = apart.map_or_else(|| make(size), Ok)?;
+    let block = block_of(address);
+    let usable = apart.and(Class::of_manual(size)).map_or(block.size(), |class| class.size().min(block.size()));
+    // SAFETY: the caller owns the block, and has no use for these bytes.
+    unsafe { clear(Span::new(address + usable, block.span().end)) };
+    let stack = record::stack_of_sample(allocator, frame);
+    let record = record::new_record(stack).padded(block.size() - usable).ignored_if(is_ignored);
+    record::attach(block, record, Some((Sample { stack, estimate }, Change::Allocated)));
+    Ok(address)
 }
 
 /// Zeroes part of a block. Whole pages of a long one are dropped instead, so they cost nothing.
@@ -155,29 +190,26 @@ fn manual_block(address: Address) -> Option<Block> {
     HEAP.directory.block_at(address).filter(|block| block.address() == address && block.page.kind() == Kind::Manual)
 }
 
-/// Resizes any block, to a `size` that is not 0. A manual one then counts as allocated by the owner of `frame`.
+/// Resizes any block, to a `size` that is not 0. It then counts as freed, and allocated anew by the owner of `frame`.
 #[inline(always)]
 fn resize_and_record(address: Address, size: usize, frame: Frame) -> Result<Address, Errno> {
-    let Some(old) = manual_block(address) else { return realloc::unrecorded(address, size) };
-    let (mode, record, old_room) = (options::stacks(), end(old, Family::Malloc), old.size());
-    let (is_exact, old_size) = (mode == StackMode::All, record.size_of(old));
-    let resized = realloc::unrecorded(address, size.saturating_add(is_exact.into()));
-    let new = block_of(resized.inspect_err(|_| _ = record.is_live().then(|| records::set(old, record)))?);
-    let has_stack = is_exact
-        || (mode == StackMode::Sample
-            && (record.stack_key().is_some() || sampler::is_due_after(new.size().saturating_sub(old_room))));
-    if has_stack && !is_exact {
-        record::refresh_for_sample();
-    }
-    let renewed = record::new_record(has_stack, Allocator::Realloc, frame).ignored_if(record.is_ignored());
+    let Some(old) = manual_block(address) else { return sampled::resize_collectable(address, size, frame) };
+    let ((record, sample), old_room) = (end_with_sample(old, Family::Malloc), old.size());
+    let (is_exact, old_size) = (options::stacks() == StackMode::All, record.size_of(old));
+    let restore = || record::attach(old, record, sample.map(|sample| (sample, Change::Restored)));
+    let resize = |size| realloc::unrecorded(address, size);
+    let resized = match is_exact {
+        true => resize(size.saturating_add(1)),
+        false => make_and_sample(size, Allocator::Realloc, frame, record.is_ignored(), resize),
+    };
+    let start = resized.inspect_err(|_| _ = record.is_live().then(restore))?;
     if is_exact {
-        let (start, kept) = (new.address(), size.min(old_size));
+        let (new, kept) = (block_of(start), size.min(old_size));
         let is_same = start == address && new.size() <= old_room && record.is_exact();
         // SAFETY: the caller owns the block, and has no use for these bytes.
         unsafe { clear(Span::new(start + kept, start + if is_same { old_size.min(new.size()) } else { new.size() })) };
-        record::attach(new, renewed.exact(Family::Malloc, new.size() - size));
-    } else if has_stack || renewed.is_ignored() {
-        record::attach(new, renewed);
+        record_exactly(new, size, Allocator::Realloc, frame, record.is_ignored());
     }
-    resized
+    sample.inspect(|_| profile::note_totals());
+    Ok(start)
 }

@@ -6,6 +6,7 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence};
 
+use super::options;
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
@@ -25,11 +26,32 @@ pub fn blank() -> Address {
     Address::of(&raw const hunkgc_blank)
 }
 
+/// The cache that a thread's fast paths use: its own, or [`blank`] to send every call down the slow path.
+#[repr(C)]
+pub struct FastCache {
+    /// While allocations are sampled this one is always blank, so that each is counted.
+    pub for_allocating: AtomicAddress,
+    pub for_all_else: AtomicAddress,
+}
+
+impl FastCache {
+    #[inline(always)]
+    pub fn set(&self, cache: Address) {
+        self.for_allocating.set(unless_sampling(cache));
+        self.for_all_else.set(cache);
+    }
+}
+
+/// What to allocate from in place of `cache`.
+#[inline(always)]
+pub fn unless_sampling(cache: Address) -> Address {
+    if options::sample_rate() == 0 { cache } else { blank() }
+}
+
 /// One thread's variables. They are atomics because signal handlers read them.
 #[repr(C)]
 pub struct Local {
-    /// The cache that fast paths use: `cache`, or [`blank`] to send every call down the slow path.
-    pub fast_cache: AtomicAddress,
+    pub fast_cache: FastCache,
     /// The thread's cache, or 0.
     pub cache: AtomicAddress,
     /// While the library runs on a stack of its own, the address of the thread's context as it left the program's.
@@ -62,11 +84,9 @@ pub struct Local {
     pub(super) draws_on_reserve: AtomicBool,
     /// How deep the thread is in `__lsan_disable`.
     pub leaks_disabled: AtomicU32,
-    /// For sampling stacks: the bytes until the next burst.
-    pub until_sample: AtomicU32,
-    /// The allocations left in this burst, and the size that it is for.
-    pub burst_left: AtomicU32,
-    pub burst_size: AtomicU32,
+    /// The bytes until the next sample, and the rate with which they were drawn.
+    pub until_sample: AtomicUsize,
+    pub sample_rate: AtomicUsize,
     /// How many layers hold their locks for a `fork`.
     pub(super) fork_depth: AtomicU32,
     pub(super) mask_before_fork: AtomicU64,
@@ -101,11 +121,16 @@ core::arch::global_asm!(
 ".size gc_inline_state, 8",
 "gc_inline_state:",
     ".quad hunkgc_blank",
+    ".globl hunkgc_second_local",
+    ".hidden hunkgc_second_local",
+    ".type hunkgc_second_local, %tls_object",
+    "hunkgc_second_local:",
+    ".quad hunkgc_blank",
     ".zero {rest}",
     ".popsection",
     alignment = const align_of::<Blank>(),
     size = const size_of::<Blank>(),
-    rest = const size_of::<Local>() - 8,
+    rest = const size_of::<Local>() - size_of::<FastCache>(),
 );
 
 /// The calling thread's variables.

@@ -12,7 +12,7 @@ use crate::stats::geometric_mean;
 use crate::table::{Table, amount, ratio};
 use crate::target::Bound::{AtLeast, AtMost};
 
-const SCRIPTS: [&str; 4] = ["lua", "python", "sqlite", "jq"];
+pub const SCRIPTS: [&str; 4] = ["lua", "python", "sqlite", "jq"];
 const MODES: [&str; 3] = ["off", "sample", "all"];
 const PEERS: [&str; 3] = ["LeakSanitizer", "heaptrack", "valgrind"];
 const LIVE_BLOCKS: usize = 8_000_000;
@@ -46,7 +46,7 @@ fn under_lsan(job: Job, options: &str) -> Result<Job> {
 }
 
 /// The job as the last arguments of a tool.
-fn under_tool(tool: &str, arguments: &[&str], job: &Job) -> Result<Job> {
+pub fn under_tool(tool: &str, arguments: &[&str], job: &Job) -> Result<Job> {
     let line = arguments.iter().map(|&argument| argument.into()).chain([job.program.display().to_string()]);
     let arguments = line.chain(job.arguments.clone()).collect();
     Ok(Job { label: tool.into(), program: installed(tool, tool)?, arguments, ..job.clone() })

@@ -7,6 +7,7 @@ mod heaps;
 mod leaks;
 mod libgc;
 mod malloc;
+mod profile;
 mod scaling;
 mod stacks;
 mod startup;
@@ -31,6 +32,7 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "leaks", summary: "Leak checking, beside LeakSanitizer, heaptrack and valgrind", run: leaks::run },
+    Suite { name: "profile", summary: "A heap profile, beside jemalloc's and heaptrack", run: profile::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
     Suite { name: "stacks", summary: "Collecting beside deep stacks and coroutines", run: stacks::run },
     Suite {

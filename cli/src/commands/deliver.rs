@@ -1,7 +1,8 @@
-//! Reports for a process that checks itself with no `hunkgc run` around it.
+//! What the library runs this command for: reports, where no `hunkgc run` is around it, names, and pprof files.
 
 use super::reporting::{ReportOptions, Reporter};
-use crate::files::Output;
+use crate::files::{Output, path_of};
+use crate::formats::{pprof, saved};
 use crate::live::receive;
 use crate::report::{Namer, Report};
 use crate::symbols::Symbols;
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 use hunkgc_report_format::Findings;
 use hunkgc_report_format::delivery::{Ending, Verdict};
 use std::fs::File;
-use std::io::{Write, stdin};
+use std::io::{self, BufRead, BufReader, Write, stdin};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
@@ -45,6 +46,21 @@ fn root_of(findings: &Findings) -> PathBuf {
     let shown = folder.join("exe").read_link().unwrap_or_default().into_os_string().into_encoded_bytes();
     let is_the_sender = shown.strip_suffix(b" (deleted)").unwrap_or(&shown) == findings.executable;
     if is_the_sender && !shown.is_empty() { folder.join("root") } else { "/".into() }
+}
+
+/// Does the work of `gc_write_profile`.
+pub fn write_pprof() -> Result<u8> {
+    let socket = File::from(stdin().as_fd().try_clone_to_owned()?);
+    let (mut input, mut path) = (BufReader::new(&socket), Vec::new());
+    input.read_until(0, &mut path)?;
+    path.pop();
+    let profile = saved::name_profile(saved::read_profile(input)?, true);
+    let error = match Output::create(path_of(&path)).and_then(|mut it| it.write(pprof::render_profile(&profile))) {
+        Ok(()) => 0,
+        Err(error) => error.downcast_ref().and_then(io::Error::raw_os_error).unwrap_or(libc::EIO),
+    };
+    (&socket).write_all(&error.to_ne_bytes())?;
+    Ok(0)
 }
 
 /// Writes the report on findings that a process handed in.

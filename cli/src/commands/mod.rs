@@ -4,6 +4,7 @@ mod deliver;
 mod growth;
 mod leaks;
 mod manuals;
+mod profile;
 mod report;
 mod reporting;
 mod run;
@@ -18,7 +19,7 @@ pub const LEAKED: u8 = 23;
 /// The exit status when no check could be made. clap uses it for bad arguments too.
 pub const FAILED: u8 = 2;
 
-/// Finds memory leaks in unmodified programs, at exit and while they run
+/// Finds memory leaks in unmodified programs, and profiles their heaps
 #[derive(clap::Parser)]
 #[command(name = "hunkgc", version, max_term_width = 120, after_help = EXAMPLES)]
 pub struct Arguments {
@@ -35,6 +36,7 @@ Examples:
   hunkgc leaks --pid 4711                check one that was started with LD_PRELOAD=libhunkgc.so
   hunkgc growth --pid 4711 --over 60s    see what grows in it, and what holds that
   hunkgc stats --pid 4711 --children     see where its resident memory is, and that of its workers
+  hunkgc run --profile heap -- ./server  keep a heap profile, which `hunkgc report heap` shows
 
 Exit status: 23 if leaks were found, 2 if no check could be made, and otherwise 0 or the program's own.";
 
@@ -45,6 +47,7 @@ enum Command {
     Growth(growth::Arguments),
     Stats(stats::Arguments),
     Stacks(stacks::Arguments),
+    Profile(profile::Arguments),
     Report(report::Arguments),
     /// Reports the findings that the library sends on standard input
     #[command(name = hunkgc_report_format::delivery::SUBCOMMAND, hide = true)]
@@ -52,6 +55,9 @@ enum Command {
     /// Names the stack that the library sends on standard input
     #[command(name = hunkgc_report_format::delivery::NAME_SUBCOMMAND, hide = true)]
     NameStack,
+    /// Writes the profile that the library sends on standard input as pprof
+    #[command(name = hunkgc_report_format::delivery::PPROF_SUBCOMMAND, hide = true)]
+    WritePprof,
     #[command(hide = true)]
     Manuals(manuals::Arguments),
 }
@@ -60,7 +66,7 @@ impl Arguments {
     /// Returns the exit status.
     pub fn execute(self) -> Result<u8> {
         crate::symbols::stores::search_in(self.debug_dir)?;
-        if matches!(self.command, Command::Leaks(_) | Command::Growth(_) | Command::Stacks(_)) {
+        if matches!(self.command, Command::Leaks(_) | Command::Growth(_) | Command::Stacks(_) | Command::Profile(_)) {
             // A process would crash if its tracer were killed in the middle of a call.
             // SAFETY: no thread has been started yet.
             unsafe { crate::signals::continue_in_shelter() }?;
@@ -71,9 +77,11 @@ impl Arguments {
             Command::Growth(arguments) => growth::execute(arguments),
             Command::Stats(arguments) => stats::execute(arguments),
             Command::Stacks(arguments) => stacks::execute(arguments),
+            Command::Profile(arguments) => profile::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),
             Command::Deliver => deliver::execute(),
             Command::NameStack => deliver::name_stack(),
+            Command::WritePprof => deliver::write_pprof(),
             Command::Manuals(arguments) => manuals::execute(arguments),
         }
     }

@@ -3,7 +3,8 @@
 //! The command line ranks above the options in the checked process, except that suppressions from both apply.
 
 use crate::files::{self, Output, path_of, with_pid};
-use crate::formats::{Format, Style, json};
+use crate::formats::saved::{self, Saved};
+use crate::formats::{Format, Style};
 use crate::report::{self, Baseline, Namer, Report};
 use crate::suppress::{self, Suppressions};
 use crate::symbols::Symbols;
@@ -147,14 +148,17 @@ impl Reporter {
 }
 
 pub fn read_baseline(path: &Path) -> Result<Baseline> {
-    Ok(Baseline::new(format!("baseline {}", path.display()), &read_saved(path)?))
+    Ok(Baseline::new(format!("baseline {}", path.display()), &read_saved(path)?.into_reports(path)?))
 }
 
-/// The reports in a file, with the names that can be added to them now.
-pub fn read_saved(path: &Path) -> Result<Vec<Report>> {
-    let (mut reports, mut symbols) = (json::read(path)?, Symbols::later());
-    reports.iter_mut().for_each(|report| report.name_later(&mut symbols));
-    Ok(reports)
+/// What a file holds, with the names that can be added to it now.
+pub fn read_saved(path: &Path) -> Result<Saved> {
+    let (mut saved, mut symbols) = (saved::read(path)?, Symbols::later());
+    match &mut saved {
+        Saved::Reports(reports) => reports.iter_mut().for_each(|report| report.name_later(&mut symbols)),
+        Saved::Profile(profile) => profile.name_later(&mut symbols),
+    }
+    Ok(saved)
 }
 
 fn check_directory(log: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `hunkgc stacks`: changes what a running process records.
 
-use crate::live::{self, Process};
+use crate::live::{self, Process, Wish};
 use crate::terminal::{say, with_progress};
 use anyhow::Result;
 use hunkgc_report_format::StackMode;
@@ -38,7 +38,7 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
         Mode::Sample => (StackMode::Sample, "stacks for a sample of new blocks"),
         Mode::All => (StackMode::All, "a stack for every new block"),
     };
-    with_progress("waiting for the process", || live::set_stacks(&process, mode, arguments.force))?;
+    with_progress("waiting for the process", || live::change_recording(&process, Wish::Stacks(mode), arguments.force))?;
     say(format_args!("process {} now records {which}", process.pid));
     Ok(0)
 }

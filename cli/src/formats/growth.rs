@@ -143,7 +143,7 @@ mod tests {
         let origin = raw::Origin { size, ..Default::default() };
         let path = vec![raw::Step { origin: origin.clone(), blocks, offset: Some(8) }];
         let holder = Some(Holder { root, size_class: size, path, shortened: false });
-        LiveGroup { origin, amount: raw::Amount { blocks, bytes: blocks * size }, holder }
+        LiveGroup { origin, amount: raw::Amount { blocks, bytes: blocks * size }, holder, ..Default::default() }
     }
 
     #[test]

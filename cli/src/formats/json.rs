@@ -1,19 +1,20 @@
-//! Reports as JSON, one to a line, so that several processes can share a log.
+//! Reports and profiles as JSON, one to a line, so that several processes can share a log.
 
+use super::saved::{self, Saved};
 use crate::files;
-use crate::report::{FORMAT_NAME, Report, VERSION};
+use crate::report::profile::{self, Profile};
+use crate::report::{Code, FORMAT_NAME, Report, VERSION};
 use crate::terminal::is_unprintable;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 /// Room for a million distinct stacks. Reading takes several times a file's size in memory.
-const LARGEST_FILE: u64 = 1 << 30;
-const FOREIGN: &str = "it is not a hunkgc report; make one with --format json";
+pub(super) const LARGEST_FILE: u64 = 1 << 30;
+const FOREIGN: &str = "it is not a hunkgc report or profile; make one with --format json or --profile";
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &impl Serialize) -> String {
     escaped(report, is_unprintable) + "\n"
 }
 
@@ -41,13 +42,11 @@ pub fn escaped(value: &impl Serialize, escape: impl Fn(char) -> bool) -> String 
 
 /// The reports in a file, of which there is at least one. `-` is standard input.
 pub fn read(path: &Path) -> Result<Vec<Report>> {
-    let file = files::open_input(path);
-    file.map_err(Into::into).and_then(read_from).with_context(|| format!("cannot read the report {}", path.display()))
+    saved::read(path)?.into_reports(path)
 }
 
-fn read_from(file: File) -> Result<Vec<Report>> {
-    files::check_size(&file, LARGEST_FILE)?;
-    let mut input = BufReader::new(file);
+pub(super) fn read_from(input: impl Read) -> Result<Saved> {
+    let mut input = BufReader::new(input);
     // A look at the start saves reading all of a large file of another sort.
     ensure!(files::decode(input.fill_buf()?).trim_start().chars().next().is_none_or(|first| first == '{'), FOREIGN);
     let bytes = files::read_at_most(input, LARGEST_FILE)?;
@@ -60,25 +59,36 @@ fn read_from(file: File) -> Result<Vec<Report>> {
         format: String,
         version: serde_json::Value,
     }
+    let mut is_profile = false;
     for header in serde_json::Deserializer::from_str(&text).into_iter::<Header>() {
         match header {
             Err(error) if error.is_eof() => bail!("it is truncated"),
             Err(error) if error.is_syntax() => bail!("it is not valid JSON ({error})"),
-            Ok(Header { format, version }) if format == FORMAT_NAME => {
+            Ok(Header { format, version }) if format == FORMAT_NAME || format == profile::FORMAT_NAME => {
+                is_profile |= format == profile::FORMAT_NAME;
                 ensure!(version == VERSION, "it has format version {version}, and this hunkgc reads version {VERSION}");
             }
             _ => bail!(FOREIGN),
         }
     }
+    let damaged = |error| anyhow!("it is damaged ({error})");
+    if is_profile {
+        let profile: Profile = serde_json::from_str(&text).map_err(damaged)?;
+        check(&profile.code, profile.sites.iter().flat_map(|site| &site.stack))?;
+        return Ok(Saved::Profile(profile.into()));
+    }
     let reports = serde_json::Deserializer::from_str(&text).into_iter();
-    reports.map(|report| report.map_err(|error| anyhow!("it is damaged ({error})")).and_then(checked)).collect()
+    reports.map(|report| report.map_err(damaged).and_then(checked)).collect::<Result<_>>().map(Saved::Reports)
 }
 
 fn checked(report: Report) -> Result<Report> {
-    let code = &report.code;
     let groups = report.leaks.iter().flat_map(|leak| leak.groups()).chain(&report.live);
-    let frames_exist = groups.flat_map(|group| &group.origin.stack).all(|&id| id < code.frames.len());
+    check(&report.code, groups.flat_map(|group| &group.origin.stack)).map(|()| report)
+}
+
+fn check<'a>(code: &Code, mut used_frames: impl Iterator<Item = &'a usize>) -> Result<()> {
+    let frames_exist = used_frames.all(|&id| id < code.frames.len());
     let modules_exist = code.frames.iter().filter_map(|frame| frame.module).all(|id| id < code.modules.len());
     ensure!(frames_exist && modules_exist, "it is damaged (it refers to a frame or module that it does not hold)");
-    Ok(report)
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The ways to write a report.
+//! The ways to write a report or a profile, and to read one that was saved.
 
 pub mod account;
 pub mod growth;
@@ -6,8 +6,10 @@ pub mod html;
 pub mod json;
 mod lsan;
 pub mod pprof;
+pub mod profile;
 pub mod prometheus;
 pub mod sarif;
+pub mod saved;
 mod text;
 
 use crate::report::Report;

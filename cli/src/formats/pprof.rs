@@ -1,88 +1,133 @@
-//! The report as a gzipped `perftools.profiles.Profile`, already symbolised.
+//! A report or a profile as a gzipped `perftools.profiles.Profile`, already symbolised.
 //!
-//! `inuse_*` has the names and the meaning that servers know from Go's heap profiles: all that is allocated, leaks
-//! included. `leaked_*` is the unreachable part.
+//! `inuse_*` and `alloc_*` have the names and the meaning that servers know from Go's heap profiles. So a report's
+//! `inuse_*` is all that is allocated, and `leaked_*` the unreachable part. As there, the program is the first mapping,
+//! and a stack begins with the allocator's caller.
 
-use crate::report::{Amount, Frame, Group, Report};
+use crate::report::profile::{self, Figures};
+use crate::report::{Amount, Code, Frame, Group, Report, base_name};
 use crate::terminal::clean;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use std::collections::HashMap;
 use std::io::Write;
 
-pub fn render(report: &Report) -> std::io::Result<Vec<u8>> {
-    let mut builder = Builder::default();
-    builder.string("");
-    builder.describe(report);
+pub fn render(report: &Report) -> Vec<u8> {
+    let mut groups = Vec::new();
     for leak in &report.leaks {
-        builder.sample(report, &leak.direct, "direct leak", leak.direct.amount);
-        leak.indirect.iter().for_each(|group| builder.sample(report, group, "indirect leak", group.amount));
+        groups.push((&leak.direct, "direct leak", leak.direct.amount));
+        groups.extend(leak.indirect.iter().map(|group| (group, "indirect leak", group.amount)));
     }
-    report.live.iter().for_each(|group| builder.sample(report, group, "reachable", Amount::default()));
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&builder.profile.encode_to_vec())?;
-    gzip.finish()
+    groups.extend(report.live.iter().map(|group| (group, "reachable", Amount::default())));
+    let has_estimates = groups.iter().any(|(group, ..)| group.estimate.is_some());
+    let mut types = vec!["inuse_objects", "inuse_space", "leaked_objects", "leaked_space"];
+    types.extend(["estimated_objects", "estimated_space"].into_iter().filter(|_| has_estimates));
+    let default = if report.leaks.is_empty() { "inuse_space" } else { "leaked_space" };
+
+    let mut builder = Builder::new(&report.code, &report.executable);
+    builder.describe(&types, default, 1, report.time);
+    for (Group { site, amount, origin, estimate, .. }, kind, leaked) in groups {
+        let amounts = [*amount, leaked, estimate.unwrap_or_default()];
+        let values = amounts.iter().flat_map(|it| [it.blocks, it.bytes]).map(|it| it.try_into().unwrap_or(i64::MAX));
+        let labels = vec![Label { key: builder.string("kind"), value: builder.string(kind) }];
+        builder.sample(site, &origin.stack, values.take(types.len()).collect(), labels);
+    }
+    builder.finish()
 }
 
-#[derive(Default)]
-struct Builder {
+pub fn render_profile(profile: &profile::Profile) -> Vec<u8> {
+    // Go's own four come first and in its order, by which some servers know a heap profile.
+    let types = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space", "peak_space"];
+    let mut builder = Builder::new(&profile.code, &profile.executable);
+    let length = profile.timeline.last().map_or(0, |moment| moment.microseconds / 1_000_000);
+    builder.describe(&types, "inuse_space", profile.rate, profile.time.saturating_add(length));
+    for site in &profile.sites {
+        let Figures { live, peak, allocated } = site.figures;
+        let values = vec![allocated.blocks, allocated.bytes, live.blocks, live.bytes, peak.bytes];
+        builder.sample(&site.site, &site.stack, values, Vec::new());
+    }
+    builder.finish()
+}
+
+struct Builder<'a> {
+    code: &'a Code,
     profile: Profile,
     strings: HashMap<String, u64>,
     functions: HashMap<[u64; 3], u64>,
-    /// By the positions of their frames in the report.
+    /// By the positions of their frames in `code`.
     locations: HashMap<Vec<usize>, u64>,
 }
 
-impl Builder {
-    fn describe(&mut self, report: &Report) {
-        let types = [
-            ("inuse_objects", "count"),
-            ("inuse_space", "bytes"),
-            ("leaked_objects", "count"),
-            ("leaked_space", "bytes"),
-        ];
-        for (name, unit) in types {
+impl<'a> Builder<'a> {
+    fn new(code: &'a Code, executable: &str) -> Self {
+        let (profile, strings, functions, locations) = Default::default();
+        let mut builder = Builder { code, profile, strings, functions, locations };
+        builder.string("");
+        builder.add_mappings(executable);
+        builder
+    }
+
+    /// A report of the first release does not name its `executable`.
+    fn add_mappings(&mut self, executable: &str) {
+        let is_program =
+            |path: &str| if executable.is_empty() { !base_name(path).contains(".so") } else { path == executable };
+        let modules = (1..).zip(&self.code.modules);
+        let mut mapping = |id, path: &str, build_id: &str, start, limit| {
+            let (file, build_id) = (self.string(path), self.string(build_id));
+            (!is_program(path), Mapping { id, start, limit, file, build_id, has_functions: true })
+        };
+        let mut mappings =
+            Vec::from_iter(modules.map(|(id, it)| mapping(id, &it.path, &it.build_id, it.start, it.end)));
+        if !executable.is_empty() && mappings.iter().all(|(is_library, _)| *is_library) {
+            mappings.push(mapping(mappings.len() as u64 + 1, executable, "", 0, 0));
+        }
+        mappings.sort_by_key(|(is_library, _)| *is_library);
+        self.profile.mappings = mappings.into_iter().map(|(_, mapping)| mapping).collect();
+    }
+
+    /// `time` is in seconds since 1970.
+    fn describe(&mut self, types: &[&str], default: &str, period: u64, time: u64) {
+        for name in types {
+            let unit = if name.ends_with("_space") { "bytes" } else { "count" };
             let value_type = ValueType { name: self.string(name), unit: self.string(unit) };
             self.profile.sample_types.push(value_type);
         }
-        self.profile.default_sample_type =
-            self.string(if report.leaks.is_empty() { "inuse_space" } else { "leaked_space" });
+        self.profile.default_sample_type = self.string(default);
         self.profile.period_type = Some(ValueType { name: self.string("space"), unit: self.string("bytes") });
-        self.profile.period = 1;
-        self.profile.time_nanos = report.time.saturating_mul(1_000_000_000);
-        for (id, module) in (1..).zip(&report.code.modules) {
-            let (file, build_id) = (self.string(&module.path), self.string(&module.build_id));
-            let (start, limit) = (module.start, module.end);
-            self.profile.mappings.push(Mapping { id, start, limit, file, build_id, has_functions: true });
-        }
+        self.profile.period = period;
+        self.profile.time_nanos = time.saturating_mul(1_000_000_000);
     }
 
-    fn sample(&mut self, report: &Report, group: &Group, kind: &str, leaked: Amount) {
-        let frames = &report.code.frames;
-        let stack: Vec<usize> = group.origin.stack.iter().copied().filter(|&id| !frames[id].startup).collect();
+    /// `site` names a sample that has no frames.
+    fn sample(&mut self, site: &str, stack: &[usize], values: Vec<i64>, labels: Vec<Label>) {
+        let frames = &self.code.frames;
+        let stack =
+            Vec::from_iter(stack.iter().copied().filter(|&id| !frames[id].startup && !frames[id].is_allocator()));
         // A location is one address, with a line for each function that was inlined there.
         let calls = stack.split_inclusive(|&id| !frames[id].inlined);
-        let mut locations: Vec<_> = calls.map(|call| self.known_location(report, call)).collect();
+        let mut locations: Vec<_> = calls.map(|call| self.known_location(call)).collect();
         if locations.is_empty() {
-            let frame = Frame { function: Some(group.site.clone()), ..Frame::default() };
-            locations.push(self.new_location(report, &[&frame]));
+            locations.push(self.new_location(&[&Frame { function: Some(site.into()), ..Frame::default() }]));
         }
-        let labels = vec![Label { key: self.string("kind"), value: self.string(kind) }];
-        let values = vec![group.amount.blocks, group.amount.bytes, leaked.blocks, leaked.bytes];
         self.profile.samples.push(Sample { locations, values, labels });
     }
 
-    fn known_location(&mut self, report: &Report, call: &[usize]) -> u64 {
+    fn finish(self) -> Vec<u8> {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(&self.profile.encode_to_vec()).and_then(|()| gzip.finish()).expect("memory takes any write")
+    }
+
+    fn known_location(&mut self, call: &[usize]) -> u64 {
         if let Some(&id) = self.locations.get(call) {
             return id;
         }
-        let id = self.new_location(report, &Vec::from_iter(call.iter().map(|&id| &report.code.frames[id])));
+        let id = self.new_location(&Vec::from_iter(call.iter().map(|&id| &self.code.frames[id])));
         self.locations.insert(call.to_vec(), id);
         id
     }
 
-    fn new_location(&mut self, report: &Report, call: &[&Frame]) -> u64 {
-        let line = |frame: &&Frame| Line { function: self.function(report, frame), line: frame.line.unwrap_or(0) };
+    fn new_location(&mut self, call: &[&Frame]) -> u64 {
+        let line = |frame: &&Frame| Line { function: self.function(frame), line: frame.line.unwrap_or(0) };
         let lines = call.iter().map(line).collect();
         let id = self.profile.locations.len() as u64 + 1;
         let mapping = call[0].module.map_or(0, |module| module as u64 + 1);
@@ -90,8 +135,8 @@ impl Builder {
         id
     }
 
-    fn function(&mut self, report: &Report, frame: &Frame) -> u64 {
-        let name = frame.function.clone().unwrap_or_else(|| report.code.describe(frame));
+    fn function(&mut self, frame: &Frame) -> u64 {
+        let name = frame.function.clone().unwrap_or_else(|| self.code.describe(frame));
         let key = [Some(&name), frame.symbol.as_ref(), frame.file.as_ref()].map(|s| self.string(s.map_or("", |s| s)));
         *self.functions.entry(key).or_insert_with(|| {
             let ([name, symbol, file], id) = (key, self.profile.functions.len() as u64 + 1);
@@ -147,8 +192,8 @@ struct ValueType {
 struct Sample {
     #[prost(uint64, repeated, tag = "1")]
     locations: Vec<u64>,
-    #[prost(uint64, repeated, tag = "2")]
-    values: Vec<u64>,
+    #[prost(int64, repeated, tag = "2")]
+    values: Vec<i64>,
     #[prost(message, repeated, tag = "3")]
     labels: Vec<Label>,
 }

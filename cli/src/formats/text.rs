@@ -1,9 +1,9 @@
 //! The report for people. Scripts add up the `leak of` headers, so each leaked block is in exactly one of them.
 
 use super::{BLUE, BOLD, DIM, Lines, RED, Style, lsan};
-use crate::report::{Code, Cycle, Group, Leak, Origin, Report};
+use crate::report::{Amount, Code, Cycle, Group, Leak, Origin, Report};
 use crate::suppress::write::suggestion;
-use crate::terminal::count;
+use crate::terminal::{count, size};
 
 pub fn render(report: &Report, style: Style) -> String {
     let mut out = Lines::new(style.colour);
@@ -77,7 +77,13 @@ fn describe_cycle(cycle: Cycle) -> String {
     }
 }
 
+pub fn describe_estimate(group: &Group) -> Option<String> {
+    let Amount { bytes, blocks } = group.estimate?;
+    Some(format!("As a sample, that stands for about {} in {}.", size(bytes), count(blocks, "block")))
+}
+
 fn add_details(out: &mut Lines, indent: &str, group: &Group, style: Style) {
+    describe_estimate(group).inspect(|sentence| out.add(format!("{indent}{sentence}")));
     if let Some(contents) = &group.contents {
         let subject = if group.amount.blocks == 1 { "It" } else { "One" };
         if let Some(class) = &contents.class {

@@ -2,11 +2,12 @@
 
 use super::memory::Memory;
 use super::objects::Note;
-use super::{Process, ptrace};
+use super::{Process, Wish, ptrace};
 use anyhow::Result;
-use hunkgc_report_format::StackMode;
 use hunkgc_report_format::live::{self, Beacon};
+use object::pod;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 
 pub struct Library {
     pub beacon: Beacon<u64>,
@@ -45,13 +46,22 @@ impl Library {
     }
 
     /// Leaves a wish for the next allocation to find. The threads must be stopped, and each must have a [`Local`].
-    pub fn wish(&self, memory: &Memory, mode: StackMode, thread_pointers: impl Iterator<Item = u64>) -> io::Result<()> {
-        memory.poke(self.beacon.wanted_stacks, ptrace::bytes_of(&live::wish_for(mode)))?;
+    pub fn wish(&self, memory: &Memory, wish: Wish, thread_pointers: impl Iterator<Item = u64>) -> io::Result<()> {
+        let pending = memory.value::<u64>(self.beacon.wish)?;
+        let word = match wish {
+            Wish::Stacks(mode) => pending & !live::STACKS_WISH | live::wish_for(mode),
+            Wish::Profile(path) => {
+                let value = path.map_or(&b"none"[..], |path| path.as_os_str().as_bytes());
+                memory.poke(self.beacon.wished_profile, &[value, b"\0"].concat())?;
+                pending | live::PROFILE_WISH
+            }
+        };
+        memory.poke(self.beacon.wish, ptrace::bytes_of(&word))?;
         memory.poke(self.beacon.is_idle, &[0])?;
         // A thread that records nothing yet has no need to hear that it should not.
-        for pointer in thread_pointers.filter(|_| mode != StackMode::Off) {
-            let fast_cache = pointer.wrapping_add(self.beacon.fast_cache_offset);
-            memory.poke(fast_cache, ptrace::bytes_of(&self.beacon.blank_cache))?;
+        for pointer in thread_pointers.filter(|_| wish.records()) {
+            let fast_caches = pointer.wrapping_add(self.beacon.fast_cache_offset);
+            memory.poke(fast_caches, pod::bytes_of_slice(&[self.beacon.blank_cache; 2]))?;
         }
         Ok(())
     }

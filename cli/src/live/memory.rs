@@ -52,12 +52,13 @@ impl Memory {
         self.file.write_all_at(bytes, address)
     }
 
-    /// Writes up to a word, which must not cross into another. The process must be stopped. This works under gVisor too.
+    /// Writes a word at a time. The process must be stopped. This works under gVisor too.
     pub fn poke(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let (start, offset) = (address & !7, address as usize & 7);
-        let mut word = self.value::<u64>(start)?.to_ne_bytes();
-        word.get_mut(offset..offset + bytes.len()).ok_or(ErrorKind::InvalidInput)?.copy_from_slice(bytes);
-        ptrace::poke(self.tid, start, u64::from_ne_bytes(word))
+        let start = address & !7;
+        let mut words = self.read(start, (address as usize % 8 + bytes.len()).next_multiple_of(8))?;
+        words[address as usize % 8..][..bytes.len()].copy_from_slice(bytes);
+        let mut placed = (start..).step_by(8).zip(words.as_chunks().0);
+        placed.try_for_each(|(at, word)| ptrace::poke(self.tid, at, u64::from_ne_bytes(*word)))
     }
 
     /// Fills `buffer` with `pages`, one after another. Returns those that cannot be read, such as guard pages.

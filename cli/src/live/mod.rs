@@ -9,7 +9,7 @@
 //! | `contents`, `image` | Giving it the memory that it lacks |
 //! | `supervise` | Running the check there |
 //! | `snapshot` | All of that, in order |
-//! | `recording` | Changing which stacks are recorded, which needs no snapshot |
+//! | `recording` | Changing what is recorded, which needs no snapshot |
 //! | `heap`, `resident` | The account of resident memory, which needs no stop |
 //!
 //! Whatever goes wrong, every thread is let go as it was and the snapshot is ended: each of those duties belongs to the
@@ -43,10 +43,11 @@ mod tracee;
 use crate::signals::Blocked;
 use crate::symbols::Symbols;
 use anyhow::{Context, Result, bail};
+use hunkgc_report_format::Findings;
 use hunkgc_report_format::live;
-use hunkgc_report_format::{Findings, StackMode};
 pub use objects::NotOurs;
 pub use process::Process;
+pub use recording::Wish;
 pub use resident::account;
 use snapshot::{Check, Question};
 use std::io::Read;
@@ -72,8 +73,8 @@ fn check(process: &Process, question: Question) -> Result<Findings> {
 }
 
 /// With `is_forced`, a seccomp filter that cannot be read is taken to allow what recording needs.
-pub fn set_stacks(process: &Process, mode: StackMode, is_forced: bool) -> Result<()> {
-    persist(process, || recording::attempt(process, mode, is_forced))
+pub fn change_recording(process: &Process, wish: Wish, is_forced: bool) -> Result<()> {
+    persist(process, || recording::attempt(process, wish, is_forced))
 }
 
 /// Reads one stream of findings, without waiting for the end of the input.

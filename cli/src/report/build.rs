@@ -2,6 +2,7 @@
 
 use super::{Amount, Cycle, FORMAT_NAME, Group, Leak, Namer, Object, Origin, Report, Suppressed, VERSION};
 use super::{contents, lossy};
+use hunkgc_report_format::profile::Estimate;
 use hunkgc_report_format::{Findings, LeakGroup, Occasion, StackMode};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,6 +14,7 @@ pub fn build(findings: &Findings, remaining: &[&LeakGroup], suppressed: Vec<Supp
         format: FORMAT_NAME.into(),
         version: VERSION,
         program: lossy(&findings.program),
+        executable: lossy(&findings.executable),
         pid: findings.pid,
         time: UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
         occasion: match findings.occasion {
@@ -49,6 +51,15 @@ impl Report {
     }
 }
 
+impl Group {
+    fn add(&mut self, amount: Amount, estimate: Estimate) {
+        self.amount += amount;
+        if estimate.parts > 0 {
+            *self.estimate.get_or_insert_default() += estimate.rounded().into();
+        }
+    }
+}
+
 fn leaks(findings: &Findings, groups: &[&LeakGroup], namer: &mut Namer) -> Vec<Leak> {
     let mut leaks = BTreeMap::<Origin, (Leak, BTreeMap<Origin, Group>)>::new();
     for &raw in groups {
@@ -60,7 +71,7 @@ fn leaks(findings: &Findings, groups: &[&LeakGroup], namer: &mut Namer) -> Vec<L
             leak.cycle = leak.cycle.or(raw.cycle.map(|cycle| Cycle { blocks: cycle.blocks, offset: cycle.offset }));
             &mut leak.direct
         };
-        group.amount += raw.amount.into();
+        group.add(raw.amount.into(), raw.estimate);
         group.objects.extend(raw.objects.iter().map(|object| Object { address: object.address, size: object.size }));
         group.contents = group.contents.take().or_else(|| contents::interpret(&raw.contents, findings, namer));
     }
@@ -75,7 +86,7 @@ fn leaks(findings: &Findings, groups: &[&LeakGroup], namer: &mut Namer) -> Vec<L
 fn live(findings: &Findings, namer: &mut Namer) -> Vec<Group> {
     let mut groups = BTreeMap::<Origin, Group>::new();
     for raw in &findings.live {
-        groups.entry(namer.origin(findings, &raw.origin)).or_default().amount += raw.amount.into();
+        groups.entry(namer.origin(findings, &raw.origin)).or_default().add(raw.amount.into(), raw.estimate);
     }
     groups.into_iter().map(|(origin, group)| with_origin(group, origin, namer)).collect()
 }

@@ -18,23 +18,59 @@ fn key<'a>(code: &'a Code, origin: &Origin, indirect: bool) -> Key<'a> {
     Key { stack, size: origin.size, type_name: origin.type_name.clone(), indirect }
 }
 
+/// What an earlier report had from each origin, and has yet to be taken from a later one.
+#[derive(Default)]
+struct Known<'a>(HashMap<Key<'a>, [Amount; 2]>);
+
+impl<'a> Known<'a> {
+    fn add(&mut self, code: &'a Code, group: &Group, indirect: bool) {
+        let [amount, estimate] = self.0.entry(key(code, &group.origin, indirect)).or_default();
+        *amount += group.amount;
+        *estimate += group.estimate.unwrap_or_default();
+    }
+
+    /// Returns whether any block is left.
+    fn reduce(&mut self, code: &'a Code, group: &mut Group, indirect: bool) -> bool {
+        let known = self.0.get_mut(&key(code, &group.origin, indirect)).into_iter().flatten();
+        for (known, own) in known.zip(std::iter::once(&mut group.amount).chain(&mut group.estimate)) {
+            (*own, *known) = (own.less(*known), known.less(*own));
+        }
+        group.amount.blocks > 0
+    }
+}
+
+impl Code {
+    /// Takes in the frames of `other`, and returns where the first of them now is.
+    pub(super) fn absorb(&mut self, mut other: Code) -> usize {
+        let first_frame = self.frames.len();
+        for frame in &mut other.frames {
+            frame.module = frame.module.map(|id| id + self.modules.len());
+        }
+        self.frames.extend(other.frames);
+        self.modules.extend(other.modules);
+        first_frame
+    }
+}
+
 impl Report {
     /// Leaves only the leaks beyond those that an earlier report had from the same origins.
     pub fn subtract(&mut self, earlier: &Report) {
-        let mut known = HashMap::<Key, Amount>::new();
+        let mut known = Known::default();
         for (position, group) in earlier.leaks.iter().flat_map(|leak| leak.groups().enumerate()) {
-            *known.entry(key(&earlier.code, &group.origin, position > 0)).or_default() += group.amount;
+            known.add(&earlier.code, group, position > 0);
         }
-        let mut reduce = |group: &mut Group, indirect| {
-            if let Some(known) = known.get_mut(&key(&self.code, &group.origin, indirect)) {
-                (group.amount, *known) = (group.amount.less(*known), known.less(group.amount));
-            }
-            group.amount.blocks > 0
-        };
         self.leaks.retain_mut(|leak| {
-            leak.indirect.retain_mut(|group| reduce(group, true));
-            reduce(&mut leak.direct, false) || !leak.indirect.is_empty()
+            leak.indirect.retain_mut(|group| known.reduce(&self.code, group, true));
+            known.reduce(&self.code, &mut leak.direct, false) || !leak.indirect.is_empty()
         });
+        self.settle();
+    }
+
+    /// Does the same for the reachable heap.
+    pub fn subtract_live(&mut self, earlier: &Report) {
+        let mut known = Known::default();
+        earlier.live.iter().for_each(|group| known.add(&earlier.code, group, false));
+        self.live.retain_mut(|group| known.reduce(&self.code, group, false));
         self.settle();
     }
 
@@ -47,16 +83,12 @@ impl Report {
     }
 
     fn absorb(&mut self, mut other: Report) {
+        let first_frame = self.code.absorb(other.code);
         let leaked =
             other.leaks.iter_mut().flat_map(|leak| std::iter::once(&mut leak.direct).chain(&mut leak.indirect));
         for group in leaked.chain(&mut other.live) {
-            group.origin.stack.iter_mut().for_each(|id| *id += self.code.frames.len());
+            group.origin.stack.iter_mut().for_each(|id| *id += first_frame);
         }
-        for frame in &mut other.code.frames {
-            frame.module = frame.module.map(|id| id + self.code.modules.len());
-        }
-        self.code.frames.extend(other.code.frames);
-        self.code.modules.extend(other.code.modules);
         self.leaks.extend(other.leaks);
         self.live.extend(other.live);
         self.suppressions.extend(other.suppressions);

@@ -1,37 +1,57 @@
-//! Names the frames of a saved report from debug files that were not at hand when it was made.
+//! Names the frames of a saved report or profile from debug files that were not at hand when it was made.
 
-use super::{Code, Frame, Report};
+use super::profile::Profile;
+use super::{Code, Frame, Origin, Report};
 use crate::symbols::Symbols;
 use hunkgc_report_format as raw;
 use std::collections::HashSet;
 
 impl Report {
-    /// Frames that have a line stay as they are, and so do those of a module with no build id to check a file against.
     pub fn name_later(&mut self, symbols: &mut Symbols) {
-        let is_known = |frame: &&Frame| frame.line.is_some() || frame.inlined;
-        let known = HashSet::<_>::from_iter(self.code.frames.iter().filter(is_known).map(|it| (it.module, it.offset)));
-        // What each frame has become: the functions that were inlined into it, and then itself.
-        let mut expanded = Vec::new();
-        let mut has_changed = false;
-        for id in 0..self.code.frames.len() {
-            let frame = &self.code.frames[id];
-            let is_known = known.contains(&(frame.module, frame.offset));
-            let mut frames = if is_known { Vec::new() } else { rename(&self.code, frame, self.pid, symbols) };
-            if let Some(outermost) = frames.pop().filter(|new| new.function.is_some() && new != frame) {
-                (self.code.frames[id], has_changed) = (outermost, true);
-            }
-            let first = self.code.frames.len();
-            self.code.frames.extend(frames);
-            expanded.push(Vec::from_iter((first..self.code.frames.len()).chain([id])));
-        }
-        if !has_changed && self.code.frames.len() == expanded.len() {
-            return;
-        }
+        let Some(expanded) = self.code.name_later(self.pid, symbols) else { return };
         let leaked = self.leaks.iter_mut().flat_map(|leak| std::iter::once(&mut leak.direct).chain(&mut leak.indirect));
         for group in leaked.chain(&mut self.live) {
-            group.origin.stack = group.origin.stack.iter().flat_map(|&id| &expanded[id]).copied().collect();
+            group.origin.stack = expand(&group.origin.stack, &expanded);
             group.site = self.code.site(&group.origin);
         }
+    }
+}
+
+impl Profile {
+    pub fn name_later(&mut self, symbols: &mut Symbols) {
+        let Some(expanded) = self.code.name_later(self.pid, symbols) else { return };
+        for site in self.sites.iter_mut().filter(|site| !site.stack.is_empty()) {
+            let origin = Origin { stack: expand(&site.stack, &expanded), ..Origin::default() };
+            (site.site, site.stack) = (self.code.site(&origin), origin.stack);
+        }
+    }
+}
+
+fn expand(stack: &[usize], expanded: &[Vec<usize>]) -> Vec<usize> {
+    stack.iter().flat_map(|&id| &expanded[id]).copied().collect()
+}
+
+impl Code {
+    /// If any frame has changed, returns what each has become: the functions that were inlined into it, and then itself.
+    ///
+    /// Frames that have a line stay as they are, and so do those of a module with no build id to check a file against.
+    fn name_later(&mut self, pid: u32, symbols: &mut Symbols) -> Option<Vec<Vec<usize>>> {
+        let is_known = |frame: &&Frame| frame.line.is_some() || frame.inlined;
+        let known = HashSet::<_>::from_iter(self.frames.iter().filter(is_known).map(|it| (it.module, it.offset)));
+        let mut expanded = Vec::new();
+        let mut has_changed = false;
+        for id in 0..self.frames.len() {
+            let frame = &self.frames[id];
+            let is_known = known.contains(&(frame.module, frame.offset));
+            let mut frames = if is_known { Vec::new() } else { rename(self, frame, pid, symbols) };
+            if let Some(outermost) = frames.pop().filter(|new| new.function.is_some() && new != frame) {
+                (self.frames[id], has_changed) = (outermost, true);
+            }
+            let first = self.frames.len();
+            self.frames.extend(frames);
+            expanded.push(Vec::from_iter((first..self.frames.len()).chain([id])));
+        }
+        (has_changed || self.frames.len() > expanded.len()).then_some(expanded)
     }
 }
 

@@ -11,6 +11,7 @@ pub mod growth;
 mod later;
 mod naming;
 pub mod path;
+pub mod profile;
 mod site;
 mod turnover;
 
@@ -28,6 +29,8 @@ pub struct Report {
     pub format: String,
     pub version: u32,
     pub program: String,
+    #[serde(default)]
+    pub executable: String,
     pub pid: u32,
     /// Seconds since 1970.
     pub time: u64,
@@ -97,6 +100,9 @@ pub struct Group {
     pub amount: Amount,
     #[serde(flatten)]
     pub origin: Origin,
+    /// If the blocks have their stack because they were sampled: all that they stand for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Amount>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contents: Option<Contents>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -138,6 +144,13 @@ pub struct Suppressed {
     pub pattern: String,
     #[serde(flatten)]
     pub amount: Amount,
+}
+
+impl Frame {
+    /// Whether it stands for the function that the program called to allocate.
+    pub fn is_allocator(&self) -> bool {
+        self.module.is_none() && self.address == 0
+    }
 }
 
 impl Leak {

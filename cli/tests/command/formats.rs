@@ -93,7 +93,7 @@ fn json_holds_leaks_and_the_live_heap_and_reads_back() {
     let scene = Scene::new();
     let mut findings = scene.ring("-O2");
     let LeakGroup { origin, amount, .. } = group(None, 3, 32);
-    findings.live = vec![LiveGroup { origin, amount, holder: None }; 2];
+    findings.live = vec![LiveGroup { origin, amount, ..Default::default() }; 2];
     (findings.options.format, findings.options.log_path) = (Format::Json, b"report-%p.json".into());
     scene.write("report-4711.json", "an older report that others could read");
     assert_eq!(scene.deliver(&findings).1, "");

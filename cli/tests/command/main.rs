@@ -2,6 +2,7 @@
 
 mod formats;
 mod pid;
+mod profile;
 mod run;
 mod sarif;
 mod scene;

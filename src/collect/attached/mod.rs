@@ -1,9 +1,10 @@
-//! What is attached to blocks: pins, finalizers and weak references.
+//! What is attached to blocks: pins, finalizers, weak references and tags.
 //!
 //! One table for each heap holds them, by address. The page of such a block gets a flag, which makes `free` and
 //! `realloc` look here.
 
 pub mod finalizers;
+pub mod tag;
 pub mod weak;
 
 use core::cell::Cell;
@@ -17,6 +18,7 @@ use crate::heap::page::block::Block;
 use crate::heap::page::directory::Directory;
 use crate::heap::sweep::Condemned;
 use finalizers::Finalizer;
+use tag::Tag;
 use weak::Weak;
 
 #[derive(Default)]
@@ -31,6 +33,7 @@ pub struct Attachment {
     is_weak: Cell<bool>,
     /// The first weak reference that has the block as its key, and the first that has it as its value.
     weaks: [Cell<Option<Weak>>; 2],
+    tag: Option<Tag>,
 }
 
 impl Attachment {
@@ -44,6 +47,7 @@ impl Attachment {
             && !self.is_weak.get()
             && !self.is_padded.get()
             && self.hash.get() == 0
+            && self.tag.is_none()
             && self.weaks.iter().all(|first| first.get().is_none())
     }
 }

@@ -87,10 +87,15 @@ impl PrivateHeap {
         (0..=self.depth.get()).map(|depth| self.road_at(depth))
     }
 
+    /// Points the fast path at the innermost road, unless allocations are being sampled.
+    pub fn route_fast_path(&self) {
+        self.slots[0].set_road(self.road());
+    }
+
     fn set_depth(&self, depth: usize) {
         self.depth.set(depth);
         self.road().bins.is_settled.set(false);
-        self.slots[0].set_road(self.road());
+        self.route_fast_path();
         self.roads.borrow_mut().truncate(depth + 1 + SPARE_ROADS);
     }
 

@@ -12,18 +12,21 @@ use crate::base::address::{Address, Span};
 use crate::base::fallible::{self, Zeroable};
 use crate::base::relaxed::Relaxed;
 use crate::heap::cache::Cache;
+use crate::heap::cache::bin::Bins;
 use crate::heap::process::HEAP;
 use crate::heap::store::space::{self, SLOT, Space};
 use crate::os::libc::threads::Fork;
 use crate::runtime::lock::Lock;
+use crate::runtime::thread;
 
 /// How many places in the address space are tried, which other mappings or a limit on them may all refuse.
 const TRIES: usize = 64;
 
 #[repr(C, align(16))]
 pub struct HeapSlot {
-    /// The innermost road, in a heap's first slot only. `hunkgc_inline.h` reads this word.
-    road: AtomicPtr<Cache>,
+    /// The bins of the innermost road, or blank ones while allocations are sampled. Only a heap's first slot has any.
+    /// `hunkgc_inline.h` reads this word.
+    road: AtomicPtr<Bins>,
     heap: AtomicPtr<PrivateHeap>,
 }
 
@@ -69,15 +72,15 @@ impl HeapSlot {
         })
     }
 
-    /// The innermost road of the heap whose handle this is.
+    /// The bins for the fast path of the heap whose handle this is.
     #[inline(always)]
-    pub fn road(&self) -> Option<&'static Cache> {
+    pub fn road(&self) -> Option<&'static Bins> {
         // SAFETY: a heap keeps its innermost road, and clears this before it goes.
         unsafe { self.road.load(Ordering::Relaxed).as_ref() }
     }
 
     pub(super) fn set_road(&self, road: &Cache) {
-        self.road.store(core::ptr::from_ref(road).cast_mut(), Ordering::Relaxed);
+        self.road.store(thread::unless_sampling(Address::of(&road.bins)).as_ptr(), Ordering::Relaxed);
     }
 
     #[inline(always)]

@@ -15,6 +15,10 @@ pub enum Allocator {
     PosixMemalign,
     Memalign,
     Valloc,
+    GcAlloc,
+    GcHeapAlloc,
+    /// It is no tail call, so its stacks are walked from a frame of its own.
+    GcHeapAllocMany,
     // C++'s, in the order of their flags.
     New,
     NewArray,
@@ -61,7 +65,9 @@ impl Allocator {
 
     /// The function's symbol.
     pub(super) fn name(self) -> &'static str {
-        let mut names = "malloc calloc realloc aligned_alloc posix_memalign memalign valloc".split(' ');
+        let mut names = "malloc calloc realloc aligned_alloc posix_memalign memalign valloc \
+            gc_alloc gc_heap_alloc gc_heap_alloc_many"
+            .split(' ');
         self.operator().map(Operator::symbol).or_else(|| names.nth(self as usize)).unwrap_or_default()
     }
 }

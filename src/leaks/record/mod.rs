@@ -12,8 +12,10 @@ pub mod trie;
 
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use hunkgc_report_format::profile::Change;
 use once_cell::race::OnceRef;
 
+use super::profile::{self, Sample};
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::base::fallible;
@@ -32,13 +34,14 @@ use crate::runtime::thread::{self, local};
 use crate::trace::counted::StoredCount;
 pub use allocator::{Allocator, Family};
 use records::Record;
+use trie::StackKey;
 
 /// How stale the list of objects may be for a sample, which does not see the loader at work.
 const REFRESH_NS: u64 = 10_000_000;
 
 /// The options have been read, and nothing has ever been recorded.
 pub static IS_IDLE: AtomicBool = AtomicBool::new(false);
-/// The mode that the `hunkgc` command has asked for from outside, until a slow path has switched to it.
+/// What the `hunkgc` command has asked for from outside, until a slow path has granted it.
 pub static WISH: AtomicU64 = AtomicU64::new(0);
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 static LOADER: OnceRef<Loader> = OnceRef::new();
@@ -56,9 +59,11 @@ pub fn has_wish() -> bool {
 
 /// Starts or stops recording, as the options say. Other threads follow at their next slow path.
 pub fn apply_options() {
-    match options::stacks() {
-        StackMode::Off => IS_IDLE.set(!HAS_BEGUN.get()),
-        mode => begin(mode),
+    options::settle_sample_rate();
+    sampler::restart();
+    match (options::stacks(), options::sample_rate()) {
+        (StackMode::Off, 0) if !HAS_BEGUN.get() => IS_IDLE.set(true),
+        (mode, _) => begin(mode),
     }
     if options::stacks() != StackMode::All {
         records::note_gap();
@@ -73,19 +78,16 @@ fn begin(mode: StackMode) {
         records::expect_many();
         let _ =
             LOADER.get_or_try_init(|| Loader::get().and_then(fallible::try_box).map(|it| &*Box::leak(it)).ok_or(()));
-    }
-    if mode != StackMode::Off {
         trie::refresh_modules();
     }
     route_fast_path();
 }
 
-/// Sends all of the thread's allocations down the slow path, or lets the fast path serve them again.
+/// Sends all of the thread's calls down the slow path, or lets the fast path serve what it may again.
 #[inline(always)]
 pub fn route_fast_path() {
     let local = local();
-    let sees_all =
-        options::stacks() == StackMode::All || local.leaks_disabled.get() > 0 || sampler::is_in_burst() || has_wish();
+    let sees_all = options::stacks() == StackMode::All || local.leaks_disabled.get() > 0 || has_wish();
     local.fast_cache.set(if sees_all || local.cache.get().is_null() { thread::blank() } else { local.cache.get() });
 }
 
@@ -97,17 +99,45 @@ pub fn notice_loader(frame: Frame) {
     }
 }
 
-/// Records a new block, with its stack if `has_stack`.
+/// The record of a new block.
 #[inline(always)]
-pub fn new_record(has_stack: bool, allocator: Allocator, frame: Frame) -> Record {
-    let stack_key = has_stack.then(|| trie::capture(allocator, frame).or_else(note_shortage)).flatten();
-    Record::new(stack_key).ignored_if(local().leaks_disabled.get() > 0)
+pub fn new_record(stack: Option<StackKey>) -> Record {
+    Record::new(stack).ignored_if(local().leaks_disabled.get() > 0)
 }
 
-/// Gives a block its record, or carries on without.
+/// The stack of the owner of `frame`, unless memory is short.
 #[inline(always)]
-pub fn attach(block: Block, record: Record) {
-    records::set(block, record).or_else(note_shortage);
+pub fn stack(allocator: Allocator, frame: Frame) -> Option<StackKey> {
+    trie::capture(allocator, frame).or_else(note_shortage)
+}
+
+/// Catches up with the loader now and then, for a caller that does not see it at work.
+pub fn refresh_for_sample() {
+    static NEXT_NS: AtomicU64 = AtomicU64::new(0);
+    let now = time::coarse_now_ns();
+    if now >= NEXT_NS.get() {
+        NEXT_NS.set(now + REFRESH_NS);
+        trie::refresh_modules();
+    }
+}
+
+/// The stack of a sample by the owner of `frame`, if there is room for it.
+#[inline(never)]
+pub fn stack_of_sample(allocator: Allocator, frame: Frame) -> Option<StackKey> {
+    refresh_for_sample();
+    // The bound on the profile's file thus bounds the memory for stacks too.
+    let is_wanted = options::stacks() != StackMode::Off || !profile::is_full();
+    if is_wanted { stack(allocator, frame) } else { trie::recognise(allocator, frame) }
+}
+
+/// Gives a manual block its record and its sample, or carries on without.
+#[inline(always)]
+pub fn attach(block: Block, record: Record, sample: Option<(Sample, Change)>) {
+    if records::set(block, record.sampled_if(sample.is_some())).or_else(note_shortage).is_some()
+        && let Some((sample, change)) = sample
+    {
+        profile::add_manual(block.address(), sample, change);
+    }
 }
 
 /// Explains, once, the blocks with no stack that a later report may have.
@@ -120,15 +150,6 @@ fn note_shortage<T>() -> Option<T> {
     None
 }
 
-pub fn refresh_for_sample() {
-    static NEXT_NS: AtomicU64 = AtomicU64::new(0);
-    let now = time::coarse_now_ns();
-    if now >= NEXT_NS.get() {
-        NEXT_NS.set(now + REFRESH_NS);
-        trie::refresh_modules();
-    }
-}
-
 /// Keeps the block that holds `address`, and all that it reaches, out of leak reports.
 pub fn ignore(address: Address) -> Result<(), Errno> {
     let (owner, block) = AnyHeap::find(address).ok_or(Errno::INVALID)?;
@@ -138,8 +159,7 @@ pub fn ignore(address: Address) -> Result<(), Errno> {
         return if can_leak { attach::pin(block.address()) } else { Ok(()) };
     }
     begin(StackMode::Off);
-    let record = Some(records::of(block)).filter(|record| record.is_live()).unwrap_or(Record::new(None));
-    records::set(block, record.ignored_if(true)).ok_or(Errno::NO_MEMORY)
+    records::ignore(block).ok_or(Errno::NO_MEMORY)
 }
 
 /// Adds `change` to how deep the thread is in a stretch whose blocks are ignored. Returns false if it is in none to leave.
@@ -151,6 +171,7 @@ pub fn change_disabled(change: i32) -> bool {
 }
 
 pub fn at_fork(step: Fork) {
+    profile::at_fork(step);
     trie::at_fork(step);
     records::at_fork(step);
 }

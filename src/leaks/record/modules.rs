@@ -22,6 +22,8 @@ struct Known {
 
 pub struct Modules {
     pub epoch: u32,
+    /// Rises whenever [`Modules::describe`] would say more of the objects that stacks run through.
+    pub changes: u64,
     /// No two overlap.
     current: Vec<Known>,
     /// Each with the first epoch that was not its own.
@@ -42,7 +44,7 @@ impl Known {
 
 impl Modules {
     pub const fn new() -> Modules {
-        Modules { epoch: 0, current: Vec::new(), displaced: Vec::new(), rules: address_map(), reader: None }
+        Modules { epoch: 0, changes: 0, current: Vec::new(), displaced: Vec::new(), rules: address_map(), reader: None }
     }
 
     /// Catches up with the loader. What a lack of memory leaves undone, the next call does.
@@ -67,6 +69,7 @@ impl Modules {
         self.displaced.try_reserve(named).and(self.current.try_reserve(1))?;
         if named > 0 {
             self.epoch += 1;
+            self.changes += 1;
             self.rules.clear();
         }
         let ousted = self.current.extract_if(.., |known| overlaps(known)).filter(|known| known.is_in_stacks);
@@ -92,9 +95,9 @@ impl Modules {
         }
         self.reader = self.reader.take().or_else(Reader::new);
         let reader = self.reader.as_mut().ok_or(Errno::NO_MEMORY)?;
-        let rule = position.and_then(|position| {
+        let rule = position.map_or(Some(Rule::BY_FRAME_POINTER), |position| {
             let known = &mut self.current[position];
-            known.is_in_stacks = true;
+            self.changes += u64::from(!core::mem::replace(&mut known.is_in_stacks, true));
             // SAFETY: the object has a function that is running.
             unsafe { reader.read(known.image.unwind_index, known.image.span.end, address) }
         });
@@ -104,9 +107,9 @@ impl Modules {
         Ok(rule)
     }
 
-    /// Those that are loaded, and those that a stack may name, unless memory is short.
-    pub fn describe(&self) -> Option<Vec<Module>> {
-        let current = self.current.iter().filter(|known| known.listing.is_some() || known.is_in_stacks);
+    /// Those that a stack may name, and with `or_loaded` all that are loaded, unless memory is short.
+    pub fn describe(&self, or_loaded: bool) -> Option<Vec<Module>> {
+        let current = self.current.iter().filter(|known| (or_loaded && known.listing.is_some()) || known.is_in_stacks);
         let displaced = self.displaced.iter().map(|(known, epoch)| known.describe(Some(*epoch)));
         let mut modules = Vec::new();
         for module in current.map(|known| known.describe(None)).chain(displaced) {

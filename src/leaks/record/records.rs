@@ -1,9 +1,12 @@
 //! One word for each recorded block, outside the heap.
 //!
 //! A page with a live record is flagged, which turns `free` away from its fast path to one that ends the record. So a
-//! live record always belongs to the block that is there now. An ended one still tells where a freed block came from.
+//! live record always belongs to the block that is there now.
+//!
+//! While records are *sparse* they are in a hash table, and a few counters for each page spare most frees a look at it.
+//! Once they are *dense*, each hunk has a word of its own, in which an ended record still tells where a freed block came from.
 
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use super::Family;
 use super::trie::StackKey;
@@ -11,6 +14,7 @@ use crate::base::address::{Address, Span};
 use crate::base::extent::Position;
 use crate::base::fallible::{self, Zeroable};
 use crate::base::relaxed::Relaxed;
+use crate::base::table::{AddressMap, address_map, try_entry};
 use crate::heap::page::block::Block;
 use crate::heap::page::class::{ALIGNMENT, PAGE};
 use crate::heap::page::kind::Kind;
@@ -23,14 +27,15 @@ const PAGES_PER_CHUNK: usize = 256;
 /// Enough for the 12 TiB that the process heap can have, and for the entries of its guests.
 const CHUNKS: usize = 2 * (12 << 40) / PAGE / PAGES_PER_CHUNK;
 
-/// From the low bits: a stack's key, two flags, a family if the record is exact, a generation, and the bytes that were not asked for.
+/// From the low bits: a stack's key, three flags, a family if the record is exact, a generation, and the bytes that were not asked for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Record(u64);
 
 impl Record {
     const LIVE: u64 = 1 << StackKey::BITS;
     const IGNORED: u64 = Record::LIVE << 1;
-    const FAMILY_AT: u32 = StackKey::BITS + 2;
+    const SAMPLED: u64 = Record::LIVE << 2;
+    const FAMILY_AT: u32 = StackKey::BITS + 3;
     const GENERATION_AT: u32 = Record::FAMILY_AT + 2;
     const SLACK_AT: u32 = 35;
     const GENERATIONS: u32 = 1 << (Record::SLACK_AT - Record::GENERATION_AT);
@@ -44,13 +49,29 @@ impl Record {
     /// The record of a block whose last `slack` bytes are zero, and not the program's.
     #[inline(always)]
     pub fn exact(self, family: Family, slack: usize) -> Record {
-        let slack = (slack as u64).min(u64::MAX >> Record::SLACK_AT);
-        Record(self.0 | (family as u64) << Record::FAMILY_AT | slack << Record::SLACK_AT)
+        Record(self.0 | (family as u64) << Record::FAMILY_AT).padded(slack)
+    }
+
+    /// Likewise, where the program's part may be more than it asked for.
+    #[inline(always)]
+    pub fn padded(self, slack: usize) -> Record {
+        Record(self.0 | (slack as u64).min(u64::MAX >> Record::SLACK_AT) << Record::SLACK_AT)
     }
 
     #[inline(always)]
     pub fn ignored_if(self, is_ignored: bool) -> Record {
         Record(self.0 | if is_ignored { Record::IGNORED } else { 0 })
+    }
+
+    /// The record of a block that is among the profile's live samples, if `is_sampled`.
+    #[inline(always)]
+    pub fn sampled_if(self, is_sampled: bool) -> Record {
+        Record(self.0 | if is_sampled { Record::SAMPLED } else { 0 })
+    }
+
+    #[inline(always)]
+    pub fn is_sampled(self) -> bool {
+        self.0 & Record::SAMPLED != 0
     }
 
     pub fn stack_key(self) -> Option<StackKey> {
@@ -87,40 +108,48 @@ impl Record {
     }
 }
 
-/// Only the records of hunks that exist are touched, and so cost memory.
-struct RecordChunk {
-    records: [[AtomicU64; PAGE / ALIGNMENT]; PAGES_PER_CHUNK],
-    /// How many records of each page are live, while they are counted.
-    live: [AtomicU32; PAGES_PER_CHUNK],
-}
+/// Something for each page of the process heap. Only the parts that are touched cost memory.
+struct ByPage<T>(AtomicPtr<ChunkTable<T>>);
 
-// SAFETY: numbers only.
-unsafe impl Zeroable for RecordChunk {}
-
-struct RecordTable([AtomicPtr<RecordChunk>; CHUNKS]);
+struct ChunkTable<T>([AtomicPtr<Chunk<T>>; CHUNKS]);
 
 // SAFETY: null pointers only.
-unsafe impl Zeroable for RecordTable {}
+unsafe impl<T> Zeroable for ChunkTable<T> {}
 
-static TABLE: AtomicPtr<RecordTable> = AtomicPtr::new(core::ptr::null_mut());
+struct Chunk<T>([T; PAGES_PER_CHUNK]);
+
+type Words = [AtomicU64; PAGE / ALIGNMENT];
+/// How many of a page's sparse records there are for each remainder of a hunk's index.
+type Counters = [AtomicU8; 64];
+
+// SAFETY: numbers only.
+unsafe impl Zeroable for Chunk<Words> {}
+// SAFETY: numbers only.
+unsafe impl Zeroable for Chunk<Counters> {}
+
+static DENSE: ByPage<Words> = ByPage(AtomicPtr::new(core::ptr::null_mut()));
+static COUNTERS: ByPage<Counters> = ByPage(AtomicPtr::new(core::ptr::null_mut()));
+/// Its lock also guards changes to the counters, and the making of chunks.
+static SPARSE: Lock<AddressMap<Record>> = Lock::new(address_map());
+/// New records are dense. Until then a page with none left is fast again.
+static IS_DENSE: AtomicBool = AtomicBool::new(false);
 /// How many forks lie between this process and the one that was started.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
-/// While records are rare they are counted, under the lock, so that a page with none left is fast again.
-static IS_DENSE: AtomicBool = AtomicBool::new(false);
 static HAS_IGNORED: AtomicBool = AtomicBool::new(false);
 /// Some block that this generation allocated may have no record.
 static HAS_GAPS: AtomicBool = AtomicBool::new(false);
-static COUNTING: Lock<()> = Lock::new(());
 
 #[inline(always)]
 fn part<T: Zeroable>(slot: &AtomicPtr<T>, creates: bool) -> Option<&'static T> {
     #[cold]
     fn create<T: Zeroable>(slot: &AtomicPtr<T>) -> Option<&'static T> {
-        let _counting = COUNTING.lock();
+        let _sparse = SPARSE.lock();
         if slot.load(Ordering::Acquire).is_null() {
             let new = Box::into_raw(fallible::try_zeroed::<T>()?);
             let span = Span::sized(Address::of(new), size_of::<T>());
-            memory::advise_huge(Span::new(span.start.align_down(memory::system_page()), span.end), false);
+            if span.len() > PAGE {
+                memory::advise_huge(Span::new(span.start.align_down(memory::system_page()), span.end), false);
+            }
             slot.store(new, Ordering::Release);
         }
         part(slot, false)
@@ -129,12 +158,30 @@ fn part<T: Zeroable>(slot: &AtomicPtr<T>, creates: bool) -> Option<&'static T> {
     unsafe { slot.load(Ordering::Acquire).as_ref() }.or_else(|| creates.then(|| create(slot))?)
 }
 
-/// The record of a block of the process heap, and its page's count.
+impl<T: 'static> ByPage<T>
+where
+    Chunk<T>: Zeroable,
+{
+    #[inline(always)]
+    fn of(&self, block: Block, creates: bool) -> Option<&'static T> {
+        let (table, page) = (part(&self.0, creates)?, HEAP.directory.index_of(block.page).number());
+        Some(&part(table.0.get(page / PAGES_PER_CHUNK)?, creates)?.0[page % PAGES_PER_CHUNK])
+    }
+}
+
 #[inline(always)]
-fn place(block: Block, creates: bool) -> Option<(&'static AtomicU64, &'static AtomicU32)> {
-    let page = HEAP.directory.index_of(block.page).number();
-    let chunk = part(part(&TABLE, creates)?.0.get(page / PAGES_PER_CHUNK)?, creates)?;
-    Some((chunk.records[page % PAGES_PER_CHUNK].get(block.index())?, &chunk.live[page % PAGES_PER_CHUNK]))
+fn dense_word(block: Block, creates: bool) -> Option<&'static AtomicU64> {
+    DENSE.of(block, creates)?.get(block.index())
+}
+
+#[inline(always)]
+fn counter(counters: &Counters, block: Block) -> &AtomicU8 {
+    &counters[block.index() % counters.len()]
+}
+
+#[inline(always)]
+fn may_be_sparse(block: Block) -> bool {
+    COUNTERS.of(block, false).is_some_and(|counters| counter(counters, block).get() != 0)
 }
 
 /// The live record of `block`, or a blank one.
@@ -143,59 +190,82 @@ pub fn of(block: Block) -> Record {
     block.page.is_recorded().then(|| last_of(block)).filter(|record| record.is_live()).unwrap_or_default()
 }
 
-/// The last record that was made for this hunk, live or not.
+/// The live record of this hunk, or else the last dense one.
 #[inline(always)]
 pub fn last_of(block: Block) -> Record {
-    Record(place(block, false).filter(|_| block.page.kind() == Kind::Manual).map_or(0, |(word, _)| word.get()))
+    #[inline(never)]
+    fn sparse(block: Block) -> Option<Record> {
+        SPARSE.lock().get(&block.address()).copied()
+    }
+    let dense = || dense_word(block, false).map(|word| Record(word.get()));
+    let find = || may_be_sparse(block).then(|| sparse(block)).flatten().or_else(dense);
+    (block.page.kind() == Kind::Manual).then(find).flatten().unwrap_or_default()
 }
 
-/// Gives a manual block a live record, unless memory is short.
+/// Gives a live record to a manual block that has none, unless memory is short.
 #[inline(always)]
 pub fn set(block: Block, record: Record) -> Option<()> {
-    let Some((word, live)) = place(block, true) else {
-        note_gap();
-        return None;
-    };
     if record.is_ignored() {
         HAS_IGNORED.set(true);
     }
-    if IS_DENSE.get() {
-        word.set(record.0);
-        if !block.page.is_recorded() {
-            block.page.set_recorded(true);
-        }
-    } else {
-        replace_counted(block, word, live, record);
+    let outcome = if IS_DENSE.get() { set_dense(block, record) } else { set_sparse(block, record) };
+    outcome.or_else(|| {
+        note_gap();
+        None
+    })
+}
+
+#[inline(always)]
+fn set_dense(block: Block, record: Record) -> Option<()> {
+    dense_word(block, true)?.set(record.0);
+    if !block.page.is_recorded() {
+        block.page.set_recorded(true);
     }
     Some(())
+}
+
+#[inline(never)]
+fn set_sparse(block: Block, record: Record) -> Option<()> {
+    let (counters, mut sparse) = (COUNTERS.of(block, true)?, SPARSE.lock());
+    try_entry(&mut sparse, block.address())?.insert_entry(record);
+    counter(counters, block).set(counter(counters, block).get() + 1);
+    block.page.set_recorded(true);
+    Some(())
+}
+
+/// Keeps a live manual block out of leak reports, unless memory is short.
+pub fn ignore(block: Block) -> Option<()> {
+    HAS_IGNORED.set(true);
+    if let Some(record) = SPARSE.lock().get_mut(&block.address()) {
+        *record = record.ignored_if(true);
+        return Some(());
+    }
+    set(block, Some(of(block)).filter(|record| record.is_live()).unwrap_or(Record::new(None)).ignored_if(true))
 }
 
 /// Ends the record of a block that is about to be freed or resized, and returns it as it was.
 #[inline(always)]
 pub fn end(block: Block) -> Record {
-    let Some((word, live)) = block.page.is_recorded().then(|| place(block, false)).flatten() else {
-        return Record::default();
+    let end_dense = || {
+        let (word, record) = dense_word(block, false).map(|word| (word, Record(word.get())))?;
+        record.is_live().then(|| word.set(record.0 & !Record::LIVE)).map(|()| record)
     };
-    let record = Record(word.get());
-    match Record(record.0 & !Record::LIVE) {
-        _ if !record.is_live() => return Record::default(),
-        ended if IS_DENSE.get() => word.set(ended.0),
-        ended => replace_counted(block, word, live, ended),
-    }
-    record
+    let end_any = || may_be_sparse(block).then(|| end_sparse(block)).flatten().or_else(end_dense);
+    block.page.is_recorded().then(end_any).flatten().unwrap_or_default()
 }
 
 #[inline(never)]
-fn replace_counted(block: Block, word: &AtomicU64, live: &AtomicU32, record: Record) {
-    let _counting = COUNTING.lock();
-    let was_live = Record(word.swap(record.0, Ordering::Relaxed)).is_live();
-    live.set((live.get() + u32::from(record.is_live())).saturating_sub(was_live.into()));
-    block.page.set_recorded(live.get() > 0 || IS_DENSE.get());
+fn end_sparse(block: Block) -> Option<Record> {
+    let (counters, mut sparse) = (COUNTERS.of(block, false)?, SPARSE.lock());
+    let record = sparse.remove(&block.address())?;
+    counter(counters, block).set(counter(counters, block).get() - 1);
+    block.page.set_recorded(IS_DENSE.get() || counters.iter().any(|counter| counter.get() != 0));
+    Some(record)
 }
 
-/// Stops counting, for good, because nearly every block is going to have a record.
+/// Makes new records dense, for good, because nearly every block is going to have one.
 pub fn expect_many() {
-    let _counting = COUNTING.lock();
+    let _sparse = SPARSE.lock();
     IS_DENSE.set(true);
 }
 
@@ -217,7 +287,7 @@ pub fn is_in_fork_child() -> bool {
 }
 
 pub fn at_fork(step: Fork) {
-    COUNTING.at_fork(step);
+    SPARSE.at_fork(step);
 }
 
 /// Runs in the child of a `fork`.

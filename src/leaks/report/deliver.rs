@@ -1,15 +1,19 @@
-//! Handing findings to the `hunkgc` command, as `hunkgc_report_format::delivery` describes.
+//! Handing findings and profiles to the `hunkgc` command, as `hunkgc_report_format::delivery` describes.
 
 use core::ffi::CStr;
 
-use hunkgc_report_format::delivery::{COMMAND_PATH, Ending, SUBCOMMAND, Verdict};
-use hunkgc_report_format::{Findings, Format, Occasion};
+use hunkgc_report_format::delivery::{COMMAND_PATH, Ending, PPROF_SUBCOMMAND, SUBCOMMAND, Verdict};
+use hunkgc_report_format::{Findings, Format, Module, Occasion};
 
 use super::{plain, session, settings};
+use crate::base::errno::Errno;
 use crate::base::fallible;
+use crate::leaks::profile;
+use crate::leaks::record::trie;
 use crate::os::kernel::socket::Socket;
 use crate::os::kernel::{auxiliary, file};
 use crate::os::libc::environment;
+use crate::os::output::say;
 use crate::runtime::helper::Helper;
 
 /// What the command needs to find debug data and to choose colours. It must not get the library itself.
@@ -45,7 +49,34 @@ pub fn connect() -> Option<Socket> {
 
 /// Runs a hidden subcommand on `findings`, and returns how many bytes it answered, unless memory is short.
 pub fn ask_command(subcommand: &str, findings: &Findings, standard_error: i32, answer: &mut [u8]) -> Option<usize> {
-    let mut candidates = places(findings).map(|parts| fallible::try_concat(&parts));
+    run_command(subcommand, &findings.encode()?, &findings.modules, standard_error, answer)
+}
+
+/// Has the command write the heap profile to `path`, as pprof.
+pub fn write_profile(path: &CStr) -> Result<(), Errno> {
+    let (profile, mut answer) = (profile::copy()?, [0; size_of::<i32>()]);
+    let question = fallible::try_concat(&[path.to_bytes_with_nul(), &profile]);
+    let ask = |(question, modules): (Vec<u8>, Vec<Module>)| {
+        run_command(PPROF_SUBCOMMAND, &question, &modules, libc::STDERR_FILENO, &mut answer)
+    };
+    if question.zip(trie::modules()).and_then(ask).ok_or(Errno::NO_MEMORY)? < answer.len() {
+        say!("cannot write the profile as pprof without the hunkgc command; put it on the PATH");
+        return Err(Errno(libc::ENOSYS));
+    }
+    match i32::from_ne_bytes(answer) {
+        0 => Ok(()),
+        error => Err(Errno(error)),
+    }
+}
+
+fn run_command(
+    subcommand: &str,
+    question: &[u8],
+    modules: &[Module],
+    standard_error: i32,
+    answer: &mut [u8],
+) -> Option<usize> {
+    let mut candidates = places(modules).map(|parts| fallible::try_concat(&parts));
     let Some(command) = candidates.find(|path| path.as_deref().is_none_or(|path| file::is_executable(as_c_str(path))))
     else {
         return Some(0);
@@ -58,7 +89,7 @@ pub fn ask_command(subcommand: &str, findings: &Findings, standard_error: i32, a
     }
     let environment = fallible::try_collect(variables.iter().map(|variable| as_c_str(variable)))?;
     Helper { arguments: [as_c_str(&command), as_c_str(&subcommand)], environment: &environment, standard_error }
-        .ask(&findings.encode()?, answer)
+        .ask(question, answer)
 }
 
 fn as_c_str(text: &[u8]) -> &CStr {
@@ -67,9 +98,9 @@ fn as_c_str(text: &[u8]) -> &CStr {
 
 /// The paths that the command may have, in parts and with a NUL: beside the library, also from a folder such as
 /// `lib/x86_64-linux-gnu`, and then on the `PATH`. A set-user-ID program has none.
-fn places(findings: &Findings) -> impl Iterator<Item = [&[u8]; 4]> {
+fn places(modules: &[Module]) -> impl Iterator<Item = [&[u8]; 4]> {
     let here = connect as *const () as u64;
-    let library = findings.modules.iter().find(|it| it.unloaded.is_none() && (it.start..it.end).contains(&here));
+    let library = modules.iter().find(|it| it.unloaded.is_none() && (it.start..it.end).contains(&here));
     let beside = library.into_iter().flat_map(|library| {
         let folder = &library.path[..library.path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
         [&b"/"[..], b"/../"].map(|step| [folder, step, COMMAND_PATH.as_bytes(), b"\0"])

@@ -1,6 +1,6 @@
 //! Checks that a process makes of itself: when they run, who writes the report, and how the process then ends.
 
-mod deliver;
+pub mod deliver;
 pub mod ending;
 pub mod misuse;
 pub mod notices;
@@ -14,8 +14,8 @@ use hunkgc_report_format::delivery::Verdict;
 use hunkgc_report_format::{Findings, Occasion, Options};
 
 use super::record::{self, inherited, records};
-use super::search;
 use super::search::reachability::Failure;
+use super::{profile, search};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
@@ -40,11 +40,15 @@ static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static MALLOC_IS_OURS: AtomicBool = AtomicBool::new(false);
 
 /// Acts on the options, after any change. This may run inside the first `malloc`, and calls nothing of the program's.
-pub fn apply_options() {
+///
+/// It fails, and says why, if a profile cannot be started.
+pub fn apply_options() -> Result<(), Errno> {
     if options::LEAKS.get() {
         Session::begin();
     }
+    let outcome = profile::apply_options();
     apply_stacks();
+    outcome
 }
 
 /// Acts on the option `stacks`. It makes no system call but those that `hunkgc stacks` holds against a seccomp filter.

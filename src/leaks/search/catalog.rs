@@ -2,12 +2,14 @@
 
 use std::collections::hash_map::Entry;
 
+use hunkgc_report_format::profile::Estimate;
 use hunkgc_report_format::{Amount, Findings, Origin, Stack, StackId};
 
 use crate::base::fallible;
 use crate::base::table::{Table, try_entry};
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::TypeId;
+use crate::leaks::profile;
 use crate::leaks::record::records;
 use crate::leaks::record::trie::{self, StackKey};
 use crate::trace::types;
@@ -29,6 +31,13 @@ impl Provenance {
             .map_or_else(|| Provenance::Sized(record.size_of(block), block.type_id()), Provenance::Recorded);
         (source, Amount { blocks: 1, bytes: record.size_of(block) as u64 })
     }
+}
+
+/// What `block` stands for, if it has its stack only because it was sampled.
+#[inline]
+pub fn estimate(block: Block) -> Estimate {
+    let record = records::of(block);
+    if record.is_sampled() && !record.is_exact() { profile::estimate_of(block.address()) } else { Estimate::default() }
 }
 
 pub fn add(sum: &mut Amount, more: Amount) {

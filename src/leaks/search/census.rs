@@ -1,8 +1,9 @@
 //! The reachable heap, by origin.
 
+use hunkgc_report_format::profile::Estimate;
 use hunkgc_report_format::{Amount, LiveGroup};
 
-use super::catalog::{Catalog, Provenance, add};
+use super::catalog::{Catalog, Provenance, add, estimate};
 use crate::base::fallible;
 use crate::base::table::{Table, try_entry};
 use crate::collect::pause::Pause;
@@ -10,20 +11,26 @@ use crate::heap::page::kind::Kind;
 use crate::trace::counted::can_leak;
 
 pub fn of_marked(pause: &Pause, catalog: &mut Catalog) -> Option<Vec<LiveGroup>> {
-    let mut sums = Table::<Provenance, Amount>::default();
-    let mut count = |(source, amount)| try_entry(&mut sums, source).map(|sum| add(sum.or_default(), amount));
+    let mut sums = Table::<Provenance, (Amount, Estimate)>::default();
+    // `block` stands for this many like it.
+    let mut count = |block, blocks: u64| {
+        let (source, Amount { bytes, .. }) = Provenance::of(block);
+        let (amount, estimated) = try_entry(&mut sums, source)?.or_default();
+        add(amount, Amount { blocks, bytes: blocks * bytes });
+        *estimated = estimated.plus(estimate(block));
+        Some(())
+    };
     for page in pause.pages() {
-        let mut blocks = page.marked_blocks().map(Provenance::of);
+        let mut blocks = page.marked_blocks();
         if page.is_recorded() || page.holds_guests() || page.kind() == Kind::Typed {
-            blocks.try_for_each(&mut count)?;
-        } else if let Some((source, Amount { bytes, .. })) = blocks.next() {
-            let blocks = (0..page.words()).map(|word| u64::from(page.marked(word).count_ones())).sum();
-            count((source, Amount { blocks, bytes: blocks * bytes }))?;
+            blocks.try_for_each(|block| count(block, 1))?;
+        } else if let Some(block) = blocks.next() {
+            count(block, (0..page.words()).map(|word| u64::from(page.marked(word).count_ones())).sum())?;
         }
     }
     let mut groups = Vec::new();
-    for (source, amount) in sums {
-        fallible::try_push(&mut groups, LiveGroup { origin: catalog.origin(source)?, amount, holder: None })?;
+    for (source, (amount, estimate)) in sums {
+        fallible::try_push(&mut groups, LiveGroup { origin: catalog.origin(source)?, amount, estimate, holder: None })?;
     }
     Some(groups)
 }

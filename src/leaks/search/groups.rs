@@ -3,7 +3,7 @@
 use hunkgc_report_format::{Amount, CONTENTS_SIZE, Cycle, LeakGroup, Object, Site, SiteSet, SiteSetId, SiteSets};
 
 use super::CheckOptions;
-use super::catalog::{Catalog, Provenance, add};
+use super::catalog::{Catalog, Provenance, add, estimate};
 use super::graph::{Graph, Node};
 use super::references::offset_of_link;
 use crate::base::address::Span;
@@ -104,6 +104,7 @@ impl Groups<'_> {
         let position = known.or_else(|| self.add_group(block, lineage))?;
         let group = &mut self.groups[position as usize];
         add(&mut group.amount, amount);
+        group.estimate = group.estimate.plus(estimate(block));
         if self.options.lists_objects {
             fallible::try_push(&mut group.objects, Object { address: data.start.into(), size: amount.bytes })?;
         }

@@ -154,7 +154,7 @@ impl HolderSearch<'_, '_> {
                 let (path, shortened) = (paths.steps_to(stretch, self.catalog)?, stretch.is_shortened);
                 let holder = Some(Holder { root, size_class: size_class as u64, path, shortened });
                 let origin = self.catalog.origin(stretch.source)?;
-                fallible::try_push(&mut self.groups, LiveGroup { origin, amount, holder })?;
+                fallible::try_push(&mut self.groups, LiveGroup { origin, amount, holder, ..LiveGroup::default() })?;
             }
             paths.go_on(block, stretch, children)?;
         }

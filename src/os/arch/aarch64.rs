@@ -63,6 +63,19 @@ pub fn first_local() -> Address {
     Address::new(word)
 }
 
+/// Its second word, which has a name of its own because a load cannot add both a register and a constant.
+#[inline(always)]
+pub fn second_local() -> Address {
+    let word;
+    // SAFETY: reads a word that the loader filled in, and then this thread's own storage.
+    unsafe {
+        asm!("adrp {0}, :gottprel:hunkgc_second_local", "ldr {0}, [{0}, :gottprel_lo12:hunkgc_second_local]",
+            "ldr {0}, [{1}, {0}]", out(reg) word, in(reg) thread_pointer(),
+            options(nostack, pure, readonly, preserves_flags));
+    }
+    Address::new(word)
+}
+
 /// Stores the preserved registers, and returns the stack pointer.
 #[inline(always)]
 pub fn save_registers(saved: &mut SavedRegisters) -> Address {

@@ -63,6 +63,18 @@ pub fn first_local() -> Address {
     Address::new(word)
 }
 
+/// Its second word.
+#[inline(always)]
+pub fn second_local() -> Address {
+    let word;
+    // SAFETY: reads this thread's own storage.
+    unsafe {
+        asm!("mov {0}, qword ptr fs:[{0} + 8]", inout(reg) local_offset() => word,
+            options(nostack, pure, readonly, preserves_flags));
+    }
+    Address::new(word)
+}
+
 /// Stores the preserved registers, and returns the stack pointer.
 #[inline(always)]
 pub fn save_registers(saved: &mut SavedRegisters) -> Address {

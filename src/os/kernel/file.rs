@@ -35,6 +35,37 @@ impl File {
             .map(|_| file)
     }
 
+    /// Opens a file for reading and writing, without following a link or waiting. A new one is its owner's alone.
+    pub fn create_or_update(path: &CStr) -> Result<File, Errno> {
+        File::open_with(path, libc::O_RDWR | libc::O_CREAT | libc::O_NOFOLLOW | libc::O_NOCTTY | libc::O_NONBLOCK)
+    }
+
+    /// Whether it is a plain file, and belongs to the process's user.
+    pub fn is_own_and_regular(&self) -> bool {
+        // SAFETY: touches no memory.
+        let user = unsafe { call(libc::SYS_geteuid, []) };
+        status(self.0).is_some_and(|it| it.st_mode & libc::S_IFMT == libc::S_IFREG && Ok(it.st_uid as usize) == user)
+    }
+
+    /// Whether `path` names this file.
+    pub fn is_at(&self, path: &CStr) -> bool {
+        status_at(path).is_ok_and(|it| Some((it.st_dev, it.st_ino)) == identity(self.0))
+    }
+
+    /// Lets only its owner use the file.
+    pub fn keep_private(&self) -> Result<(), Errno> {
+        // SAFETY: touches no memory.
+        unsafe { call(libc::SYS_fchmod, [self.0 as usize, 0o600]) }.map(drop)
+    }
+
+    /// Locks the whole file until it is closed and unmapped. `EAGAIN` means that another has locked it.
+    pub fn try_lock(&self) -> Result<(), Errno> {
+        let lock = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+        // SAFETY: `lock` is readable.
+        unsafe { call(libc::SYS_fcntl, [self.0 as usize, libc::F_OFD_SETLK as usize, &raw const lock as usize]) }
+            .map(drop)
+    }
+
     pub fn descriptor(&self) -> i32 {
         self.0
     }
@@ -132,24 +163,40 @@ pub fn is_open(descriptor: i32) -> bool {
     unsafe { call(libc::SYS_fcntl, [descriptor as usize, libc::F_GETFD as usize]) }.is_ok()
 }
 
-/// The device and the inode of an open file.
-pub fn identity(descriptor: i32) -> Option<(u64, u64)> {
+fn status(descriptor: i32) -> Option<libc::stat> {
     // SAFETY: zero bytes are a valid `stat`, which the kernel then fills.
     unsafe {
         let mut status: libc::stat = core::mem::zeroed();
-        call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize]).ok()?;
-        Some((status.st_dev, status.st_ino))
+        call(libc::SYS_fstat, [descriptor as usize, &raw mut status as usize]).ok().map(|_| status)
     }
+}
+
+fn status_at(path: &CStr) -> Result<libc::stat, Errno> {
+    // SAFETY: `path` ends in NUL, and zero bytes are a valid `stat`, which the kernel then fills.
+    unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        call(libc::SYS_newfstatat, [HERE, path.as_ptr() as usize, &raw mut status as usize]).map(|_| status)
+    }
+}
+
+/// The device and the inode of an open file.
+pub fn identity(descriptor: i32) -> Option<(u64, u64)> {
+    status(descriptor).map(|status| (status.st_dev, status.st_ino))
 }
 
 /// How many links a file or a folder has. This takes no descriptor.
 pub fn link_count(path: &CStr) -> Result<usize, Errno> {
-    // SAFETY: `path` ends in NUL, and zero bytes are a valid `stat`, which the kernel then fills.
-    unsafe {
-        let mut status: libc::stat = core::mem::zeroed();
-        call(libc::SYS_newfstatat, [HERE, path.as_ptr() as usize, &raw mut status as usize])?;
-        Ok(status.st_nlink as usize)
-    }
+    status_at(path).map(|status| status.st_nlink as usize)
+}
+
+pub fn rename(from: &CStr, to: &CStr) -> Result<(), Errno> {
+    // SAFETY: both paths end in NUL.
+    unsafe { call(libc::SYS_renameat2, [HERE, from.as_ptr() as usize, HERE, to.as_ptr() as usize]) }.map(drop)
+}
+
+pub fn remove(path: &CStr) -> Result<(), Errno> {
+    // SAFETY: `path` ends in NUL.
+    unsafe { call(libc::SYS_unlinkat, [HERE, path.as_ptr() as usize]) }.map(drop)
 }
 
 /// Calls `each` with the names in a folder that are numbers.

@@ -15,6 +15,7 @@ pub mod pagemap;
 pub mod probe;
 pub mod proc;
 pub mod process;
+pub mod shared;
 pub mod signal;
 pub mod signal_frame;
 pub mod socket;

@@ -76,6 +76,11 @@ fn exchange_limits(resource: usize, new: Option<&[usize; 2]>) -> Option<[usize; 
     unsafe { call(libc::SYS_prlimit64, [0, resource, new, old.as_mut_ptr() as usize]) }.ok().map(|_| old)
 }
 
+/// The most bytes that the process may put in a file.
+pub fn largest_file() -> usize {
+    exchange_limits(libc::RLIMIT_FSIZE as usize, None).map_or(usize::MAX, |[soft, _]| soft)
+}
+
 /// While it exists, the process may open as many files as its hard limit allows.
 pub struct DescriptorLimit([usize; 2]);
 

@@ -44,6 +44,10 @@ pub fn now_ns() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
+pub fn since_1970_ns() -> u64 {
+    read_clock(libc::CLOCK_REALTIME)
+}
+
 /// Monotonic time to a few milliseconds, for a few nanoseconds.
 pub fn coarse_now_ns() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC_COARSE)

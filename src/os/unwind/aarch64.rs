@@ -33,7 +33,14 @@ pub fn undescribed_rule(address: Address) -> Option<Rule> {
         is_indirect: true,
         return_address: saved(offset_of!(libc::mcontext_t, pc)),
         frame_pointer: Some(saved(offset_of!(libc::mcontext_t, regs) + usize::from(FRAME_POINTER) * WORD)),
+        is_guess: false,
     })
+}
+
+/// Whether `address` is readable code that comes straight after a call.
+pub fn follows_call(address: Address) -> bool {
+    let is_call = |code: u32| code >> 26 == 0b10_0101 || code & 0xfeff_f000 == 0xd63f_0000;
+    probe::try_read(address.saturating_sub(size_of::<u32>())).is_some_and(is_call)
 }
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its

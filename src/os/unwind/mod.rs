@@ -1,4 +1,4 @@
-//! Finding a function's callers without frame pointers.
+//! Finding a function's callers, with or without frame pointers.
 //!
 //! [`rule`] reduces a call site's `.eh_frame` entry to a few offsets, [`walk`] follows such rules up a stack, and
 //! [`caller`] recovers all of one frame's registers. The processor's file has the register numbers and the assembly.

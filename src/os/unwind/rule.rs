@@ -1,7 +1,8 @@
 //! How to get from a frame to its caller's, as `.eh_frame` says for one address.
 //!
 //! Only the stack pointer, the frame pointer and the return address are followed. That covers what compilers emit at
-//! calls, realigned stacks, and glibc's signal trampoline.
+//! calls, realigned stacks, and glibc's signal trampoline. Code that no table describes, such as a JIT compiler's, is
+//! taken to keep a frame pointer.
 
 use gimli::UnwindSection;
 use gimli::{
@@ -33,6 +34,19 @@ pub struct Rule {
     pub return_address: Place,
     /// Where the caller's frame pointer is stored, unless it is still in its register.
     pub frame_pointer: Option<Place>,
+    /// No table says so, so what it finds has to be checked.
+    pub is_guess: bool,
+}
+
+impl Rule {
+    /// For a function whose frame pointer leads to its caller's frame pointer and its return address.
+    pub const BY_FRAME_POINTER: Rule = Rule {
+        caller: Place(Base::FramePointer, 2 * WORD as i32),
+        is_indirect: false,
+        return_address: Place(Base::FramePointer, WORD as i32),
+        frame_pointer: Some(Place(Base::FramePointer, 0)),
+        is_guess: true,
+    };
 }
 
 struct Storage;
@@ -62,13 +76,17 @@ impl Reader {
         // SAFETY: both sections are mapped, and only the entries that the index names are read.
         let bytes = |span: Span| unsafe { core::slice::from_raw_parts(span.start.as_ptr::<u8>(), span.len()) };
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.start.into());
-        let index = (!index.is_empty()).then(|| bytes(index))?;
-        let index = EhFrameHdr::new(index, NativeEndian).parse(&bases, WORD as u8).ok()?;
+        if index.is_empty() {
+            return Some(Rule::BY_FRAME_POINTER);
+        }
+        let index = EhFrameHdr::new(bytes(index), NativeEndian).parse(&bases, WORD as u8).ok()?;
         let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
         let (section, bases) = (bytes(Span::new(Address::new(start as usize), end)), bases.set_eh_frame(start));
         let mut frames = EhFrame::new(section, NativeEndian);
         frames.set_vendor(if cfg!(target_arch = "aarch64") { gimli::Vendor::AArch64 } else { gimli::Vendor::Default });
-        let entry = index.table()?.fde_for_address(&frames, &bases, address.into(), EhFrame::cie_from_offset).ok()?;
+        let entry =
+            index.table().map(|it| it.fde_for_address(&frames, &bases, address.into(), EhFrame::cie_from_offset));
+        let Some(Ok(entry)) = entry else { return Some(Rule::BY_FRAME_POINTER) };
         let row = entry.unwind_info_for_address(&frames, &bases, &mut self.0, address.into()).ok()?;
 
         let evaluate =
@@ -82,7 +100,8 @@ impl Reader {
             CfaRule::RegisterAndOffset { register, offset } => (place(register.0, offset)?, false),
             CfaRule::Expression(code) => evaluate(code)?,
         };
-        Some(Rule { caller, is_indirect, return_address: saved(RETURN_ADDRESS)?, frame_pointer: saved(FRAME_POINTER) })
+        let (return_address, frame_pointer) = (saved(RETURN_ADDRESS)?, saved(FRAME_POINTER));
+        Some(Rule { caller, is_indirect, return_address, frame_pointer, is_guess: false })
     }
 }
 

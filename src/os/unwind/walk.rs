@@ -3,7 +3,7 @@
 //! Another stack that has the same words at the same distances from its innermost frame has the same callers. Checking
 //! that takes one independent load a frame, which is far cheaper than walking again.
 
-use super::native::unsigned;
+use super::native::{follows_call, unsigned};
 use super::rule::{Base, Place, Rule};
 use crate::base::WORD;
 use crate::base::address::Address;
@@ -63,6 +63,8 @@ struct Walk<'a> {
     frame_pointer_at: Address,
     frame_pointer: Option<Address>,
     readable_page: Address,
+    /// The last step was a guess, which may have left the stack pointer wrong.
+    has_guessed: bool,
 }
 
 impl Walk<'_> {
@@ -105,15 +107,34 @@ impl Walk<'_> {
         self.stack_pointer = caller;
         self.read(return_address, false)
     }
+
+    /// Like [`Walk::step`]. A guess, or the step after one, leaves no word unless it finds a return address.
+    fn checked_step(&mut self, rule: Rule) -> Option<Address> {
+        let (is_doubtful, before) =
+            (core::mem::replace(&mut self.has_guessed, rule.is_guess) || rule.is_guess, self.words.len());
+        let found = self.step(rule).filter(|it| !is_doubtful || follows_call(Address::new(unsigned(it.get()))));
+        if is_doubtful && found.is_none() {
+            self.words.truncate(before);
+        }
+        found
+    }
 }
 
 /// Adds the words of at most `depth` frames beyond `frame` to `words`. `rule_at` is asked about addresses inside calls.
 pub fn walk(frame: Frame, depth: usize, words: &mut Vec<StackWord>, mut rule_at: impl FnMut(Address) -> Option<Rule>) {
     let (stack_pointer, readable_page) = (frame.0 + 2 * WORD, frame.0.align_down(memory::LEAST_SYSTEM_PAGE));
-    let mut walk = Walk { frame, words, stack_pointer, frame_pointer_at: frame.0, frame_pointer: None, readable_page };
+    let mut walk = Walk {
+        frame,
+        words,
+        stack_pointer,
+        frame_pointer_at: frame.0,
+        frame_pointer: None,
+        readable_page,
+        has_guessed: false,
+    };
     let _ = (0..depth).try_fold(frame.return_address(), |address, _| {
         let address = Address::new(unsigned(address.get())).non_null().filter(|&it| !glibc::ends_coroutine()(it))?;
-        walk.step(rule_at(address - 1)?)
+        walk.checked_step(rule_at(address - 1)?)
     });
 }
 

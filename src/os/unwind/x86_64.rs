@@ -4,6 +4,7 @@ use core::arch::naked_asm;
 
 use super::rule::Rule;
 use crate::base::address::Address;
+use crate::os::kernel::probe;
 
 /// DWARF's numbers for registers.
 pub const STACK_POINTER: u16 = 7;
@@ -20,6 +21,14 @@ pub fn unsigned(address: usize) -> usize {
 /// The rule for code that no table describes. Here glibc describes even the return from a signal handler.
 pub fn undescribed_rule(_: Address) -> Option<Rule> {
     None
+}
+
+/// Whether `address` is readable code that comes straight after a call.
+pub fn follows_call(address: Address) -> bool {
+    const LONGEST: usize = 7;
+    let Some(code) = probe::try_read::<[u8; LONGEST]>(address.saturating_sub(LONGEST)) else { return false };
+    let is_indirect = |length: usize| code[LONGEST - length] == 0xff && code[LONGEST - length + 1] >> 3 & 7 == 2;
+    code[LONGEST - 5] == 0xe8 || [2, 3, 4, 6, 7].into_iter().any(is_indirect)
 }
 
 /// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its

@@ -43,6 +43,12 @@ static FORMAT: Setting = Setting::new();
 pub static LOG_PATH: Path = Path::new();
 pub static SUPPRESSIONS: Path = Path::new();
 
+/// The file of the heap profile.
+pub static PROFILE: Path = Path::new();
+/// The mean number of bytes between samples.
+pub static PROFILE_RATE: AtomicUsize = AtomicUsize::new(512 << 10);
+static SAMPLE_RATE: AtomicUsize = AtomicUsize::new(0);
+
 /// A byte that may not have been set.
 pub struct Setting(AtomicBool, AtomicU8);
 
@@ -73,6 +79,10 @@ impl Path {
     pub fn get(&self) -> Option<&'static [u8]> {
         // SAFETY: only leaked values are stored.
         unsafe { self.0.load(Ordering::Acquire).as_ref() }.map(Vec::as_slice)
+    }
+
+    pub fn clear(&self) {
+        self.0.store(core::ptr::null_mut(), Ordering::Release);
     }
 
     fn set(&self, value: &[u8]) -> Result<(), Expected> {
@@ -109,6 +119,17 @@ pub fn huge_pages() -> HugePages {
 
 pub fn set_stacks(mode: StackMode) {
     STACKS.set(mode as u8);
+}
+
+/// The rate at which allocations are being sampled, or 0.
+#[inline(always)]
+pub fn sample_rate() -> usize {
+    if cfg!(feature = "malloc") { SAMPLE_RATE.get() } else { 0 }
+}
+
+/// Makes [`sample_rate`] follow the options.
+pub fn settle_sample_rate() {
+    SAMPLE_RATE.set(if PROFILE.get().is_some() || stacks() == StackMode::Sample { PROFILE_RATE.get() } else { 0 });
 }
 
 pub fn format() -> Format {
@@ -153,6 +174,11 @@ const OPTIONS: &[(&str, Setter)] = &[
     ("format", |value| choice(value, &["text", "json", "lsan"]).map(|format| FORMAT.set(format as u8))),
     ("log_path", |value| LOG_PATH.set(value)),
     ("suppressions", |value| SUPPRESSIONS.set(value)),
+    ("profile", |value| off_or(value, |_| None).map(|_| PROFILE.clear()).map_or_else(|| PROFILE.set(value), Ok)),
+    ("profile_rate", |value| {
+        let rate = size(value).filter(|rate| (1..=1 << 40).contains(rate));
+        rate.map(|rate| PROFILE_RATE.set(rate)).ok_or(Expected::Form("a size from 1 to 1T, such as 512K"))
+    }),
 ];
 
 /// A mask that dropped a bit of an address would make every block look dead.

@@ -22,16 +22,27 @@ pub fn preload(command: &mut Command, directory: &str, library: &str) -> Result<
 }
 
 pub fn check_leaks(command: &mut Command, format: Option<Format>, stacks: Option<Mode>) {
-    // The last setting of an option wins.
-    let mut options = env::var_os("HUNKGC_OPTIONS").unwrap_or_default();
-    options.push(if options.is_empty() { "leaks=1" } else { ":leaks=1" });
+    let mut options = String::from("leaks=1");
     let format = format.and_then(|format| format.to_possible_value());
     for (name, value) in [("format", format), ("stacks", stacks.and_then(|mode| mode.to_possible_value()))] {
         if let Some(value) = value {
-            options.push(format!(":{name}={}", value.get_name()));
+            options += &format!(":{name}={}", value.get_name());
         }
     }
-    command.env("HUNKGC_OPTIONS", options);
+    add_options(command, options.as_ref());
+}
+
+pub fn keep_profile(command: &mut Command, path: &Path) -> Result<()> {
+    let quote = ["'", "\""].into_iter().find(|quote| !path.to_string_lossy().contains(quote));
+    let quote = OsStr::new(quote.context("the path of a profile cannot have both kinds of quote")?);
+    add_options(command, &["profile=".as_ref(), quote, path.as_os_str(), quote].join(OsStr::new("")));
+    Ok(())
+}
+
+/// They come after those of the environment, since the last setting of an option wins.
+fn add_options(command: &mut Command, added: &OsStr) {
+    let inherited = env::var_os("HUNKGC_OPTIONS").filter(|options| !options.is_empty());
+    command.env("HUNKGC_OPTIONS", inherited.map_or(added.into(), |options| [&options, added].join(OsStr::new(":"))));
 }
 
 pub fn use_libgc(command: &mut Command) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod environment;
 mod listener;
+mod profile;
 mod roll;
 mod server;
 
@@ -16,7 +17,7 @@ use listener::Listener;
 use server::{Server, Tally};
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Run a program, and report its leaks when it exits
@@ -40,6 +41,9 @@ pub struct Arguments {
     /// Check nothing, and run a program that links Boehm's libgc on hunkgc's collector instead
     #[arg(long, conflicts_with_all = ["ReportOptions", "children", "stacks", "no_gc_names"])]
     libgc: bool,
+    /// Check nothing, and keep a heap profile in FILE instead; %p is the process id. The program keeps its status
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ReportOptions", "children", "stacks", "libgc"])]
+    profile: Option<PathBuf>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -58,6 +62,9 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
     // That build also wraps `_exit` and the functions that start programs, which other processes are spared.
     let directory = if arguments.children { "lib/hunkgc-children" } else { "lib" };
     environment::preload(&mut command, directory, library)?;
+    if let Some(file) = &arguments.profile {
+        return profile::run(command, file);
+    }
     environment::check_leaks(&mut command, arguments.report.format, arguments.stacks);
     let reporter = Reporter::new(arguments.report, environment::locate(program).as_deref(), "/".into())?;
 

@@ -8,7 +8,8 @@ function callTree(rows) {
   const node = (name, parent) =>
     ({ name, parent, bytes: 0, direct: 0, indirect: 0, blocks: 0, frames: new Set(), children: new Map() });
   const root = node("all", null);
-  for (const row of rows) {
+  // What has shrunk between two profiles has no width.
+  for (const row of rows.filter((row) => row.bytes >= 0)) {
     const path = row.stack.length ? [...row.stack].reverse() : [{ name: "(no stack)" }, { name: row.site }];
     let at = root;
     for (const frame of [null, ...path]) {
@@ -19,7 +20,7 @@ function callTree(rows) {
       }
       at.bytes += row.bytes;
       at.blocks += row.blocks;
-      if (row.kind !== "live") at[row.kind] += row.bytes;
+      if (row.kind in at) at[row.kind] += row.bytes;
     }
   }
   return root;
@@ -29,7 +30,7 @@ function callTree(rows) {
 function shares(node) {
   const direct = (100 * node.direct) / (node.bytes || 1);
   const leaked = direct + (100 * node.indirect) / (node.bytes || 1);
-  return `linear-gradient(90deg, var(--direct) ${direct}%, var(--indirect) 0 ${leaked}%, var(--live) 0)`;
+  return `linear-gradient(90deg, var(--direct) ${direct}%, var(--indirect) 0 ${leaked}%, var(--kind, var(--live)) 0)`;
 }
 
 function drawFlame(focus, query, zoom) {
@@ -39,8 +40,8 @@ function drawFlame(focus, query, zoom) {
     const box = boxes.appendChild(element("div", "frame", node.name));
     box.style.cssText =
       `top:${depth * ROW_HEIGHT}px;left:${100 * left}%;width:${100 * width}%;background:${shares(node)}`;
-    box.title =
-      `${node.name}: ${size(node.bytes)} in ${blocks(node.blocks)}, ${size(node.direct + node.indirect)} leaked`;
+    const leaked = isProfile ? "" : `, ${size(node.direct + node.indirect)} leaked`;
+    box.title = `${node.name}: ${size(node.bytes)} in ${blocks(node.blocks)}${leaked}`;
     const matches = (frame) => (frame.words ?? frame.name.toLowerCase()).includes(query);
     box.classList.toggle("match", query !== "" && [...node.frames].some(matches));
     box.onclick = () => zoom(node);
@@ -52,7 +53,8 @@ function drawFlame(focus, query, zoom) {
   const above = [];
   for (let node = focus.parent; node; node = node.parent) above.unshift(node);
   above.forEach((node, depth) => draw(node, depth, 0, 1).classList.add("above"));
-  const pending = focus.blocks ? [[focus, above.length, 0, 1]] : [];
+  const isEmpty = !focus.blocks && !focus.bytes;
+  const pending = isEmpty ? [] : [[focus, above.length, 0, 1]];
   while (pending.length) {
     let [node, depth, left, width] = pending.pop();
     draw(node, depth, left, width);
@@ -62,6 +64,6 @@ function drawFlame(focus, query, zoom) {
       left += share;
     }
   }
-  byId("flame").replaceChildren(focus.blocks ? boxes : element("div", "empty", "Nothing to show."));
+  byId("flame").replaceChildren(isEmpty ? element("div", "empty", "Nothing to show.") : boxes);
   byId("flame").style.height = `${(deepest + 1) * ROW_HEIGHT}px`;
 }

@@ -3,28 +3,58 @@
 //! The report goes in as JSON without a single `<`, and the script puts it on the page only as text, so nothing from
 //! the checked program can become markup.
 
-use super::json;
-use crate::report::{Group, Report};
+use super::{json, text};
+use crate::report::profile::{Profile, State};
+use crate::report::{Code, Group, Report};
 use crate::suppress::write::suggestion;
 use crate::terminal::{clean, is_unprintable};
 use serde_json::{Value, json};
 
+const SCRIPT: &str =
+    concat!(include_str!("flame.js"), include_str!("table.js"), include_str!("chart.js"), include_str!("page.js"));
+
 /// `processes` is the number of reports that were joined to make this one.
 pub fn render(report: &Report, processes: usize) -> String {
-    let data = json::escaped(&data(report, processes), |c| is_unprintable(c) || "<>&".contains(c));
-    include_str!("page.html")
-        .replace("/*STYLE*/", include_str!("page.css"))
-        .replace("/*SCRIPT*/", concat!(include_str!("flame.js"), include_str!("table.js"), include_str!("page.js")))
-        .replace("/*DATA*/", &data)
+    page(&data(report, processes))
 }
 
-fn data(report: &Report, processes: usize) -> Value {
-    let code = &report.code;
+pub fn render_profile(profile: &Profile) -> String {
+    let sites = profile.sites.iter().map(|site| {
+        json!({ "site": clean(&site.site), "stack": own_frames(&profile.code, &site.stack), "figures": site.figures })
+    });
+    page(&json!({
+        "program": clean(&profile.program),
+        "about": format!("Process {}. {}", profile.pid, super::profile::about(profile).join(" ")),
+        "running": profile.state == State::Running,
+        "difference": profile.difference,
+        "timeline": profile.timeline,
+        "frames": frames(&profile.code),
+        "sites": Vec::from_iter(sites),
+    }))
+}
+
+fn page(data: &Value) -> String {
+    include_str!("page.html")
+        .replace("/*STYLE*/", include_str!("page.css"))
+        .replace("/*SCRIPT*/", SCRIPT)
+        .replace("/*DATA*/", &json::escaped(data, |c| is_unprintable(c) || "<>&".contains(c)))
+}
+
+fn frames(code: &Code) -> Vec<Value> {
     let frames = code.frames.iter().map(|frame| {
         let text = clean(&code.describe(frame));
         let path = frame.file.as_deref().or(code.module_path(frame)).unwrap_or_default();
         json!({ "name": frame.function.as_deref().map_or(text.clone(), clean), "text": text, "path": clean(path) })
     });
+    frames.collect()
+}
+
+fn own_frames(code: &Code, stack: &[usize]) -> Vec<usize> {
+    stack.iter().copied().filter(|&id| !code.frames[id].startup).collect()
+}
+
+fn data(report: &Report, processes: usize) -> Value {
+    let code = &report.code;
     let mut rows = Vec::new();
     for leak in &report.leaks {
         let cycle = leak.cycle.map(|cycle| format!("In a cycle of {} block(s).", cycle.blocks));
@@ -42,12 +72,13 @@ fn data(report: &Report, processes: usize) -> Value {
         "occasion": clean(&report.occasion),
         "stacks": clean(&report.stacks),
         "suppressed": report.suppressions.iter().map(|used| used.amount).sum::<crate::report::Amount>(),
-        "frames": frames.collect::<Vec<_>>(),
+        "frames": frames(code),
         "rows": rows,
     })
 }
 
 fn row(report: &Report, kind: &str, group: &Group, mut notes: Vec<String>) -> Value {
+    notes.extend(text::describe_estimate(group));
     if let Some(contents) = &group.contents {
         let class = contents.class.as_ref().map(|class| format!("Class: {class}"));
         let text = contents.text.as_ref().map(|text| format!("Text: \"{text}\""));
@@ -58,7 +89,7 @@ fn row(report: &Report, kind: &str, group: &Group, mut notes: Vec<String>) -> Va
         "site": clean(&group.site),
         "bytes": group.amount.bytes,
         "blocks": group.amount.blocks,
-        "stack": group.origin.stack.iter().filter(|&&id| !report.code.frames[id].startup).collect::<Vec<_>>(),
+        "stack": own_frames(&report.code, &group.origin.stack),
         "notes": notes.iter().map(|note| clean(note)).collect::<Vec<_>>(),
     })
 }

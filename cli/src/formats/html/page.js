@@ -13,14 +13,24 @@ function element(tag, className, ...children) {
 }
 
 function size(bytes) {
+  if (bytes < 0) return `-${size(-bytes)}`;
   const power = Math.min(4, Math.floor(Math.log2(bytes || 1) / 10));
   return power ? `${(bytes / 1024 ** power).toFixed(1)} ${" KMGT"[power]}iB` : `${bytes} B`;
 }
 
 const report = JSON.parse(byId("data").textContent);
+const isProfile = "sites" in report;
+// Each view's name, and the kinds of row that it shows.
+const VIEWS = isProfile
+  ? { peak: ["At the peak", "peak"], live: ["Live", "live"], allocated: ["Allocated", "allocated"] }
+  : { leaked: ["Leaked", "direct", "indirect"], live: ["Live", "live"], all: ["Both", "direct", "indirect", "live"] };
+report.rows ??= report.sites
+  .flatMap(({ site, stack, figures }) => Object.keys(VIEWS).map((kind) => ({ kind, site, stack, ...figures[kind] })))
+  .filter((row) => row.bytes || row.blocks);
 for (const frame of report.frames) frame.words = `${frame.text}\n${frame.path}`.toLowerCase();
 for (const row of report.rows) {
   row.stack = row.stack.map((id) => report.frames[id]);
+  row.notes ??= [];
   row.average = row.bytes / (row.blocks || 1);
   row.words = [row.site, ...row.notes].join("\n").toLowerCase();
 }
@@ -29,7 +39,8 @@ const FIRST_ROWS = 200;
 const state = { rows: [], focus: null, key: "bytes", descending: true, limit: FIRST_ROWS };
 
 function show(view) {
-  state.rows = report.rows.filter((row) => view === "all" || (row.kind === "live") === (view === "live"));
+  state.rows = report.rows.filter((row) => VIEWS[view].includes(row.kind, 1));
+  byId("flame").className = isProfile ? view : "";
   state.focus = callTree(state.rows);
   state.limit = FIRST_ROWS;
   for (const button of byId("views").children) button.setAttribute("aria-pressed", button.dataset.view === view);
@@ -47,25 +58,34 @@ function update(change) {
   drawTable(rows, state);
 }
 
-function drawHeader() {
+function aboutCheck() {
   const occasion = { exit: "at exit", call: "on request", live: "while running" }[report.occasion] ?? "";
   const others = report.processes > 1 ? ` and ${report.processes - 1} more` : "";
   const time = new Date(report.time * 1000).toUTCString();
+  return `Process ${report.pid}${others}, checked ${occasion} with stacks=${report.stacks} on ${time}`;
+}
+
+function drawHeader() {
   document.title = `hunkgc: ${report.program}`;
-  byId("program").textContent = `Memory of ${report.program}`;
-  byId("about").textContent =
-    `Process ${report.pid}${others}, checked ${occasion} with stacks=${report.stacks} on ${time}`;
+  byId("program").textContent = `${report.difference ? "Change in the memory" : "Memory"} of ${report.program}`;
+  byId("about").textContent = report.about ?? aboutCheck();
   const total = (kind, title, { bytes, blocks: count }) =>
     byId("totals").append(element("div", kind, title, element("strong", "", size(bytes)), blocks(count)));
-  const titles = { direct: "Direct leaks", indirect: "Indirect leaks", live: "Live (reachable)" };
+  const titles = isProfile
+    ? { peak: "Live at the peak", live: report.running ? "Live now" : "Live at the end", allocated: "Allocated in all" }
+    : { direct: "Direct leaks", indirect: "Indirect leaks", live: "Live (reachable)" };
   for (const [kind, title] of Object.entries(titles)) {
     const rows = report.rows.filter((row) => row.kind === kind);
     total(kind, title, { bytes: sum(rows, "bytes"), blocks: sum(rows, "blocks") });
   }
-  if (report.suppressed.blocks) total("", "Suppressed", report.suppressed);
+  if (report.suppressed?.blocks) total("", "Suppressed", report.suppressed);
 }
 
-for (const button of byId("views").children) button.onclick = () => show(button.dataset.view);
+for (const [view, [name]] of Object.entries(VIEWS)) {
+  const button = byId("views").appendChild(element("button", "", name));
+  button.dataset.view = view;
+  button.onclick = () => show(view);
+}
 for (const heading of document.querySelectorAll("th")) {
   const key = heading.dataset.key;
   heading.onclick = () =>
@@ -80,4 +100,6 @@ document.onkeydown = (event) => {
 };
 
 drawHeader();
-show(report.rows.some((row) => row.kind !== "live") ? "leaked" : "live");
+if (report.timeline?.length) drawChart(report.timeline);
+if (isProfile) show(report.difference ? "live" : "peak");
+else show(report.rows.some((row) => row.kind !== "live") ? "leaked" : "live");
