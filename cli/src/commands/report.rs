@@ -6,8 +6,10 @@ use crate::formats::saved::Saved;
 use crate::formats::{self, Format, Style, html, json, pprof, sarif};
 use crate::report::Report;
 use crate::report::profile::Profile;
+use crate::symbols::stores;
 use crate::terminal::{clean, say, with_progress};
 use anyhow::{Result, bail};
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -77,6 +79,9 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
 
 fn read(arguments: &Arguments) -> Result<Saved> {
     let mut saved = read_saved(&arguments.report)?;
+    if !stores::directories().is_empty() {
+        say_what_lacks_names(&saved);
+    }
     match (&mut saved, arguments.baseline.as_deref().map(read_baseline).transpose()?) {
         (Saved::Reports(reports), Some(baseline)) => reports.iter_mut().for_each(|report| baseline.hide_known(report)),
         (Saved::Profile(_), baseline) if baseline.is_some() || arguments.sarif.is_some() => {
@@ -86,6 +91,20 @@ fn read(arguments: &Arguments) -> Result<Saved> {
     }
     let Some(old) = &arguments.since else { return Ok(saved) };
     difference(saved, read_saved(old)?)
+}
+
+/// Tells someone who has given `--debug-dir` which builds it still needs.
+fn say_what_lacks_names(saved: &Saved) {
+    let modules = match saved {
+        Saved::Reports(reports) => Vec::from_iter(reports.iter().flat_map(|report| report.code.nameless_modules())),
+        Saved::Profile(profile) => profile.code.nameless_modules().collect(),
+    };
+    for (path, id) in BTreeSet::from_iter(modules.iter().map(|module| (&module.path, &module.build_id))) {
+        match id.as_str() {
+            "" => say(format_args!("{path} has no build id to find its debug file by; link it with --build-id")),
+            _ => say(format_args!("some frames in {path} have no names; they need the debug file with build id {id}")),
+        }
+    }
 }
 
 fn difference(later: Saved, earlier: Saved) -> Result<Saved> {

@@ -1,6 +1,7 @@
 //! How frames and origins are put into words, and which frame of a stack stands for it.
 
-use super::{Code, Frame, Origin, base_name};
+use super::{Code, Frame, Module, Origin, base_name};
+use std::collections::BTreeSet;
 
 /// Libraries and functions that allocate for their callers: naming one says nothing about a leak, and suppressing one
 /// would hide unrelated leaks.
@@ -51,6 +52,12 @@ impl Code {
             _ => frame.function.is_none().then(|| format!("{:#x}", frame.address)),
         };
         [frame.function.clone(), place].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    /// The modules in which a frame of the program's own has no name.
+    pub fn nameless_modules(&self) -> impl Iterator<Item = &Module> {
+        let nameless = self.frames.iter().filter(|it| it.function.is_none() && !it.startup && !self.is_runtime(it));
+        BTreeSet::from_iter(nameless.filter_map(|frame| frame.module)).into_iter().map(|id| &self.modules[id])
     }
 
     pub(super) fn is_runtime(&self, frame: &Frame) -> bool {
