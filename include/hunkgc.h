@@ -18,6 +18,18 @@
 // Free the leaks, without their finalizers, and correct the counts. For private heaps only.
 #define GC_AUDIT_REPAIR 1
 
+// In one stop, since the option `pause` is off.
+#define GC_PAUSE_NO_TARGET 0
+
+// In one stop, since that is short enough.
+#define GC_PAUSE_WITHIN_TARGET 1
+
+// In slices.
+#define GC_PAUSE_SLICES 2
+
+// In one stop, since the kernel will not track writes.
+#define GC_PAUSE_REFUSED 3
+
 // What a listener is told. More may be added, so ignore the others.
 typedef enum gc_event {
   // The calling thread is about to collect.
@@ -59,6 +71,13 @@ typedef enum gc_stat_id {
   GC_STAT_PACKS,
   GC_STAT_PAUSE_TOTAL_NS,
   GC_STAT_PAUSE_MAX_NS,
+  // The pauses for collections, of which each slice is one.
+  GC_STAT_PAUSES,
+  // Half of them, and 99%, were no longer than this. It is up to a quarter too long.
+  GC_STAT_PAUSE_MEDIAN_NS,
+  GC_STAT_PAUSE_P99_NS,
+  // How the heap collects: one of `GC_PAUSE_NO_TARGET` and the constants after it.
+  GC_STAT_PAUSE_MODE,
 } gc_stat_id;
 
 // A private heap: exact, with a limit, and used by one thread at a time. Where a function says so, NULL means the
@@ -277,9 +296,11 @@ int gc_heap_enter(struct gc_heap *heap);
 // except at a pinned block or through a slot that `keep` visits.
 int gc_heap_leave(struct gc_heap *heap, gc_roots_fn keep, void *context);
 
-// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `collect_every`, or for a
-// private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
-int gc_heap_set_option(struct gc_heap *heap, const char *name, const char *value);
+// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `pause`, `collect_every`,
+// or for a private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
+int gc_heap_set_option(struct gc_heap *heap,
+                       const char *name,
+                       const char *value);
 
 // Says that memory outside the heap, which its blocks keep alive, has grown or shrunk. Growth brings the next
 // collection nearer, but this call makes none. `heap` may be NULL.

@@ -4,8 +4,8 @@
 //! attachments: what it ties to blocks, it settles between the marking and the sweep. Nothing here is a promise to users.
 
 // Collections.
-pub use crate::collect::cycle::{Collected, Cycle, Rules, collect};
-pub use crate::collect::heaps::AnyHeap;
+pub use crate::collect::cycle::{Collected, Cycle, Marking, Rules, collect, slice};
+pub use crate::collect::heaps::{AnyHeap, Mode};
 pub use crate::collect::pacer::{Census, Pacer};
 pub use crate::collect::pause::{Coverage, Others, Pause, Terms, pause, start_markers};
 pub use crate::roots::for_each_static;
@@ -38,6 +38,7 @@ pub use crate::base::table::{AddressMap, address_map};
 pub use crate::base::text::{Escaped, Text};
 pub use crate::base::{WORD, bits::ones, fallible};
 pub use crate::os::arch::{holding, thread_pointer};
+pub use crate::os::kernel::threads::may_be_filtered;
 pub use crate::os::kernel::{file::write_all, futex, memory, probe, process::ThreadId, time::back_off};
 pub use crate::os::libc::glibc::{first_stack_arguments, is_single_threaded};
 pub use crate::os::libc::threads::{EndHook, Fork, at_fork as add_fork_handlers, own_stack};

@@ -73,8 +73,16 @@ fn spare() -> usize {
     footprint.free + if end > CHUNK { end.next_multiple_of(CHUNK) - end } else { 0 }
 }
 
+/// The budget, if collections go in slices.
+pub fn for_slices() -> Option<usize> {
+    crate::incremental::is_sliced().then(|| budget(pacer().last()))
+}
+
 /// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
+    if let Some(budget) = for_slices() {
+        return AnyHeap::Process.collector().is_due(HEAP.allocated(), budget);
+    }
     let (mut last, disclaimed) = (pacer().last(), DISCLAIMED.get());
     last.leaves = last.leaves.saturating_sub(disclaimed.saturating_sub(last.scanned));
     last.scanned = last.scanned.saturating_sub(disclaimed);

@@ -5,8 +5,8 @@ use core::ffi::{c_int, c_uint};
 
 use hunkgc::embed::Coverage;
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Offsets, Rules, StopError, World, collect, exit,
-    options, process, start_markers,
+    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Marking, Offsets, Rules, StopError, Terms, World,
+    collect, exit, options, process, start_markers,
 };
 
 use crate::disclaim::{self, Pending};
@@ -14,7 +14,9 @@ use crate::lock::{self, Held};
 use crate::settings::*;
 use crate::threads::{self, in_heap};
 use crate::world::{self, ThreadEvent};
-use crate::{Word, budget, finalizers, guards, leaks, links, marks, pointers, roots, startup, stats, toggles};
+use crate::{
+    Word, budget, finalizers, guards, incremental, leaks, links, marks, pointers, roots, startup, stats, toggles,
+};
 
 /// `GC_EventType`.
 #[derive(Clone, Copy)]
@@ -44,11 +46,13 @@ struct Boehm<'a> {
     leak_check: RefCell<Option<&'a mut GarbageCheck>>,
 }
 
-impl Rules for Boehm<'_> {
+impl Marking for Boehm<'_> {
     fn offsets(&self) -> Option<&Offsets> {
         pointers::displacements()
     }
+}
 
+impl Rules for Boehm<'_> {
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
         let world = cycle.pause.world().expect("the process heap");
         // SAFETY: `run` takes it back before it next calls the client.
@@ -89,12 +93,12 @@ impl Rules for Boehm<'_> {
 
 /// The collection itself. Returns whether it could be made.
 #[inline(never)]
-fn run(held: &Held, leak_check: Option<&mut GarbageCheck>) -> bool {
+fn run(held: &Held, paced_by: Option<usize>, leak_check: Option<&mut GarbageCheck>) -> bool {
     announce(&[Event::BeforeStop]);
     let allocated = stats::GC_get_bytes_since_gc();
     let rules =
         Boehm { held, were_ready: Cell::new(usize::MAX), pending: Cell::default(), leak_check: leak_check.into() };
-    let collected = collect(AnyHeap::Process, world::terms(held), &rules);
+    let collected = collect(AnyHeap::Process, Terms { paced_by, ..world::terms(held) }, &rules);
     // SAFETY: nothing is lent.
     unsafe { world::lend(held, None) };
     marks::ARE_VOID.set(collected.is_none());
@@ -105,7 +109,7 @@ fn run(held: &Held, leak_check: Option<&mut GarbageCheck>) -> bool {
         budget::note_disclaimed(held, 0);
         GC_gc_no.set(GC_gc_no.get().wrapping_add(1));
     }
-    // The sweep is over by now, but clients expect these with the world running.
+    // The sweep is not here, but clients expect these with the world running.
     announce(&[Event::AfterResume, Event::ReclaimStart]);
     if collected.is_some() {
         finalizers::announce_ready(held, rules.were_ready.get());
@@ -124,36 +128,54 @@ fn begin(held: &Held) {
     toggles::review(held);
 }
 
+/// Why to collect.
+#[derive(Clone, Copy)]
+enum Cause<'a> {
+    /// The budget is spent, for a block of this size.
+    Allocation(usize),
+    /// The client asks, if it still does.
+    Request(&'a dyn Fn() -> bool),
+}
+
 /// Collects with the lock held, if that is still wanted.
 #[inline(always)]
-fn run_in_turn(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop, leak_check: Option<&mut GarbageCheck>) -> bool {
+fn run_in_turn(cause: Cause, should_stop: ShouldStop, leak_check: Option<&mut GarbageCheck>) -> bool {
     let held = lock::hold_in_turn();
-    let proceeds = GC_dont_gc.get() == 0 && is_wanted() && should_stop.is_none_or(|should_stop| should_stop() == 0);
-    proceeds && {
-        begin(&held);
-        GC_clear_stack(Address::NULL);
-        run(&held, leak_check)
+    let (is_wanted, paced_by) = match cause {
+        Cause::Allocation(size) => (budget::is_spent(size), budget::for_slices()),
+        Cause::Request(is_wanted) => (is_wanted(), None),
+    };
+    if GC_dont_gc.get() != 0 || !is_wanted || should_stop.is_some_and(|should_stop| should_stop() != 0) {
+        return false;
     }
+    if let Some(budget) = paced_by.filter(|_| AnyHeap::Process.collector().is_slice_next(HEAP.allocated())) {
+        incremental::make_slice(&held, budget);
+        return false;
+    }
+    begin(&held);
+    GC_clear_stack(Address::NULL);
+    run(&held, paced_by, leak_check)
 }
 
 /// The same, and then reports the garbage. Other collections are spared its frame.
 #[cold]
 #[inline(never)]
-fn run_and_report(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
+fn run_and_report(cause: Cause, should_stop: ShouldStop) -> bool {
     let mut check = GarbageCheck::new();
-    let has_collected = run_in_turn(is_wanted, should_stop, Some(&mut check));
+    let has_collected = run_in_turn(cause, should_stop, Some(&mut check));
     leaks::report(check);
     has_collected
 }
 
-/// Collects if that is allowed, and still `is_wanted` once it is this thread's turn. Returns whether it did.
+/// Collects if that is allowed, and still wanted once it is this thread's turn. Returns whether it did.
 #[inline(never)]
-fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
+fn collect_if(cause: Cause, should_stop: ShouldStop) -> bool {
     // With the lock held the client may be reading hidden pointers, or be in a callback of a collection.
     if GC_dont_gc.get() != 0 || lock::is_mine() || Busy::now() {
         return false;
     }
     let errno = Errno::current();
+    incremental::follow_time_limit();
     // Both come before the lock, which a new thread may need, and for which the others may be waiting.
     // A suspended thread may hold the lock of `malloc`, which starting a thread needs.
     if threads::may_have_helpers() && !lock::has_detained() {
@@ -161,11 +183,8 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
         start_markers(AnyHeap::Process, if threads::is_threaded() { Coverage::WholeHeap } else { Coverage::Survivors });
     }
     World::let_threads_run();
-    let has_collected = if leaks::are_sought() {
-        run_and_report(is_wanted, should_stop)
-    } else {
-        run_in_turn(is_wanted, should_stop, None)
-    };
+    let has_collected =
+        if leaks::are_sought() { run_and_report(cause, should_stop) } else { run_in_turn(cause, should_stop, None) };
     errno.set();
     has_collected
 }
@@ -173,7 +192,7 @@ fn collect_if(is_wanted: &dyn Fn() -> bool, should_stop: ShouldStop) -> bool {
 /// Sees to it that a collection follows the one with this number, whatever the client's stop function would say.
 /// Returns whether one has.
 pub fn collect_after(number: Word) -> bool {
-    collect_if(&|| GC_gc_no.get() == number, None);
+    collect_if(Cause::Request(&|| GC_gc_no.get() == number), None);
     GC_gc_no.get() != number
 }
 
@@ -181,14 +200,14 @@ pub fn collect_after(number: Word) -> bool {
 #[inline]
 pub fn collect_when_due(size: usize) {
     if budget::is_spent(size) && ONLY_WHEN_ASKED.get() == 0 {
-        collect_if(&|| budget::is_spent(size), SHOULD_STOP.get());
+        collect_if(Cause::Allocation(size), SHOULD_STOP.get());
     }
 }
 
 #[inline(never)]
 fn collect_as_asked(should_stop: ShouldStop, unmaps: bool) -> bool {
     in_heap(|| {
-        let has_collected = collect_if(&|| true, should_stop);
+        let has_collected = collect_if(Cause::Request(&|| true), should_stop);
         if has_collected && unmaps {
             budget::shrink(&lock::hold());
             HEAP.trim(process::existing_cache());

@@ -28,6 +28,10 @@ fn bit_of(kind: Kind) -> u8 {
     1 << kind as u8
 }
 
+pub fn is_used() -> bool {
+    PAGE_KINDS.get() != 0
+}
+
 /// The unmarked blocks that have a procedure.
 fn dying(cycle: &Cycle) -> impl Iterator<Item = Block> {
     let pages = cycle.condemned.pages().filter(|page| PAGE_KINDS.get() & bit_of(page.kind()) != 0);
@@ -36,7 +40,7 @@ fn dying(cycle: &Cycle) -> impl Iterator<Item = Block> {
 
 /// Marks what the dying blocks refer to, where the client has asked for that.
 pub fn keep_referents(cycle: &Cycle) {
-    if PAGE_KINDS.get() != 0 {
+    if is_used() {
         let ordered = dying(cycle).filter(|&block| entry(block).1.get());
         cycle.keep(|marker| ordered.for_each(|block| marker.add_block(block.address())));
     }

@@ -42,6 +42,7 @@ mod finalizers;
 mod free;
 mod gcj;
 mod guards;
+mod incremental;
 mod kinds;
 mod leaks;
 mod links;

@@ -9,8 +9,13 @@ use crate::settings::Variable;
 use crate::threads::in_heap;
 use crate::{kinds, lock, roots, world};
 
-/// The last collection gave up while it was marking, so every block has survived it.
+/// A collection is marking in slices, or the last one gave up while it was marking. Every block then counts as marked.
 pub static ARE_VOID: Variable<bool> = Variable::new(false);
+
+/// Whether the marks belong to a collection that is between two slices. Changing one could then free a live block.
+fn are_in_use() -> bool {
+    HEAP.is_between_slices() && !HEAP.is_tracing()
+}
 
 /// Whether a live block is marked. An uncollectable one always is.
 pub fn is_set(block: Block) -> bool {
@@ -20,11 +25,12 @@ pub fn is_set(block: Block) -> bool {
 }
 
 pub fn set(block: Block) {
-    block.lasting_mark().inspect(|mark| _ = mark.set(true));
+    block.lasting_mark().filter(|_| !are_in_use()).inspect(|mark| _ = mark.set(true));
 }
 
 pub fn clear(block: Block) {
-    block.lasting_mark().filter(|_| block.type_id() != kinds::ATOMIC_UNCOLLECTABLE).inspect(|mark| mark.clear());
+    let may_clear = block.type_id() != kinds::ATOMIC_UNCOLLECTABLE && !are_in_use();
+    block.lasting_mark().filter(|_| may_clear).inspect(|mark| mark.clear());
 }
 
 #[unsafe(no_mangle)]

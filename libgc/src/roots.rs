@@ -66,8 +66,8 @@ fn for_each_found(world: &World, each: impl FnMut(Span)) -> Result<(), StopError
     if GC_no_dls.get() == 0 { for_each_static(world, wants, each) } else { Ok(()) }
 }
 
-/// Visits them all, with the world stopped. Returns the bytes of those that are static.
-pub fn visit(world: &World, marker: &mut Marker) -> usize {
+/// Visits all but those that the client pushes, with the world stopped. Returns the bytes of those that are static.
+pub fn visit_known(world: &World, marker: &mut Marker) -> usize {
     let mut bytes = 0;
     // The client's filter runs with the table unlocked, since it may add to it.
     let outcome = for_each_found(world, |span| bytes += ROOTS.lock().push_static(marker, span));
@@ -75,7 +75,12 @@ pub fn visit(world: &World, marker: &mut Marker) -> usize {
     let roots = ROOTS.lock();
     roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, Span::new(start, end)));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));
-    drop(roots);
+    bytes
+}
+
+/// The same, with those that the client pushes.
+pub fn visit(world: &World, marker: &mut Marker) -> usize {
+    let bytes = visit_known(world, marker);
     LENT.set(Address::of(marker.as_c()));
     GC_push_other_roots.get().inspect(|push_others| push_others());
     LENT.set(Address::NULL);

@@ -162,8 +162,8 @@ struct Time {
     nanoseconds: c_ulong,
 }
 
-/// The fraction of `GC_time_limit`, and so a hint too.
-static TIME_LIMIT_NS: Variable<c_ulong> = Variable::new(0);
+/// The fraction of `GC_time_limit`.
+pub static TIME_LIMIT_NS: Variable<c_ulong> = Variable::new(0);
 
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_time_limit_tv(limit: Time) {

@@ -43,6 +43,8 @@ fn read_environment(held: &Held) {
             print_line(format_args!("GC_INITIAL_HEAP_SIZE is ignored: the heap may not have {size} bytes"));
         }
     });
+    with_amount(c"GC_PAUSE_TIME_TARGET", |milliseconds| crate::settings::GC_time_limit.set(milliseconds as _));
+    variable(c"GC_ENABLE_INCREMENTAL").inspect(|_| crate::incremental::enable());
     variable(c"GC_DONT_GC").inspect(|_| GC_dont_gc.set(GC_dont_gc.get() + 1));
     variable(c"GC_FIND_LEAK").inspect(|_| GC_find_leak.set(1));
     leaks::ABORTS.set(variable(c"GC_ABORT_ON_LEAK").is_some());
@@ -119,23 +121,4 @@ extern "C" fn GC_new_kind_inner(free_lists: Word, template: Descriptor, adds_siz
 extern "C" fn GC_register_describe_type_fn(kind: c_int, describer: Option<kinds::Describer>) {
     GC_init();
     kinds::set_describer(kind, describer);
-}
-
-/// Every collection is a full one, as it is in Boehm where dirty pages cannot be tracked.
-#[unsafe(no_mangle)]
-extern "C" fn GC_enable_incremental() {
-    GC_init()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_start_incremental_collection() {}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_is_incremental_mode() -> c_int {
-    0
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn GC_incremental_protection_needs() -> c_int {
-    0
 }

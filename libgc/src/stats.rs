@@ -180,7 +180,7 @@ unsafe extern "C" fn GC_get_prof_stats(place: *mut u8, size: usize) -> usize {
 }
 
 fn paused_ns() -> u64 {
-    AnyHeap::Process.collector().pause_total_ns.get()
+    AnyHeap::Process.collector().pauses.total_ns.get()
 }
 
 #[unsafe(no_mangle)]

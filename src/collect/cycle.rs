@@ -10,6 +10,7 @@ use super::heaps::private::PrivateHeap;
 use super::pacer::Census;
 use super::pack;
 use super::pause::{self, Pause, Terms};
+use super::slices::{self, HeadStart};
 use super::visitors::{HoldVisitor, MarkVisitor};
 use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
@@ -22,8 +23,8 @@ use crate::runtime::options::heap::Move;
 use crate::runtime::stop::StopError;
 use crate::trace::{Marker, Offsets};
 
-/// What an interface decides about a collection. Its methods run with the heap at rest.
-pub trait Rules {
+/// What an interface decides about marking, in a slice too. Its methods run with the heap at rest.
+pub trait Marking {
     /// Whether to go ahead. Another thread may have forbidden it just before it was stopped.
     fn allow(&self, _pause: &Pause) -> bool {
         true
@@ -34,6 +35,12 @@ pub trait Rules {
         None
     }
 
+    /// Visits as many of [`Rules::visit_roots`] as it can with no other effect, for a slice.
+    fn visit_roots_early(&self, _pause: &Pause, _marker: &mut Marker) {}
+}
+
+/// What it decides about the rest of a collection.
+pub trait Rules: Marking {
     /// Whether a pack may follow, for which marking has to note the blocks that cannot move.
     fn may_pack(&self) -> bool {
         false
@@ -41,6 +48,9 @@ pub trait Rules {
 
     /// Visits the roots other than threads and manual blocks. Returns the bytes of those that are ranges.
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize;
+
+    /// Visits as many of those as is cheap and has no other effect, for a slice.
+    fn visit_roots_early(&self, _pause: &Pause, _marker: &mut Marker) {}
 
     /// Deals with weak references and finalizers, once all that is reachable is marked. What is still unmarked then dies.
     fn settle(&self, cycle: &Cycle) -> Result<(), StopError>;
@@ -78,7 +88,40 @@ pub struct Collected {
 
 /// Collects a whole heap, unless that is refused or no longer needed. A failure is reported once.
 pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collected> {
-    match pause::pause(owner, terms, |pause| collect_whole(pause, rules)).flatten() {
+    in_pause(owner, terms, rules, |pause| {
+        let budget = terms.paced_by.filter(|_| !rules.may_pack());
+        let collected = match HeadStart::take(pause, budget.is_some()).zip(budget) {
+            Some((head_start, budget)) => end_marking(pause, rules, head_start, budget)?,
+            None => collect_whole(pause, rules)?,
+        };
+        owner.collector().collections.fetch_add(1, Ordering::Relaxed);
+        Ok(collected)
+    })
+}
+
+/// Makes the slice that is due in a heap with this `budget`.
+pub fn slice(owner: AnyHeap, terms: Terms, rules: &dyn Marking, budget: usize) {
+    in_pause(owner, Terms { paced_by: Some(budget), ..terms }, rules, |pause| {
+        let roots = |marker: &mut Marker| {
+            pause.world().inspect(|world| _ = roots::visit(world, &[Source::Threads], marker, |_| {}));
+            rules.visit_roots_early(pause, marker);
+        };
+        slices::run(pause, budget, &MarkVisitor::new(pause.tracer(), false).at_offsets(rules.offsets()), &roots);
+        Ok(())
+    });
+}
+
+fn in_pause<T>(
+    owner: AnyHeap,
+    terms: Terms,
+    rules: &dyn Marking,
+    work: impl FnOnce(&Pause) -> Result<T, StopError>,
+) -> Option<T> {
+    let counted = |pause: &Pause| {
+        rules.allow(pause).then_some(()).ok_or(StopError::NotNeeded)?;
+        work(pause).inspect(|_| owner.collector().pauses.add(pause.elapsed_ns()))
+    };
+    match pause::pause(owner, terms, counted).flatten() {
         Ok(collected) => {
             owner.heap().tick_after_collection();
             return Some(collected);
@@ -94,8 +137,27 @@ pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collec
     None
 }
 
+/// Ends the marking that slices have begun, and settles. Further slices sweep, so nothing has died yet.
+fn end_marking(
+    pause: &Pause,
+    rules: &dyn Rules,
+    mut head_start: HeadStart,
+    budget: usize,
+) -> Result<Collected, StopError> {
+    let condemned = pause.begin_tracing().condemn_in_place();
+    let outcome = mark_and_settle(pause, &condemned, rules, Some(&mut head_start));
+    let tracing = condemned.finish(|_| {});
+    match outcome {
+        Ok(census) => head_start.begin_sweep(pause, tracing, census, budget),
+        Err(_) => {
+            drop(tracing);
+            head_start.abandon(pause)
+        }
+    }
+    outcome.map(|_| Collected::default())
+}
+
 fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopError> {
-    rules.allow(pause).then_some(()).ok_or(StopError::NotNeeded)?;
     let (heap, collector) = (pause.owner().heap(), pause.owner().collector());
     let committed = heap.footprint().committed();
     let mut condemned = pause.begin_tracing().condemn_all();
@@ -115,7 +177,7 @@ fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopErro
         inside_pages + committed.saturating_sub(heap.footprint().committed())
     });
     collector.pacer.record(census);
-    collector.count_collection(pause.elapsed_ns());
+    collector.progress.note_marking(pause.elapsed_ns());
     Ok(Collected { swept, given_back })
 }
 
@@ -132,16 +194,10 @@ pub(super) fn collect_road(private: &'static PrivateHeap, heir: &Cache, rules: &
 
 /// Marks, settles, sweeps and packs the condemned pages. Also returns whether it packed.
 fn run(pause: &Pause, condemned: &mut Condemned, rules: &dyn Rules) -> Result<(Swept, Census, bool), StopError> {
-    let visitor = MarkVisitor::new(pause.tracer(), rules.may_pack()).at_offsets(rules.offsets());
-    let cycle = Cycle { pause, condemned, visitor };
-    let mut census = mark(&cycle, rules);
-    pause.tracer().check()?;
-    rules.settle(&cycle)?;
+    let census = mark_and_settle(pause, condemned, rules, None)?;
     let swept = condemned.sweep();
-    let untouched = [pause.tracer().untouched(), untouched_leaves(pause, condemned)];
-    census.scanned = (census.scanned + swept.live - swept.leaves).saturating_sub(untouched[0]);
-    census.leaves = swept.leaves.saturating_sub(untouched[1]);
-    census.untouched = untouched.iter().sum();
+    let (mut census, untouched) = (census.with(swept), pause.untouched_leaves(condemned.pages()));
+    (census.leaves, census.untouched) = (census.leaves.saturating_sub(untouched), census.untouched + untouched);
     let packs = rules.packs(swept);
     if packs {
         pack::pack(pause, condemned, &|marker| rules.visit_exact_roots(pause, marker));
@@ -149,14 +205,35 @@ fn run(pause: &Pause, condemned: &mut Condemned, rules: &dyn Rules) -> Result<(S
     Ok((swept, census, packs))
 }
 
-/// The bytes of the surviving large leaves that were never touched. No marker has looked at them.
-fn untouched_leaves(pause: &Pause, condemned: &Condemned) -> usize {
-    let leaves = condemned.pages().filter(|page| page.is_large() && page.kind() == Kind::Leaf);
-    leaves.map(|page| pause.tracer().pagemap.for_each_touched(page.span(), |_| {})).sum()
+fn mark_and_settle(
+    pause: &Pause,
+    condemned: &Condemned,
+    rules: &dyn Rules,
+    head_start: Option<&mut HeadStart>,
+) -> Result<Census, StopError> {
+    let visitor = MarkVisitor::new(pause.tracer(), rules.may_pack()).at_offsets(rules.offsets());
+    let (cycle, is_resumed) = (Cycle { pause, condemned, visitor }, head_start.is_some());
+    let census = mark(&cycle, rules, head_start);
+    pause.tracer().check()?;
+    slow_assert!(!is_resumed || has_missed_nothing(&cycle), "a write between two slices went unseen");
+    rules.settle(&cycle)?;
+    Ok(Census { untouched: pause.tracer().untouched(), ..census })
 }
 
+/// Whether scanning every manual block and every marked one again marks no more.
+fn has_missed_nothing(cycle: &Cycle) -> bool {
+    let count = || cycle.condemned.pages().map(|page| page.marked_blocks().count()).sum::<usize>();
+    let before = count();
+    cycle.keep(|marker| {
+        cycle.pause.manual_roots().filter(|page| !page.holds_guests()).for_each(|page| marker.add_page(page));
+        cycle.pause.tracer().rescan(marker);
+    });
+    count() == before
+}
+
+
 /// Marks all that the roots reach, and returns what the roots amount to.
-fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
+fn mark(cycle: &Cycle, rules: &dyn Rules, head_start: Option<&mut HeadStart>) -> Census {
     let (pause, mut census) = (cycle.pause, Census::default());
     let visit_threads = |world, marker: &mut Marker| roots::visit(world, &[Source::Threads], marker, |_| {});
     // A thread keeps a block by a pointer at any offset, and one trace has one rule. So threads get a pass of their own.
@@ -165,6 +242,7 @@ fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
         pause.tracer().trace(&HoldVisitor, |marker| census.stacks = visit_threads(world, marker));
     }
     cycle.keep(|marker| {
+        let has_head_start = head_start.map(|head_start| head_start.add_to(marker)).is_some();
         if let Some(world) = pause.world() {
             if threads_go_first {
                 cycle.condemned.pages().flat_map(Page::held_blocks).for_each(|block| _ = marker.mark(block.address()));
@@ -174,13 +252,11 @@ fn mark(cycle: &Cycle, rules: &dyn Rules) -> Census {
             census.threads = world.threads().count();
         }
         census.ranges = rules.visit_roots(cycle, marker);
-        if pause.world().is_some() {
-            for page in pause.pages().filter(|page| page.kind() == Kind::Manual) {
-                if !page.holds_guests() {
-                    marker.add_page(page);
-                }
-                census.scanned += page.live_bytes();
+        for page in pause.manual_roots() {
+            if !page.holds_guests() && !has_head_start {
+                marker.add_page(page);
             }
+            census.scanned += page.live_bytes();
         }
     });
     census

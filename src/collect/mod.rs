@@ -11,10 +11,12 @@
 //! | [`finalize`], [`listener`] | Running the finalizers that are due; telling the program of collections |
 //! | [`native`] | The rules of `hunkgc.h`: its roots, weak references and finalizers, and its budget |
 //! | [`cycle`] | The one driver of a collection, which takes any [`cycle::Rules`] |
+//! | [`slices`] | Marking ahead of a collection, and sweeping after it, in short pauses |
 //! | [`pack`], [`visitors`] | Moving blocks; what the marker does with a reference |
 //! | [`pause`] | The one way to bring a heap to rest |
 //! | [`inhibit`] | Keeping collections off |
 //! | [`heaps`] | The process heap and the private ones, and what the collector keeps for each |
+//! | [`progress`], [`pauses`] | How far the slices have come; how long pauses have been |
 //! | [`pacer`], [`attached`] | When a collection is due; the table of what is attached to blocks |
 
 pub mod attach;
@@ -28,7 +30,10 @@ mod native;
 pub mod pacer;
 mod pack;
 pub mod pause;
+pub mod pauses;
+pub mod progress;
 pub mod roads;
+mod slices;
 pub mod trigger;
 pub mod visitors;
 pub mod walk;

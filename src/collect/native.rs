@@ -5,11 +5,11 @@ use core::cell::Cell;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::attached::{Attachments, Scope};
-use super::cycle::{Cycle, Rules};
+use super::cycle::{Cycle, Marking, Rules};
 use super::inhibit;
 use super::pacer::Census;
 use super::pause::Pause;
-use super::visitors::{self, Observer};
+use super::visitors::{self, MarkVisitor, Observer};
 use crate::base::address::Address;
 use crate::base::fallible;
 use crate::heap::page::block::Block;
@@ -76,11 +76,20 @@ impl<'a> Native<'a> {
     }
 }
 
-impl Rules for Native<'_> {
+impl Marking for Native<'_> {
     fn allow(&self, pause: &Pause) -> bool {
         pause.world().is_none() || !inhibit::is_on(pause.has_held_off_inhibitors())
     }
 
+    fn visit_roots_early(&self, pause: &Pause, marker: &mut Marker) {
+        pause.world().inspect(|world| _ = roots::visit(world, &[Source::Statics, Source::Registered], marker, |_| {}));
+        self.visit_exact_roots(pause, marker);
+        let (tracer, attachments) = (pause.tracer(), pause.attachments());
+        MarkVisitor::new(tracer, false).keep_pinned(marker, &attachments, Scope::Table(&tracer.heap.directory));
+    }
+}
+
+impl Rules for Native<'_> {
     fn may_pack(&self) -> bool {
         self.pack_if.is_some()
     }

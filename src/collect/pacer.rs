@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::relaxed::Relaxed;
 use crate::heap::store;
+use crate::heap::sweep::Swept;
 use crate::os::kernel::pagemap;
 use crate::runtime::options;
 
@@ -35,6 +36,19 @@ pub struct Census {
 }
 
 impl Census {
+    /// Adds the survivors of a sweep to the manual blocks. So far `untouched` has only the bytes that a marker has skipped.
+    pub(super) fn with(self, swept: Swept) -> Census {
+        let scanned = (self.scanned + swept.live - swept.leaves).saturating_sub(self.untouched);
+        Census { scanned, leaves: swept.leaves, ..self }
+    }
+
+    /// Leaves out `bytes` of the survivors, which may have died while they were being marked; but at most a quarter.
+    pub(super) fn without(self, bytes: usize) -> Census {
+        let touched = (self.scanned + self.leaves).max(1);
+        let less = |part: usize| part - (part as u128 * bytes.min(touched / 4) as u128 / touched as u128) as usize;
+        Census { scanned: less(self.scanned), leaves: less(self.leaves), ..self }
+    }
+
     pub fn live(self) -> usize {
         self.scanned + self.leaves + self.untouched
     }
@@ -82,16 +96,21 @@ impl Pacer {
     }
 
     /// Starts a new period, after a collection.
-    pub(super) fn record(&self, Census { scanned, leaves, untouched, stacks, ranges, threads }: Census) {
-        self.last
-            .iter()
-            .zip([scanned, leaves, untouched, stacks, ranges, threads])
-            .for_each(|(field, value)| field.set(value));
+    pub(super) fn record(&self, census: Census) {
+        self.revise(census);
         self.outside.set(0);
         if self.malloc_floor.get() != UNWATCHED {
             self.malloc_floor.set(store::manual_bytes());
         }
         self.postponed_to.set(0);
+    }
+
+    /// Replaces the census, in the same period.
+    pub(super) fn revise(&self, Census { scanned, leaves, untouched, stacks, ranges, threads }: Census) {
+        self.last
+            .iter()
+            .zip([scanned, leaves, untouched, stacks, ranges, threads])
+            .for_each(|(field, value)| field.set(value));
     }
 
     /// Puts the next try off, after a collection that could not be made. Failures do not add up.

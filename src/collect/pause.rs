@@ -4,6 +4,7 @@
 //! private heap is used by one thread at a time, so it is at rest whenever that thread is here.
 
 use crate::base::relaxed::Relaxed;
+use crate::heap::page::kind::Kind;
 use core::cell::{RefCell, RefMut};
 use core::time::Duration;
 
@@ -82,6 +83,9 @@ pub struct Terms<'a> {
     pub waits_for_inhibitors: Option<Duration>,
     /// Of several threads that want the same work done, this lets one do it: the others find it no longer needed.
     pub is_needed: Option<&'a dyn Fn() -> bool>,
+    /// The work is what this budget asks for, so it goes on with a collection that is under way in slices. Any other work
+    /// drops that collection's marks.
+    pub paced_by: Option<usize>,
 }
 
 impl Terms<'static> {
@@ -141,7 +145,11 @@ pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) ->
         let context = if let AnyHeap::Private(private) = owner { private.context } else { Address::NULL };
         let tracer = Tracer::new(rest, context.as_ptr(), own);
         let attachments = RefCell::new(attachments);
-        Ok(work(&Pause { owner, tracer, attachments, world: world.as_ref(), start_ns, has_held_off_inhibitors }))
+        let pause = Pause { owner, tracer, attachments, world: world.as_ref(), start_ns, has_held_off_inhibitors };
+        if terms.paced_by.is_none() && owner.heap().is_between_slices() {
+            pause.begin_tracing().end_slices();
+        }
+        Ok(work(&pause))
     })
 }
 
@@ -226,6 +234,17 @@ impl<'a> Pause<'a> {
             (AnyHeap::Private(private), _) => private.roots.map_or((), |roots| roots.call(marker)),
             (_, world) => world.map_or((), |world| registered::visit_callbacks(world, marker)),
         }
+    }
+
+    /// The pages whose blocks are all roots of a collection, and the entries of their guests.
+pub fn manual_roots(&self) -> impl Iterator<Item = &'static Page> {
+    self.pages().take_while(|_| self.world.is_some()).filter(|page| page.kind() == Kind::Manual)
+}
+
+/// The bytes of the large leaves among `pages` that were never touched. No marker looks at them.
+    pub fn untouched_leaves(&self, pages: impl Iterator<Item = &'static Page>) -> usize {
+        let leaves = pages.filter(|page| page.is_large() && page.kind() == Kind::Leaf);
+        leaves.map(|page| self.tracer.pagemap.for_each_touched(page.span(), |_| {})).sum()
     }
 
     /// Checks the heap's invariants.

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering;
 
 use super::cycle::{self, Collected};
-use super::heaps::{AnyHeap, Handle};
+use super::heaps::{AnyHeap, Handle, Mode};
 use super::listener::{self, Event};
 use super::native::{self, Native};
 use super::pack::inspect;
@@ -43,6 +43,10 @@ fn is_refused(owner: AnyHeap, terms: Terms) -> bool {
 fn collect_now(owner: AnyHeap, rules: Native, terms: Terms) -> Option<Collected> {
     owner.heap().forbid_callbacks();
     if is_refused(owner, terms) {
+        return None;
+    }
+    if let Some(budget) = terms.paced_by.filter(|_| owner.collector().is_slice_next(owner.heap().allocated())) {
+        cycle::slice(owner, terms, &rules, budget);
         return None;
     }
     let (collector, listener) = (owner.collector(), listener::of(owner));
@@ -89,13 +93,15 @@ fn cool_down(owner: AnyHeap, collections: u64) {
     owner.collector().next_pack.set(owner.collector().collections.get() + collections);
 }
 
-fn has_cooled(owner: AnyHeap) -> bool {
-    owner.collector().collections.get() >= owner.collector().next_pack.get()
+/// A pack is one long stop, so a heap that needs slices makes none unasked.
+fn may_pack(owner: AnyHeap) -> bool {
+    let collector = owner.collector();
+    collector.collections.get() >= collector.next_pack.get() && collector.mode() != Mode::Slices
 }
 
 fn pack_pays(owner: AnyHeap, swept: Swept) -> bool {
     let least_idle = LEAST_IDLE.min(owner.heap().limit() / 4);
-    has_cooled(owner) && swept.idle >= least_idle.max((swept.live + swept.idle) / IDLE_SHARE)
+    may_pack(owner) && swept.idle >= least_idle.max((swept.live + swept.idle) / IDLE_SHARE)
 }
 
 /// Collects if the heap has grown enough, and packs too if much would come back. Returns the bytes reclaimed.
@@ -108,17 +114,17 @@ pub fn safepoint(handle: Handle) -> usize {
     let budget = native::budget(last, SAFEPOINT_ALLOWANCE).min((room / 2).max(PAGE));
     owner.set_settled(collector.options.collect_every() == 0);
     let is_forced = collector.is_forced();
-    if !is_forced && !collector.wants_pack.get() && !collector.pacer.is_due(allocated, budget) {
+    if !is_forced && !collector.wants_pack.get() && !collector.is_due(allocated, budget) {
         finalize::run_due(handle);
         return 0;
     }
     let moves = collector.options.moves();
     let packs = |swept| moves == Move::Always || pack_pays(owner, swept);
-    let may_pack = moves == Move::Always || (moves == Move::Auto && has_cooled(owner));
+    let may_pack = moves == Move::Always || (moves == Move::Auto && may_pack(owner));
     let (seen, wants_pack) = (collector.collections.get(), collector.wants_pack.get());
-    let is_due =
-        || (wants_pack && collector.collections.get() == seen) || collector.pacer.is_due(heap.allocated(), budget);
-    let terms = if is_forced { Terms::default() } else { Terms { is_needed: Some(&is_due), ..waiting_briefly() } };
+    let is_due = || (wants_pack && collector.collections.get() == seen) || collector.is_due(heap.allocated(), budget);
+    let paced = Terms { is_needed: Some(&is_due), paced_by: (!may_pack).then_some(budget), ..waiting_briefly() };
+    let terms = if is_forced { Terms::default() } else { paced };
     let collected = collect_now(owner, Native::for_heap(may_pack.then_some(&packs)), terms);
     // A wish that was not met is dropped, or every safepoint would stop the world in vain.
     if collector.wants_pack.swap(false, Ordering::Relaxed) && collected.is_some() {
@@ -218,7 +224,11 @@ fn allocate_slowly(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Addr
     } else if inhibit::is_own() {
         inhibit::note_missed_collection(HEAP.allocated().saturating_sub(budget()));
     } else {
-        collect_in_place(owner, kept, Terms { is_needed: Some(&is_due), ..waiting_briefly() });
+        collect_in_place(
+            owner,
+            kept,
+            Terms { is_needed: Some(&is_due), paced_by: Some(budget()), ..waiting_briefly() },
+        );
     }
     heap.allocate(cache, request).or_else(|| {
         owner.collects_in_allocations().then(|| collect_in_place(owner, kept, waiting_briefly()))?;
@@ -238,5 +248,5 @@ fn budget() -> usize {
 
 #[inline]
 fn is_due() -> bool {
-    AnyHeap::Process.collector().pacer.is_due(HEAP.allocated(), budget())
+    AnyHeap::Process.collector().is_due(HEAP.allocated(), budget())
 }

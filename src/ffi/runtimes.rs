@@ -10,8 +10,8 @@ use crate::base::errno::Errno;
 use crate::collect::listener::{self, Listener};
 use crate::collect::{trigger, walk};
 
-/// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `collect_every`, or for a
-/// private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
+/// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `pause`, `collect_every`,
+/// or for a private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_set_option(heap: *mut gc_heap, name: *const c_char, value: *const c_char) -> c_int {
     if name.is_null() || value.is_null() {

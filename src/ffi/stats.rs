@@ -9,6 +9,7 @@ use crate::audit::describe;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
+use crate::collect::heaps::Mode;
 use crate::lifecycle;
 
 /// A statistic.
@@ -27,14 +28,32 @@ pub enum gc_stat_id {
     GC_STAT_PACKS,
     GC_STAT_PAUSE_TOTAL_NS,
     GC_STAT_PAUSE_MAX_NS,
+    /// The pauses for collections, of which each slice is one.
+    GC_STAT_PAUSES = 16,
+    /// Half of them, and 99%, were no longer than this. It is up to a quarter too long.
+    GC_STAT_PAUSE_MEDIAN_NS,
+    GC_STAT_PAUSE_P99_NS,
+    /// How the heap collects: one of `GC_PAUSE_NO_TARGET` and the constants after it.
+    GC_STAT_PAUSE_MODE,
 }
+
+/// In one stop, since the option `pause` is off.
+pub const GC_PAUSE_NO_TARGET: u64 = 0;
+/// In one stop, since that is short enough.
+pub const GC_PAUSE_WITHIN_TARGET: u64 = 1;
+/// In slices.
+pub const GC_PAUSE_SLICES: u64 = 2;
+/// In one stop, since the kernel will not track writes.
+pub const GC_PAUSE_REFUSED: u64 = 3;
 
 /// A statistic of a heap, or 0 for an unknown `id`. Live and idle bytes take time for each page. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_stat_id>) -> u64 {
     use gc_stat_id::*;
-    // SAFETY: C passes some integer, which is taken as one of the enumeration only if it is in range.
-    let id = unsafe { (id.as_ptr().cast::<u32>().read() <= GC_STAT_PAUSE_MAX_NS as u32).then(|| id.assume_init()) };
+    let known = [0..=GC_STAT_PAUSE_MAX_NS as u32, GC_STAT_PAUSES as u32..=GC_STAT_PAUSE_MODE as u32];
+    // SAFETY: C passes some integer, which is taken as one of the enumeration only if it is.
+    let id =
+        unsafe { known.iter().any(|ids| ids.contains(&id.as_ptr().cast::<u32>().read())).then(|| id.assume_init()) };
     number(any(heap).map(|owner| {
         let (heap, collector) = (owner.heap(), owner.collector());
         id.map_or(0, |id| match id {
@@ -45,8 +64,17 @@ pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_s
             GC_STAT_MOVED_BYTES => collector.moved_bytes.get(),
             GC_STAT_COLLECTIONS => collector.collections.get(),
             GC_STAT_PACKS => collector.packs.get(),
-            GC_STAT_PAUSE_TOTAL_NS => collector.pause_total_ns.get(),
-            GC_STAT_PAUSE_MAX_NS => collector.pause_max_ns.get(),
+            GC_STAT_PAUSE_TOTAL_NS => collector.pauses.total_ns.get(),
+            GC_STAT_PAUSE_MAX_NS => collector.pauses.longest_ns.get(),
+            GC_STAT_PAUSES => collector.pauses.count(),
+            GC_STAT_PAUSE_MEDIAN_NS => collector.pauses.percentile_ns(50),
+            GC_STAT_PAUSE_P99_NS => collector.pauses.percentile_ns(99),
+            GC_STAT_PAUSE_MODE => match collector.mode() {
+                Mode::NoTarget => GC_PAUSE_NO_TARGET,
+                Mode::WithinTarget => GC_PAUSE_WITHIN_TARGET,
+                Mode::Slices => GC_PAUSE_SLICES,
+                Mode::Refused => GC_PAUSE_REFUSED,
+            },
         })
     }))
 }

@@ -114,6 +114,13 @@ impl Heap {
         self.allocated()
     }
 
+    /// Has `cache` report again after about so many `bytes`, if that is sooner than usual.
+    pub fn ask_for_report(&self, cache: &Cache, bytes: usize) {
+        let early = (UNREPORTED - cache.allocated.get()).saturating_sub_unsigned(bytes).max(0);
+        self.allocated.fetch_sub(early, Ordering::Relaxed);
+        cache.allocated.set(cache.allocated.get() + early);
+    }
+
     /// The heap's total with what `cache` has not reported. Frees of older blocks can make it negative.
     pub fn allocated_with(&self, cache: Option<&Cache>) -> isize {
         self.allocated.load(Ordering::Relaxed) + cache.map_or(0, |cache| cache.allocated.get())

@@ -133,7 +133,8 @@ impl Heap {
 
     #[inline(always)]
     fn free_for_owner_of(&self, page: &Page, block: Block) {
-        match remote::free(&page.owner, block.free_word(), block.remote_word(), block.bit()) {
+        let (free, remote) = block.free_and_remote_words();
+        match remote::free(&page.owner, free, remote, block.bit()) {
             RemoteFree::Done => {
                 let (left, is_due) = local().until_reclaim.get().overflowing_sub(page.size.get());
                 local().until_reclaim.set(left);

@@ -20,6 +20,7 @@ mod inheritance;
 pub mod page;
 pub mod process;
 pub mod resize;
+mod sliced;
 pub mod stats;
 pub mod store;
 pub mod sweep;
@@ -49,6 +50,8 @@ pub struct Heap {
     limit: usize,
     /// A trace is under way, so nothing may be allocated or freed.
     tracing: AtomicBool,
+    /// A collection is under way in slices.
+    is_sliced: AtomicBool,
     /// Collectable bytes allocated, less those freed, since the last sweep.
     allocated: AtomicIsize,
     schedule: Schedule,
@@ -77,6 +80,7 @@ impl Heap {
             is_private,
             limit,
             tracing: AtomicBool::new(false),
+            is_sliced: AtomicBool::new(false),
             allocated: AtomicIsize::new(0),
             schedule: Schedule::new(),
             inheritance: Inheritance::new(),

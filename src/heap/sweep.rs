@@ -103,6 +103,8 @@ pub fn has_attachments(heap: &Heap, road: &Cache) -> bool {
 pub struct Condemned<'a> {
     tracing: Tracing<'a>,
     pages: PageList,
+    /// They are all traced pages, which stay on their lists, since their sweep comes later.
+    is_in_place: bool,
     /// The road that gets the survivors of one that is being left.
     heir: Option<&'a Cache>,
 }
@@ -118,7 +120,22 @@ pub struct Swept {
     pub idle: usize,
 }
 
+impl core::ops::AddAssign for Swept {
+    fn add_assign(&mut self, Swept { dead, live, leaves, idle }: Swept) {
+        *self = Swept {
+            dead: self.dead + dead,
+            live: self.live + live,
+            leaves: self.leaves + leaves,
+            idle: self.idle + idle,
+        };
+    }
+}
+
 impl<'a> Tracing<'a> {
+    pub(super) fn heap(&self) -> &'a Heap {
+        self.0
+    }
+
     pub fn cover_all(self) -> WholeHeap<'a> {
         let whole = WholeHeap(self);
         whole.clear_marks();
@@ -127,15 +144,25 @@ impl<'a> Tracing<'a> {
 
     /// Condemns every collectable page.
     pub fn condemn_all(self) -> Condemned<'a> {
+        let collectable = self.0.directory.runs().filter(|page| page.kind() != Kind::Manual);
+        self.condemn(collectable.inspect(|page| page.begin_trace()))
+    }
+
+    /// Condemns pages that are traced.
+    pub(super) fn condemn(self, traced: impl Iterator<Item = &'static Page>) -> Condemned<'a> {
         let (heap, mut pages) = (self.0, PageList::default());
-        for page in heap.directory.runs().filter(|page| page.kind() != Kind::Manual) {
+        for page in traced {
             if let Some(owner) = page.cache().filter(|_| page.state() != State::Current) {
                 owner.lists.lock().unfile(heap, page);
             }
-            page.begin_trace();
             pages.push(&heap.directory, page);
         }
-        Condemned { tracing: self, pages, heir: None }
+        Condemned { tracing: self, pages, is_in_place: false, heir: None }
+    }
+
+    /// Stands for the pages that earlier slices have traced. They can be looked at, but not swept or packed.
+    pub fn condemn_in_place(self) -> Condemned<'a> {
+        Condemned { tracing: self, pages: PageList::default(), is_in_place: true, heir: None }
     }
 
     /// Condemns the pages of `road`. What survives goes to `heir`.
@@ -145,7 +172,7 @@ impl<'a> Tracing<'a> {
             page.begin_trace();
             pages.push(&heap.directory, page);
         });
-        Condemned { tracing: self, pages, heir: Some(heir) }
+        Condemned { tracing: self, pages, is_in_place: false, heir: Some(heir) }
     }
 }
 
@@ -156,7 +183,9 @@ impl<'a> Condemned<'a> {
 
     /// The pages that are traced.
     pub fn pages(&self) -> impl Iterator<Item = &'static Page> + use<'a> {
-        self.pages.iter(&self.heap().directory).filter(|page| page.is_traced())
+        let directory = &self.heap().directory;
+        let in_place = self.is_in_place.then(|| directory.runs()).into_iter().flatten();
+        self.pages.iter(directory).chain(in_place).filter(|page| page.is_traced())
     }
 
     /// The cache that `page` will belong to. Blocks may move only between pages with the same.
@@ -171,6 +200,17 @@ impl<'a> Condemned<'a> {
 
     /// Frees the unmarked blocks. Afterwards exactly the survivors are marked.
     pub fn sweep(&mut self) -> Swept {
+        let swept = self.sweep_pages();
+        if self.heir.is_some() {
+            self.heap().allocated.fetch_sub(swept.dead as isize, Ordering::Relaxed);
+        } else {
+            self.heap().allocated.store(0, Ordering::Relaxed);
+        }
+        swept
+    }
+
+    pub(super) fn sweep_pages(&mut self) -> Swept {
+        debug_assert!(!self.is_in_place);
         let mut swept = Swept::default();
         for page in self.pages() {
             let (dead, live) = page.sweep();
@@ -182,11 +222,6 @@ impl<'a> Condemned<'a> {
             } else {
                 swept.idle += (page.hunks() - live) * page.block_size();
             }
-        }
-        if self.heir.is_some() {
-            self.heap().allocated.fetch_sub(swept.dead as isize, Ordering::Relaxed);
-        } else {
-            self.heap().allocated.store(0, Ordering::Relaxed);
         }
         swept
     }
@@ -252,7 +287,7 @@ impl<'a> Condemned<'a> {
     }
 
     /// Files the pages again, and frees those that a pack has emptied. `each` sees every page that stays and is at rest.
-    pub fn finish(mut self, mut each: impl FnMut(&Page)) {
+    pub fn finish(mut self, mut each: impl FnMut(&Page)) -> Tracing<'a> {
         let heap = self.heap();
         while let Some(page) = self.pages.pop(&heap.directory) {
             page.poison_free_hunks();
@@ -271,5 +306,6 @@ impl<'a> Condemned<'a> {
                 home.accept(heap, &mut home.lists.lock(), page, used);
             }
         }
+        self.tracing
     }
 }

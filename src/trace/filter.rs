@@ -114,13 +114,13 @@ unsafe fn by_fours(view: View, span: Span, batch: &mut Batch, mut len: usize) ->
     };
     let mut at = span.start;
     while at + 4 * WORD <= span.end {
-        // SAFETY: the span is readable.
-        keep(unsafe { _mm256_loadu_si256(at.as_ptr()) }, 0b1111);
+        // SAFETY: the span is readable. It may be this very frame, which the intrinsic for a load takes for an overlap.
+        keep(unsafe { core::mem::transmute::<[usize; 4], __m256i>(*at.as_ptr()) }, 0b1111);
         at = arch::materialize(at + 4 * WORD);
     }
     if at < span.end {
         // SAFETY: as above.
-        keep(_mm256_zextsi128_si256(unsafe { _mm_loadu_si128(at.as_ptr()) }), 0b11);
+        keep(_mm256_zextsi128_si256(unsafe { core::mem::transmute::<[usize; 2], __m128i>(*at.as_ptr()) }), 0b11);
     }
     len
 }

@@ -213,7 +213,7 @@ impl Marker<'_> {
         }
     }
 
-    /// Does the work item by item, for as long as there are only a few. All is marked before and after.
+    /// Does the work item by item, while there are only a few and no poll is due. All is marked before and after.
     #[inline(always)]
     pub(super) fn follow_few(&mut self) {
         match self.offsets {
@@ -224,7 +224,8 @@ impl Marker<'_> {
 
     #[inline(never)]
     fn follow_few_if(&mut self, counts: impl Counts) {
-        while (1..FEW).contains(&self.stack_len) {
+        while (1..FEW).contains(&self.stack_len) && self.words_to_poll > 0 {
+            self.words_to_poll -= 1;
             self.stack_len -= 1;
             let work = self.buffers.stack[self.stack_len];
             if work.is_short_words() && self.conservative == Treat::Mark {
@@ -265,7 +266,8 @@ impl Marker<'_> {
                 }
             }
             let Some((found, pointer)) = next else { return };
-            if self.stack_len >= FEW || !found.is_short_words() {
+            self.words_to_poll -= 1;
+            if self.stack_len >= FEW || !found.is_short_words() || self.words_to_poll <= 0 {
                 return self.push_marked(found);
             }
             // A pointer is usually to the start of its block. A branch on that lets the next load start at once.

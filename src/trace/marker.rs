@@ -64,6 +64,9 @@ pub struct Marker<'a> {
     pub(super) page_in_callback: Option<&'static Page>,
     pub(super) words_to_poll: isize,
     pub(super) polls: usize,
+    /// When [`Marker::drain`] is to leave the rest of the work undone, and whether that time has been seen to have come.
+    pub(super) deadline_ns: Option<u64>,
+    pub(super) is_late: bool,
 }
 
 /// Runs one trace on the calling thread, with helpers if it turns out long. Returns whether work was dropped.
@@ -125,6 +128,8 @@ impl<'a> Marker<'a> {
             page_in_callback: None,
             words_to_poll: POLL_WORDS,
             polls: 0,
+            deadline_ns: None,
+            is_late: false,
         }
     }
 
@@ -136,7 +141,7 @@ impl<'a> Marker<'a> {
     pub fn drain(&mut self) {
         loop {
             self.drain_stack();
-            if !self.take() {
+            if self.is_late || !self.take() {
                 return;
             }
         }
@@ -154,6 +159,9 @@ impl<'a> Marker<'a> {
     fn drain_stack(&mut self) {
         let (mut side, mut ready) = (0, 0);
         loop {
+            if ready == 0 && self.is_late {
+                return self.mark_all();
+            }
             if ready == 0 && self.stack_len < FEW {
                 self.mark_all();
                 self.follow_few();
@@ -161,7 +169,7 @@ impl<'a> Marker<'a> {
                     return;
                 }
             }
-            let count = self.stack_len.min(GROUP_LEN);
+            let count = if self.is_late { 0 } else { self.stack_len.min(GROUP_LEN) };
             self.stack_len -= count;
             for (slot, &work) in
                 self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])

@@ -8,6 +8,7 @@ mod mark;
 mod marker;
 mod offsets;
 pub mod parallel;
+mod resume;
 mod scan;
 pub mod types;
 mod work;
@@ -29,6 +30,7 @@ use crate::runtime::stop::context::Context;
 
 pub use marker::Marker;
 pub use offsets::Offsets;
+pub use resume::Backlog;
 
 /// How a reference was found.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -81,6 +83,8 @@ pub struct Tracer<'a> {
     pub own: &'a Context,
     /// A root callback made a weak visit.
     roots_visit_weakly: AtomicBool,
+    /// The program has run since the marking began, so a marked hunk may be no block.
+    pub is_resumed: AtomicBool,
     pub pagemap: Pagemap,
     /// The bytes of blocks that were skipped, since they were never touched.
     untouched: AtomicUsize,
@@ -109,6 +113,7 @@ impl<'a> Tracer<'a> {
             context,
             own,
             roots_visit_weakly: AtomicBool::new(false),
+            is_resumed: AtomicBool::new(false),
             pagemap: Pagemap::new(),
             untouched: AtomicUsize::new(0),
             pointer_mask: AtomicUsize::new(options::POINTER_MASK.get()),
@@ -126,7 +131,27 @@ impl<'a> Tracer<'a> {
         Thoroughness::Rescanned
     }
 
-    fn rescan(&self, marker: &mut Marker) {
+    /// Runs `work` with a marker that works alone, and only until the `deadline_ns`. What is left goes to the `backlog`.
+    /// Fails if memory was short for that.
+    pub fn trace_until(
+        &self,
+        deadline_ns: u64,
+        visitor: &dyn Visitor,
+        backlog: &mut Backlog,
+        mut work: impl FnMut(&mut Marker, &mut Backlog),
+    ) -> Option<()> {
+        self.is_resumed.set(true);
+        let has_overflowed = marker::lead(self, visitor, &mut |marker| {
+            marker.work_alone();
+            marker.deadline_ns = Some(deadline_ns);
+            work(marker, backlog);
+            marker.set_aside(backlog);
+        });
+        (!has_overflowed).then_some(())
+    }
+
+    /// Adds every marked block.
+    pub fn rescan(&self, marker: &mut Marker) {
         for page in self.rest.pages().filter(|page| page.is_traced()) {
             for block in page.marked_blocks() {
                 marker.add_block(block.address());

@@ -56,7 +56,7 @@ impl Marker<'_> {
     }
 
     #[inline]
-    fn add(&mut self, work: Work) {
+    pub(super) fn add(&mut self, work: Work) {
         if !self.try_push(work) {
             self.scan(work);
         }
@@ -271,6 +271,9 @@ impl Marker<'_> {
         let words = (span.end - span.start) / WORD;
         self.words_to_poll -= words.min(64) as isize;
         if let Some(trace) = known.trace {
+            if self.tracer.is_resumed.get() && !block.is_live() {
+                return;
+            }
             self.page_in_callback = Some(block.page);
             // SAFETY: the program registered the callback for blocks of this type.
             unsafe { trace(self.as_c(), span.start.as_ptr(), self.tracer.context) };

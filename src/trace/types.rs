@@ -83,6 +83,10 @@ pub fn get(type_id: TypeId) -> Option<&'static Type> {
         .map(|_| unsafe { &*TABLE.load(Ordering::Relaxed).add(type_id.0 as usize - FIRST as usize) })
 }
 
+pub fn any_has_callback() -> bool {
+    (FIRST..).map_while(|number| get(registered(number)?)).any(|known| known.trace.is_some())
+}
+
 /// What reports call blocks of this type.
 pub fn name(type_id: TypeId) -> &'static [u8] {
     match type_id {

@@ -4,10 +4,12 @@ pub mod private;
 pub mod slots;
 
 use crate::base::relaxed::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::attached::Attachments;
 use super::pacer::Pacer;
+use super::pauses::Pauses;
+use super::progress::Progress;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::heap::Heap;
@@ -33,8 +35,17 @@ pub struct Collector {
     pub collections: AtomicU64,
     pub packs: AtomicU64,
     pub moved_bytes: AtomicU64,
-    pub pause_total_ns: AtomicU64,
-    pub pause_max_ns: AtomicU64,
+    pub pauses: Pauses,
+    pub(super) progress: Progress,
+}
+
+/// How a heap collects, and why.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    NoTarget,
+    WithinTarget,
+    Slices,
+    Refused,
 }
 
 impl Collector {
@@ -48,8 +59,8 @@ impl Collector {
             collections: AtomicU64::new(0),
             packs: AtomicU64::new(0),
             moved_bytes: AtomicU64::new(0),
-            pause_total_ns: AtomicU64::new(0),
-            pause_max_ns: AtomicU64::new(0),
+            pauses: Pauses::new(),
+            progress: Progress::new(),
         }
     }
 
@@ -59,17 +70,40 @@ impl Collector {
         self.pacer.is_nth_chance(self.options.collect_every())
     }
 
-    pub(super) fn count_collection(&self, pause_ns: u64) {
-        self.pause_total_ns.fetch_add(pause_ns, Ordering::Relaxed);
-        self.pause_max_ns.fetch_max(pause_ns, Ordering::Relaxed);
-        self.collections.fetch_add(1, Ordering::Relaxed);
+    /// Whether a collection, or a slice of one, is due in a heap that has `allocated` this much of its `budget`.
+    #[inline]
+    pub fn is_due(&self, allocated: usize, budget: usize) -> bool {
+        self.pacer.is_due(allocated, self.progress.threshold(self.options.pause_ns(), budget))
     }
 
-    /// Prints the counters, in one line.
+    /// Whether what is due next is a slice.
+    pub fn is_slice_next(&self, allocated: usize) -> bool {
+        self.progress.is_slice_next(self.options.pause_ns(), allocated + self.pacer.outside())
+    }
+
+    pub fn mode(&self) -> Mode {
+        match self.options.pause_ns() {
+            None => Mode::NoTarget,
+            Some(_) if self.progress.is_refused.get() => Mode::Refused,
+            Some(target) if self.progress.is_needed_for(target) => Mode::Slices,
+            Some(_) => Mode::WithinTarget,
+        }
+    }
+
+    /// Prints the counters.
     pub fn print(&self) {
-        let [total, longest] = [&self.pause_total_ns, &self.pause_max_ns].map(|pause| pause.get() / 1000);
+        let [total, longest] = [&self.pauses.total_ns, &self.pauses.longest_ns].map(|pause| pause.get() / 1000);
         let (collections, packs, moved) = (self.collections.get(), self.packs.get(), self.moved_bytes.get());
         say!("{collections} collections, {packs} packs, {moved} bytes moved, {total} us paused, {longest} us at most");
+        let mode = match self.mode() {
+            Mode::NoTarget => return,
+            Mode::WithinTarget => "in one stop, which meets the target",
+            Mode::Slices => "in slices",
+            Mode::Refused => "in one stop, since writes cannot be tracked",
+        };
+        let (count, [median, high]) =
+            (self.pauses.count(), [50, 99].map(|percent| self.pauses.percentile_ns(percent) / 1000));
+        say!("{count} pauses, half within {median} us and 99% within {high} us; collecting {mode}");
     }
 }
 
@@ -176,8 +210,12 @@ impl AnyHeap {
 
     /// Says what the calling thread's inline test for a safepoint answers from now on.
     pub(super) fn set_settled(self, is_settled: bool) {
-        let cache = if self.heap().is_private() { self.cache() } else { process::existing_cache() };
-        cache.inspect(|cache| cache.bins.is_settled.set(is_settled));
+        self.existing_cache().inspect(|cache| cache.bins.is_settled.set(is_settled));
+    }
+
+    /// Like [`AnyHeap::cache`], but it makes none.
+    pub(super) fn existing_cache(self) -> Option<&'static Cache> {
+        if self.heap().is_private() { self.cache() } else { process::existing_cache() }
     }
 
     /// Sets an option that belongs to one heap.

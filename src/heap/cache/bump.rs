@@ -149,6 +149,10 @@ impl BumpBin {
                 unsafe { memory::clear(span) };
             }
         }
+        if page.is_traced() {
+            core::hint::cold_path();
+            (0..=more).for_each(|offset| page.mark_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
+        }
         self.change(|| {
             self.bin.next_word.set(word as u32);
             self.step.set(size | usize::from(page.kind() == Kind::Typed) << INDEX_SHIFT);

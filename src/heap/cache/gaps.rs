@@ -171,9 +171,9 @@ impl Cache {
     /// Allocates a guest from the current mixed page, if its class is borrowing. That takes no lock.
     #[inline(always)]
     pub fn allocate_guest(&self, heap: &Heap, size: usize) -> Option<Address> {
+        let page = heap.directory.mixed(self.bins.get(MIXED).page.get()?);
         let (gaps, size) = (&self.gaps, size.max(1).checked_next_multiple_of(ALIGNMENT)?);
         let borrower = gaps.borrower(size).filter(|borrower| borrower.is_borrowing.get())?;
-        let page = heap.directory.mixed(self.bins.get(MIXED).page.get()?);
         if gaps.gap.get().len() < size && !gaps.find(page, size) {
             return None;
         }

@@ -160,6 +160,18 @@ impl Page {
             .flat_map(move |word| ones(select(word)).map(move |bit| Block { page: self, index: word * 64 + bit }))
     }
 
+    /// Like [`Page::blocks`], for those that overlap `span`, which overlaps the run.
+    #[inline]
+    pub fn blocks_over(&'static self, span: Span, select: impl Fn(usize) -> u64) -> impl Iterator<Item = Block> {
+        let index_at = |address| self.block_at(address).map(|block| block.index);
+        let first = index_at(span.start).unwrap_or(0);
+        let end = index_at(span.end.min(self.span().end) - 1).map_or(0, |last| last + 1);
+        (first / 64..end.div_ceil(64)).flat_map(move |word| {
+            let inside = low_bits(end - word * 64) & !low_bits(first.saturating_sub(word * 64));
+            ones(select(word) & inside).map(move |bit| Block { page: self, index: word * 64 + bit })
+        })
+    }
+
     /// Calls `each` with the longest spans of the hunks whose bits `select` sets.
     #[inline]
     pub fn for_each_span(&self, select: impl Fn(usize) -> u64, mut each: impl FnMut(Span)) {

@@ -53,6 +53,14 @@ impl Block {
         unsafe { self.page.table_word(self.word()) }
     }
 
+    /// Those of the free and the remote bitmap, found together.
+    #[inline(always)]
+    pub(in crate::heap) fn free_and_remote_words(self) -> (&'static AtomicU64, &'static AtomicU64) {
+        let free = self.free_word();
+        // SAFETY: the remote bitmap follows the free one.
+        (free, unsafe { &*core::ptr::from_ref(free).wrapping_add(self.page.words()) })
+    }
+
     /// The word of the remote bitmap that has the block's bit.
     #[inline(always)]
     pub(in crate::heap) fn remote_word(self) -> &'static AtomicU64 {

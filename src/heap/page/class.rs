@@ -6,6 +6,7 @@
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, Ordering};
 
 use crate::base::relaxed::Relaxed;
+use crate::os::arch;
 
 /// The size of a page. Smaller pages are switched more often; larger ones strand more memory.
 pub const PAGE: usize = 64 << 10;
@@ -48,7 +49,7 @@ impl BySize {
 
     #[inline(always)]
     pub fn get(&self, size: usize) -> Option<usize> {
-        (size <= LARGEST_LISTED).then(|| self.0[(size + (ALIGNMENT - 1)) >> ALIGNMENT.ilog2()].get().into())
+        (size <= LARGEST_LISTED).then(|| arch::entry_of(&self.0, (size + (ALIGNMENT - 1)) >> ALIGNMENT.ilog2()))
     }
 
     /// Gives the entry `new` to the sizes up to `size` that have `old`.

@@ -154,6 +154,21 @@ impl Directory {
         if entry.is_in_use() { Some(entry) } else { self.head_of(entry) }
     }
 
+    /// The first page of each run in use that overlaps `span`, which is of whole system pages.
+    pub fn runs_over(&self, span: Span) -> impl Iterator<Item = &'static Page> {
+        let start = span.start.align_down(PAGE);
+        let straddling = self.page_at(start).filter(|page| page.span().start < start);
+        straddling.into_iter().chain(self.runs_starting_in(Span::new(start, span.end)))
+    }
+
+    /// The first page of each run in use that starts in `span`, which starts a page.
+    pub fn runs_starting_in(&self, span: Span) -> impl Iterator<Item = &'static Page> {
+        span.step_by(PAGE)
+            .filter_map(|address| self.entry_at(address))
+            .map(|Entry(entry)| entry)
+            .filter(|it| it.is_in_use())
+    }
+
     #[inline]
     fn head_of(&self, entry: &Page) -> Option<&'static Page> {
         let Entry(head) = (entry.state() == State::Rest).then(|| self.entry_at(entry.first.get()))??;

@@ -2,7 +2,8 @@
 //! these two bitmaps.
 //!
 //! They mean something only while their page is traced. Its shape cannot change then, so a marker reads that with plain
-//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only.
+//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only. If the program has run since, it may
+//! also mark a hunk that has been claimed or freed.
 
 use core::sync::atomic::{AtomicU64, Ordering};
 
@@ -24,6 +25,8 @@ pub enum Trace {
     Typed,
     /// The block is large, large enough to hold a guard page, or in a mixed page.
     Closely,
+    /// No marker comes here any more: the page waits for its sweep, while the program runs.
+    Settled,
 }
 
 impl Page {
@@ -61,6 +64,20 @@ impl Page {
         } as u8);
     }
 
+    /// Ends the marking of a page that will be swept later. The hunks that its bin hands out meanwhile must survive that.
+    pub(in crate::heap) fn settle_trace(&self) {
+        self.claimed_words().for_each(|word| self.marks(word).set(self.marks(word).get() | self.claimed(word)));
+        self.trace.set(Trace::Settled as u8);
+    }
+
+    /// Notes that a bin claims these `hunks` of a word, between two slices of a collection. While the page is being
+    /// marked they start out unmarked, so that new blocks can die too.
+    #[inline]
+    pub(in crate::heap) fn mark_claimed(&self, word: usize, hunks: u64) {
+        let marks = self.marks(word).get();
+        self.marks(word).set(if self.trace() == Trace::Settled { marks | hunks } else { marks & !hunks });
+    }
+
     pub(in crate::heap) fn end_trace(&self) {
         if self.has(Note::HasHeld) {
             (0..self.words()).for_each(|word| self.held(word).set(0));
@@ -81,7 +98,7 @@ impl Page {
 
     /// The blocks that are not marked, of a page that has not been swept.
     pub fn unmarked_blocks(&'static self) -> impl Iterator<Item = Block> {
-        self.blocks(|word| !self.marks(word).get())
+        self.blocks(|word| self.live(word) & !self.marks(word).get())
     }
 
     pub fn held_blocks(&'static self) -> impl Iterator<Item = Block> {

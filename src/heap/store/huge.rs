@@ -73,12 +73,14 @@ pub struct HugePages {
     /// The pages lately handed out that get filled, less the others.
     balance: isize,
     evidence: [Evidence; (SIZE_BITS.end - SIZE_BITS.start) as usize],
+    /// The heap is collected in slices. Tracking splits huge pages, and touching a new one can stall for longer than a slice.
+    pub are_shunned: bool,
 }
 
 impl HugePages {
     pub const fn new() -> HugePages {
         let evidence = [Evidence { is_new: true, probe: Run::EMPTY, credit: 0, earned: 0 }; _];
-        HugePages { advised: Bits::new(), splits: 0, huge: Bits::new(), balance: 0, evidence }
+        HugePages { advised: Bits::new(), splits: 0, huge: Bits::new(), balance: 0, evidence, are_shunned: false }
     }
 
     pub fn cover(&mut self, end: PageIndex) -> Option<()> {
@@ -94,7 +96,7 @@ impl HugePages {
         match options::huge_pages() {
             Mode::Never => return,
             Mode::Always => return self.advise(space.base, chunks_of(run), true),
-            Mode::Auto if self.is_huge(run.start) && self.is_huge(run.end - 1) => return,
+            Mode::Auto if self.are_shunned || (self.is_huge(run.start) && self.is_huge(run.end - 1)) => return,
             Mode::Auto => {}
         }
         let (is_filled, is_probe) = match usage {

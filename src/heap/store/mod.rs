@@ -88,6 +88,8 @@ pub struct Store {
     pub(in crate::heap) allowance: Allowance,
     /// How many forks lie before this process, modulo 256.
     pub(in crate::heap) generation: u8,
+    /// A collection is marking in slices, and covers new collectable pages too.
+    pub(in crate::heap) traces_new_pages: bool,
     pub(in crate::heap) used_pages: usize,
     pub(in crate::heap) dirty_pages: usize,
     pub(in crate::heap) last_put_ns: u64,
@@ -102,6 +104,7 @@ impl Store {
             space,
             top: PageIndex::NONE,
             highest_top: PageIndex::NONE,
+            traces_new_pages: false,
             free: FreeRuns::new(),
             dirty: Bits::new(),
             aged: Bits::new(),
@@ -131,7 +134,7 @@ impl Store {
     }
 
     /// The mapped stretches of pages.
-    fn stretches(&self) -> impl Iterator<Item = Span> {
+    pub(in crate::heap) fn stretches(&self) -> impl Iterator<Item = Span> {
         self.mapped.runs(PageIndex::NONE..self.top).map(|run| self.addresses(run))
     }
 
@@ -200,6 +203,9 @@ impl Store {
         }
         page.poison_free_hunks();
         page.set_state(if class.is_some() { State::Loose } else { State::Large });
+        if self.traces_new_pages && kind != Kind::Manual {
+            page.begin_trace();
+        }
         Some((page, dirty_parts))
     }
 

@@ -243,3 +243,9 @@ macro_rules! call_with_list {
 }
 #[cfg(feature = "malloc")]
 pub(crate) use call_with_list;
+
+/// A relaxed load of an entry of a table.
+#[inline(always)]
+pub fn entry_of(table: &[core::sync::atomic::AtomicU16], index: usize) -> usize {
+    table[index].load(core::sync::atomic::Ordering::Relaxed).into()
+}

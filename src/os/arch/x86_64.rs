@@ -180,6 +180,19 @@ pub unsafe fn is_raised<const OFFSET: usize>(base: Address) -> bool {
     false
 }
 
+/// A relaxed load of an entry of a table. The compiler would widen an atomic load with a second instruction.
+#[inline(always)]
+pub fn entry_of(table: &[core::sync::atomic::AtomicU16], index: usize) -> usize {
+    let entry;
+    assert!(index < table.len());
+    // SAFETY: the entry lies in the table, and an aligned load is atomic.
+    unsafe {
+        asm!("movzx {entry:e}, word ptr [{table} + 2 * {index}]", entry = lateout(reg) entry, table = in(reg) table.as_ptr(),
+            index = in(reg) index, options(nostack, pure, readonly, preserves_flags));
+    }
+    entry
+}
+
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: Address) {

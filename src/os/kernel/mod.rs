@@ -21,6 +21,7 @@ pub mod signal_frame;
 pub mod socket;
 pub mod threads;
 pub mod time;
+pub mod writes;
 
 use super::arch;
 use crate::base::errno::Errno;

@@ -25,7 +25,7 @@ impl Pagemap {
         Pagemap(AtomicI32::new(UNOPENED))
     }
 
-    fn file(&self) -> Option<core::mem::ManuallyDrop<File>> {
+    pub(super) fn file(&self) -> Option<core::mem::ManuallyDrop<File>> {
         if self.0.load(Relaxed) == UNOPENED {
             let opened = File::open(c"/proc/thread-self/pagemap");
             if self.0.compare_exchange(UNOPENED, opened.as_ref().map_or(REFUSED, |it| it.0), Relaxed, Relaxed).is_ok() {

@@ -1,6 +1,6 @@
 //! The options that belong to one heap. Where a heap has no value of its own, that of the process holds.
 
-use super::parse::{Expected, choice, number, off_or, switch};
+use super::parse::{Expected, choice, number, off_or, switch, time};
 use super::{Setting, complain, shortened};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
@@ -19,6 +19,8 @@ pub struct HeapOptions {
     moves: Setting,
     collect_at_limit: Setting,
     collect_every: AtomicUsize,
+    /// In nanoseconds; 0 is off.
+    pause: AtomicUsize,
 }
 
 const UNSET: usize = usize::MAX;
@@ -26,9 +28,17 @@ const UNSET: usize = usize::MAX;
 /// What `HUNKGC_OPTIONS` and `gc_set_option` have set.
 pub(super) static DEFAULTS: HeapOptions = HeapOptions::new();
 
+/// The pause that a program has asked for through another interface. It holds if no option says otherwise.
+pub static WISHED_PAUSE_NS: AtomicUsize = AtomicUsize::new(0);
+
 impl HeapOptions {
     pub(crate) const fn new() -> HeapOptions {
-        HeapOptions { moves: Setting::new(), collect_at_limit: Setting::new(), collect_every: AtomicUsize::new(UNSET) }
+        HeapOptions {
+            moves: Setting::new(),
+            collect_at_limit: Setting::new(),
+            collect_every: AtomicUsize::new(UNSET),
+            pause: AtomicUsize::new(UNSET),
+        }
     }
 
     #[inline]
@@ -50,6 +60,19 @@ impl HeapOptions {
         Some(self.collect_every.get()).filter(|&every| every != UNSET).unwrap_or_else(|| super::COLLECT_EVERY.get())
     }
 
+    /// The longest pause to aim for.
+    #[inline]
+    pub fn pause_ns(&self) -> Option<u64> {
+        let set =
+            [&self.pause, &DEFAULTS.pause, &WISHED_PAUSE_NS].into_iter().map(Relaxed::get).find(|&it| it != UNSET);
+        set.filter(|&ns| ns != 0).map(|ns| ns as u64)
+    }
+
+    pub(super) fn set_pause(&self, value: &[u8]) -> Result<(), Expected> {
+        let time = off_or(value, |value| Some(time(value)?.min(u64::MAX >> 8) as usize));
+        time.map(|ns| self.pause.set(ns)).ok_or(Expected::Form("a time such as 2ms, or off"))
+    }
+
     pub(super) fn set_move(&self, value: &[u8]) -> Result<(), Expected> {
         choice(value, &["auto", "always", "never"]).map(|mode| self.moves.set(mode as u8))
     }
@@ -63,13 +86,15 @@ impl HeapOptions {
         let is = |known: &str| name.eq_ignore_ascii_case(known.as_bytes());
         let outcome = if is("move") {
             self.set_move(value)
+        } else if is("pause") {
+            self.set_pause(value)
         } else if is("collect_every") {
             period(value).map(|every| self.collect_every.set(every.min(UNSET - 1)))
         } else if is("collect_at_limit") && is_private {
             self.set_collect_at_limit(value)
         } else {
             let (heap, more) = if is_private { ("a private", "collect_at_limit, ") } else { ("the process", "") };
-            say!("'{}' is no option of {heap} heap, which has {more}collect_every and move", shortened(name));
+            say!("'{}' is no option of {heap} heap, which has {more}collect_every, move and pause", shortened(name));
             return Err(Errno::INVALID);
         };
         outcome.map_err(|expected| complain(name, value, expected))

@@ -152,6 +152,7 @@ const OPTIONS: &[(&str, Setter)] = &[
     }),
     ("collect_every", |value| heap::period(value).map(|count| COLLECT_EVERY.set(count))),
     ("move", |value| heap::DEFAULTS.set_move(value)),
+    ("pause", |value| heap::DEFAULTS.set_pause(value)),
     ("collect_at_limit", |value| heap::DEFAULTS.set_collect_at_limit(value)),
     ("pointer_mask", |value| {
         let mask = number(value).filter(|&mask| keeps_addresses(mask));

@@ -78,10 +78,11 @@ impl Marker<'_> {
         shared > 0
     }
 
-    /// Calls for help once there is enough to do, and feeds markers that are idle.
+    /// Looks at the clock if there is a deadline, calls for help once there is enough to do, and feeds idle markers.
     #[inline(never)]
     pub(in crate::trace) fn poll(&mut self) {
         (self.words_to_poll, self.polls) = (POLL_WORDS, self.polls + 1);
+        self.is_late = self.deadline_ns.is_some_and(|deadline| time::now_ns() >= deadline);
         if let Rank::Alone(Some(job)) = self.rank
             && self.polls >= POLLS_BEFORE_HELP
             && (self.stack_len >= 4 || self.shared.packets.has_offers())

@@ -1,0 +1,37 @@
+// Heaps that are collected in slices.
+#pragma once
+#include "cells.h"
+
+// So short that a heap of a few MiB needs dozens of slices, on any machine.
+#define SHORT_PAUSE "pause=60us"
+
+static inline uint64_t pause_mode(gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_PAUSE_MODE); }
+static inline uint64_t slice_count(gc_heap *heap) {
+  return gc_heap_stat(heap, GC_STAT_PAUSES) - collection_count(heap);
+}
+
+// Allocates until the heap has made one more slice or collection.
+static inline void until_next_pause(gc_heap *heap) {
+  for (uint64_t before = gc_heap_stat(heap, GC_STAT_PAUSES); gc_heap_stat(heap, GC_STAT_PAUSES) == before;) {
+    memset(new_cell(heap, NULL, 0), 0, sizeof(struct cell));
+    if (heap) gc_heap_safepoint(heap);
+  }
+}
+
+// Fails unless there were many slices for each collection, or skips if the kernel tracks no writes.
+static inline void require_slices(gc_heap *heap) {
+  errno = ENOSYS;
+  if (pause_mode(heap) == GC_PAUSE_REFUSED) skip("the kernel does not track writes");
+  CHECKF(slice_count(heap) > 4, "only %ju slices", slice_count(heap));
+}
+
+// Allocates until the next collection is some slices into its marking.
+static inline void until_marking(gc_heap *heap) {
+  must_collect(heap);
+  for (int i = 0; i < 6; i++) until_next_pause(heap);
+  require_slices(heap);
+}
+
+static inline void until_collections(gc_heap *heap, uint64_t count) {
+  for (uint64_t end = collection_count(heap) + count; collection_count(heap) < end;) until_next_pause(heap);
+}
