@@ -11,14 +11,22 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use dice::Dice;
 use hunkgc::embed::process::existing_cache;
-use hunkgc::embed::{HEAP, Request, TypeId, allocate_manual};
+use hunkgc::embed::{Address, HEAP, Request, TypeId, allocate_manual};
 use hunkgc::ffi::blocks::*;
 use hunkgc::ffi::stats::{gc_heap_stat, gc_heap_verify, gc_stat_id};
 
 static TABLE: [Mutex<Option<Block>>; 4096] = [const { Mutex::new(None) }; _];
+
+/// How often a block was checked that was a guest, or a host, of a mixed page.
+static GUESTS_SEEN: AtomicUsize = AtomicUsize::new(0);
+static HOSTS_SEEN: AtomicUsize = AtomicUsize::new(0);
+
+/// The kind of block that plain `malloc` gives.
+const PLAIN: usize = 4;
 
 struct Block {
     address: usize,
@@ -35,7 +43,12 @@ fn all_are(bytes: &[u8], byte: u8) -> bool {
 
 impl Block {
     fn new(dice: &mut Dice, size: usize) -> Block {
-        let (kind, mut request) = (dice.below(8), Request::new(TypeId::MANUAL, size));
+        let kind = dice.below(8);
+        Block::of_kind(dice, size, kind)
+    }
+
+    fn of_kind(dice: &mut Dice, size: usize, kind: usize) -> Block {
+        let mut request = Request::new(TypeId::MANUAL, size);
         request.zeroed = kind == 2;
         if kind == 3 {
             request.alignment = dice.size(22).next_power_of_two();
@@ -74,6 +87,9 @@ impl Block {
 
     fn check(&mut self) {
         let (size, byte) = (self.size, self.byte);
+        let page = HEAP.directory.block_at(Address::new(self.address)).expect("a live block").page;
+        GUESTS_SEEN.fetch_add(page.holds_guests().into(), Relaxed);
+        HOSTS_SEEN.fetch_add(page.is_mixed().into(), Relaxed);
         assert_eq!(gc_base(self.pointer().wrapping_byte_add(size.saturating_sub(1))), self.pointer());
         assert!(all_are(&self.bytes()[..size], byte), "a block of {size} bytes was overwritten");
     }
@@ -107,15 +123,30 @@ fn verify() {
     assert_eq!(unsafe { gc_heap_verify(null_mut()) }, 0);
 }
 
+/// Fills many pages with one size, and leaves only a few of those blocks, in the table. Their pages can become mixed.
+fn thin_out(dice: &mut Dice) {
+    let size = dice.pick(&[256, 400, 1024]);
+    let blocks: Vec<_> = (0..(4 << 20) / size).map(|_| Block::of_kind(dice, size, PLAIN)).collect();
+    for block in blocks {
+        let is_kept = dice.one_in(20);
+        let dropped = if is_kept { TABLE[dice.below(TABLE.len())].lock().unwrap().replace(block) } else { Some(block) };
+        dropped.into_iter().for_each(Block::free);
+    }
+    HEAP.trim(existing_cache());
+}
+
 fn work(seed: u64, steps: usize, drops_garbage: bool) {
     let dice = &mut Dice::new(seed, &[]);
     let (usual, rarity) = (dice.size(11), dice.pick(&[1, 2, 8]));
+    thin_out(dice);
     for _ in 0..steps {
         match dice.below(3000) {
             0 => _ = gc_collect(),
             1 => _ = gc_pack(),
             2 => _ = HEAP.trim(existing_cache()),
             3..6 => verify(),
+            // This thread sleeps while it is trimmed.
+            6..9 => _ = std::thread::spawn(|| HEAP.trim(None)).join().unwrap(),
             _ => {}
         }
         let (mut slot, size) = (TABLE[dice.below(TABLE.len())].lock().unwrap(), any_size(dice, usual));
@@ -157,6 +188,7 @@ fn blocks_keep_their_contents_and_every_byte_is_accounted_for() {
         run_threads(seed, false);
         assert_eq!(unlisted_bytes(), 0);
     });
+    assert!(GUESTS_SEEN.load(Relaxed) > 0 && HOSTS_SEEN.load(Relaxed) > 0, "no page was mixed");
     seeds::for_each_seed(5, |seed| run_threads(seed, true));
     let garbage = unlisted_bytes();
     assert_eq!(gc_collect(), garbage - unlisted_bytes());
