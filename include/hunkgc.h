@@ -72,7 +72,7 @@ typedef enum gc_stat_id {
   GC_STAT_PAUSE_TOTAL_NS,
   GC_STAT_PAUSE_MAX_NS,
   // The pauses for collections, of which each slice is one.
-  GC_STAT_PAUSES,
+  GC_STAT_PAUSES = 16,
   // Half of them, and 99%, were no longer than this. It is up to a quarter too long.
   GC_STAT_PAUSE_MEDIAN_NS,
   GC_STAT_PAUSE_P99_NS,

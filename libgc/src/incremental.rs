@@ -56,9 +56,9 @@ impl Marking for Quiet {
 }
 
 pub fn make_slice(held: &Held, budget: usize) {
-if !HEAP.is_between_slices() {
-    marks::ARE_VOID.set(true);
-}
+    if !HEAP.is_between_slices() {
+        marks::ARE_VOID.set(true);
+    }
     slice(AnyHeap::Process, world::terms(held), &Quiet, budget);
 }
 

@@ -15,7 +15,6 @@ use super::visitors::{HoldVisitor, MarkVisitor};
 use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
 use crate::heap::page::Page;
-use crate::heap::page::kind::Kind;
 use crate::heap::sweep::{Condemned, Swept};
 use crate::os::output::say;
 use crate::roots::{self, Source};
@@ -230,7 +229,6 @@ fn has_missed_nothing(cycle: &Cycle) -> bool {
     });
     count() == before
 }
-
 
 /// Marks all that the roots reach, and returns what the roots amount to.
 fn mark(cycle: &Cycle, rules: &dyn Rules, head_start: Option<&mut HeadStart>) -> Census {

@@ -237,11 +237,11 @@ impl<'a> Pause<'a> {
     }
 
     /// The pages whose blocks are all roots of a collection, and the entries of their guests.
-pub fn manual_roots(&self) -> impl Iterator<Item = &'static Page> {
-    self.pages().take_while(|_| self.world.is_some()).filter(|page| page.kind() == Kind::Manual)
-}
+    pub fn manual_roots(&self) -> impl Iterator<Item = &'static Page> {
+        self.pages().take_while(|_| self.world.is_some()).filter(|page| page.kind() == Kind::Manual)
+    }
 
-/// The bytes of the large leaves among `pages` that were never touched. No marker looks at them.
+    /// The bytes of the large leaves among `pages` that were never touched. No marker looks at them.
     pub fn untouched_leaves(&self, pages: impl Iterator<Item = &'static Page>) -> usize {
         let leaves = pages.filter(|page| page.is_large() && page.kind() == Kind::Leaf);
         leaves.map(|page| self.tracer.pagemap.for_each_touched(page.span(), |_| {})).sum()

@@ -13,7 +13,6 @@ use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::heap::Heap;
 use crate::heap::page::Note;
-use crate::heap::page::kind::Kind;
 use crate::heap::store::space::CHUNK;
 use crate::heap::sweep::{Swept, Tracing};
 use crate::os::kernel::time;
@@ -145,9 +144,9 @@ fn prepare(
         }
     }
     // Only now is every later write seen. A manual block that was made meanwhile may lie on both sides of a step.
-sliced.phase = Phase::Roots;
-let mut manual = pause.manual_roots().filter(|page| !page.holds_guests());
-manual.try_for_each(|page| sliced.backlog.add_page(page)).ok_or(Errno::NO_MEMORY)
+    sliced.phase = Phase::Roots;
+    let mut manual = pause.manual_roots().filter(|page| !page.holds_guests());
+    manual.try_for_each(|page| sliced.backlog.add_page(page)).ok_or(Errno::NO_MEMORY)
 }
 
 fn mark(

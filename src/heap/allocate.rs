@@ -33,12 +33,14 @@ pub struct Request {
     pub zeroed: bool,
     /// Leave the fast path nothing, so that the next allocation comes this way too.
     pub singly: bool,
+    /// It replaces a smaller block, and may grow again. A guest would have to move each time, and leave a gap behind.
+    pub is_growing: bool,
 }
 
 impl Request {
     #[inline(always)]
     pub fn new(type_id: TypeId, size: usize) -> Request {
-        Request { type_id, size, alignment: ALIGNMENT, zeroed: false, singly: false }
+        Request { type_id, size, alignment: ALIGNMENT, zeroed: false, singly: false, is_growing: false }
     }
 
     /// Whether any hunk of its size will do as it is.
@@ -133,7 +135,7 @@ impl Heap {
         let id = BinId { kind: request.type_id.kind(), class };
         let take = || cache.bins.take(request.type_id, class);
         let address = take().or_else(|| {
-            if id.kind == Kind::Manual && request.alignment <= ALIGNMENT {
+            if id.kind == Kind::Manual && request.alignment <= ALIGNMENT && !request.is_growing {
                 return cache
                     .allocate_guest(self, request.size)
                     .or_else(|| cache.allocate_manual(self, class, request.size));

@@ -44,10 +44,10 @@ impl Tracing<'_> {
         (store.traces_new_pages, store.huge.are_shunned) = (true, true);
         drop(store);
         for page in self.collectable_pages(span) {
-    page.begin_trace();
-    // A marked block counts as scanned unless it is written later, and this run may not be all protected yet.
-    page.claimed_words().for_each(|word| page.mark_claimed(word, page.claimed(word)));
-}
+            page.begin_trace();
+            // A marked block counts as scanned unless it is written later, and this run may not be all protected yet.
+            page.claimed_words().for_each(|word| page.mark_claimed(word, page.claimed(word)));
+        }
     }
 
     /// Ends the marking. What is unmarked now dies when its page is swept, and all that is allocated later survives.

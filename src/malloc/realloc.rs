@@ -135,7 +135,10 @@ fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<Address, Errno> {
 #[inline(always)]
 fn allocate_like(owner: AnyHeap, old: Block, request: Request) -> Option<Address> {
     let cache = match owner {
-        _ if request.type_id == TypeId::MANUAL => return allocate::manual(request),
+        _ if request.type_id == TypeId::MANUAL => {
+            let growing = || owner.heap().allocate(process::cache()?, Request { is_growing: true, ..request });
+            return (request.size > old.size()).then(growing).flatten().or_else(|| allocate::manual(request));
+        }
         AnyHeap::Process => process::cache()?,
         AnyHeap::Private(_) => old.page.cache()?,
     };

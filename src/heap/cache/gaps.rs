@@ -26,6 +26,8 @@ const LIGHT_USE: usize = 1 << 20;
 const FREES_PER_PAGE: usize = 4096;
 /// A list with more pages than this has some to spare.
 const SURPLUS: usize = 16;
+/// So many dirty pages may be those of buffers that come and go. If a class took one, the heap would grow after all.
+const PASSING_PAGES: usize = 4;
 /// The fixed classes up to the largest guest.
 const GUEST_CLASSES: usize = 36;
 const MIXED: BinId = BinId { kind: Kind::Manual, class: Class::MIXED };
@@ -198,7 +200,7 @@ impl Cache {
             return None;
         }
         let is_light = size > LARGEST_SMALL && (borrower.bytes.get() as usize) < LIGHT_USE && !must;
-        if !is_light && !must && heap.store.lock().dirty_pages > 0 {
+        if !is_light && !must && heap.store.lock().dirty_pages > PASSING_PAGES {
             return None;
         }
         let least = if is_light || must { 1 } else { SURPLUS };
