@@ -8,6 +8,7 @@ mod profile;
 mod report;
 mod reporting;
 mod run;
+mod serve;
 mod stacks;
 mod stats;
 mod targets;
@@ -46,6 +47,7 @@ enum Command {
     Leaks(leaks::Arguments),
     Growth(growth::Arguments),
     Stats(stats::Arguments),
+    Serve(serve::Arguments),
     Stacks(stacks::Arguments),
     Profile(profile::Arguments),
     Report(report::Arguments),
@@ -76,6 +78,7 @@ impl Arguments {
             Command::Leaks(arguments) => leaks::execute(arguments),
             Command::Growth(arguments) => growth::execute(arguments),
             Command::Stats(arguments) => stats::execute(arguments),
+            Command::Serve(arguments) => serve::execute(arguments),
             Command::Stacks(arguments) => stacks::execute(arguments),
             Command::Profile(arguments) => profile::execute(arguments),
             Command::Report(arguments) => report::execute(arguments),

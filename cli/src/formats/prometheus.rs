@@ -4,6 +4,7 @@
 
 use crate::report::account::Account;
 use crate::terminal::clean;
+use hunkgc_report_format::profile::{Profile, SiteFigures};
 use std::collections::BTreeMap;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -35,6 +36,21 @@ impl Metrics {
                     figure.bytes,
                 );
             }
+        }
+    }
+
+    pub fn add_profile(&mut self, process: (u32, &str), profile: &Profile) {
+        let sum = |bytes: fn(&SiteFigures) -> u64| profile.sites.iter().map(bytes).fold(0, u64::saturating_add);
+        for (name, help, bytes) in [
+            ("profile_live_bytes", "The profile's estimate of live bytes", sum(|it| it.live.bytes)),
+            ("profile_peak_bytes", "The profile's estimate of live bytes at the peak", sum(|it| it.at_peak.bytes)),
+            (
+                "profile_allocated_bytes_total",
+                "The profile's estimate of bytes allocated",
+                sum(|it| it.allocated.bytes),
+            ),
+        ] {
+            self.add(name, help, process, bytes);
         }
     }
 

@@ -59,7 +59,7 @@ pub fn read_profile(mut input: impl Read) -> Result<raw::Profile> {
     Ok(raw::Profile::read(&bytes)?)
 }
 
-fn is_running(process: ProcessId) -> bool {
+pub fn is_running(process: ProcessId) -> bool {
     let stat = std::fs::read(format!("/proc/{}/stat", process.pid));
     stat.is_ok_and(|stat| ProcessId::of_stat(process.pid, &stat) == Some(process))
 }

@@ -10,7 +10,7 @@
 //! | `supervise` | Running the check there |
 //! | `snapshot` | All of that, in order |
 //! | `recording` | Changing what is recorded, which needs no snapshot |
-//! | `heap`, `resident` | The account of resident memory, which needs no stop |
+//! | `heap`, `resident`, `profile` | The account of resident memory and the heap profile, which need no stop |
 //!
 //! Whatever goes wrong, every thread is let go as it was and the snapshot is ended: each of those duties belongs to the
 //! `Drop` of a value.
@@ -28,6 +28,7 @@ mod maps;
 mod memory;
 mod objects;
 mod process;
+mod profile;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod ptrace;
 mod recording;
@@ -47,6 +48,7 @@ use hunkgc_report_format::Findings;
 use hunkgc_report_format::live;
 pub use objects::NotOurs;
 pub use process::Process;
+pub use profile::profile;
 pub use recording::Wish;
 pub use resident::account;
 use snapshot::{Check, Question};
