@@ -29,10 +29,10 @@ pub fn net_off(changes: &mut [Change]) -> u64 {
     // A block may be counted with its exact size or a rounded one, so one replaces another whatever their bytes.
     let alike = cancel(changes, |it| Some((it.root, it.size_class)), |it| it.blocks);
     let resized = cancel(changes, |it| Some((it.root, it.origin)), |it| it.bytes);
-    // Where blocks of many sizes replace each other, the count of each size drifts.
-    let drifted = cancel(changes, |it| is_chance(it).then_some(it.root), |it| it.bytes);
     // These have moved from one root to another.
     cancel(changes, |it| Some(it.origin), |it| it.bytes);
+    // Where blocks of many sizes replace each other, the count of each size drifts.
+    let drifted = cancel(changes, |it| is_chance(it).then_some(it.root), |it| it.bytes);
     (alike + resized + drifted).round() as u64
 }
 
