@@ -75,6 +75,14 @@ impl View {
     }
 
     /// # Safety
+    /// The address must lie in the heap.
+    #[inline(always)]
+    pub unsafe fn page_at(self, address: Address) -> &'static Page {
+        // SAFETY: such an address has an entry.
+        unsafe { &*self.entries.add((address - self.base) / PAGE) }
+    }
+
+    /// # Safety
     /// The offset must be below the size.
     #[inline(always)]
     unsafe fn look_up(self, offset: usize, counts: impl Counts) -> Target {

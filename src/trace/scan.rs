@@ -166,16 +166,35 @@ impl Marker<'_> {
     pub(super) fn scan_group(&mut self, side: usize, len: usize) {
         let mut done = 0;
         while done < len {
-            if self.conservative == Treat::Mark {
+            if self.conservative == Treat::Mark && self.buffers.groups[side][done].is_short_words() {
                 done += self.gather_short_words(side, done..len);
             }
             if self.batch_len >= BATCH_LEN {
                 self.mark_batch();
+            } else if done < len && self.buffers.groups[side][done].is_typed_hunk() {
+                done = self.scan_typed_hunks(side, done..len);
             } else if done < len {
                 self.scan(self.buffers.groups[side][done]);
                 done += 1;
             }
         }
+    }
+
+    /// Scans a group's items until one is no typed hunk. Returns its position.
+    #[inline(never)]
+    fn scan_typed_hunks(&mut self, side: usize, items: core::ops::Range<usize>) -> usize {
+        for position in items.clone() {
+            let work = self.buffers.groups[side][position];
+            if !work.is_typed_hunk() {
+                return position;
+            }
+            // SAFETY: a batch has found the hunk in the first page of a traced run, and that is typed.
+            let (block, type_id) = unsafe { self.view.page_at(work.address()).typed_hunk_at(work.address()) };
+            if let Some(known) = types::get(type_id) {
+                self.scan_typed(block, work.span(), known);
+            }
+        }
+        items.end
     }
 
     /// Gathers from a group's items until one is not short words, or the batch is full. Returns how many it did.
@@ -258,7 +277,7 @@ impl Marker<'_> {
     #[inline(always)]
     fn scan_block(&mut self, block: Block) {
         match block.page.kind() {
-            Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, known)),
+            Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, block.span(), known)),
             Kind::Leaf => {}
             // SAFETY: the span is a block's.
             Kind::Manual | Kind::Conservative => unsafe { self.scan_blocks(block.size(), block.span()) },
@@ -266,8 +285,7 @@ impl Marker<'_> {
     }
 
     #[inline(always)]
-    fn scan_typed(&mut self, block: Block, known: &Type) {
-        let span = block.span();
+    fn scan_typed(&mut self, block: Block, span: Span, known: &Type) {
         let words = (span.end - span.start) / WORD;
         self.words_to_poll -= words.min(64) as isize;
         if let Some(trace) = known.trace {

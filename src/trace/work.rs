@@ -68,6 +68,12 @@ impl Work {
         self.0 & (SIZE_BITS_TESTED << SIZE_SHIFT | TAG_MASK) == Task::Words as usize
     }
 
+    /// Whether it is the work [for a hunk](Work::for_hunk) of a typed page. Other work on a block has no size.
+    #[inline(always)]
+    pub fn is_typed_hunk(self) -> bool {
+        self.is(Task::Block) && self.0 >> SIZE_SHIFT != 0
+    }
+
     #[inline(always)]
     pub fn address(self) -> Address {
         Address::new(self.0 & ((1 << SIZE_SHIFT) - 1) & !TAG_MASK)

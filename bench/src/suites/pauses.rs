@@ -17,8 +17,8 @@ const SLICED: &str = ", pause=2ms";
 pub fn run(bench: &mut Bench) -> Result<()> {
     let mut contestants = bench.beside_boehm().0;
     let mut sliced = bench.subjects.clone();
-sliced.iter_mut().for_each(|contestant| contestant.name += SLICED);
-contestants.splice(0..0, sliced);
+    sliced.iter_mut().for_each(|contestant| contestant.name += SLICED);
+    contestants.splice(0..0, sliced);
     let field = Field(contestants);
     let mut comparisons = [STALL, PROCESSOR, MEMORY].map(|quantity| Comparison::new(&field, quantity));
     for name in WORKLOADS {

@@ -8,7 +8,8 @@
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::block::Block;
-use super::kind::Kind;
+use super::class::divide;
+use super::kind::{Kind, TypeId};
 use super::{Note, Page};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
@@ -58,8 +59,8 @@ impl Page {
         self.trace.set(match self.kind() {
             _ if self.is_large() || self.is_mixed() || self.holds_guests() => Trace::Closely,
             Kind::Leaf => Trace::Leaf,
-            Kind::Typed => Trace::Typed,
             _ if self.block_size() >= memory::LEAST_SYSTEM_PAGE => Trace::Closely,
+            Kind::Typed => Trace::Typed,
             _ => Trace::Words,
         } as u8);
     }
@@ -152,6 +153,19 @@ impl Page {
     pub unsafe fn settled_trace(&self) -> Trace {
         // SAFETY: the caller vouches that nothing writes it, and only values of `Trace` are stored.
         unsafe { core::mem::transmute(self.trace.settled()) }
+    }
+
+    /// The hunk at `address`, and its type.
+    ///
+    /// # Safety
+    /// The page must be traced and typed, and have a hunk there.
+    #[inline(always)]
+    pub unsafe fn typed_hunk_at(&'static self, address: Address) -> (Block, TypeId) {
+        // SAFETY: the caller vouches for the page, which has a slot for the type of each hunk.
+        unsafe {
+            let (index, _) = divide(address - self.first.settled(), self.reciprocal.settled());
+            (Block { page: self, index }, TypeId((*self.types().add(index)).get()))
+        }
     }
 
     /// # Safety
