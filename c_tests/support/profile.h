@@ -47,14 +47,16 @@ static inline const char *read_profile(const char *file) {
   int output = memfd_create("output", 0);
   pid_t child = fork();
   if (child == 0) {
+    char *environment[] = {NULL};
     CHECK(dup2(output, 1) == 1);
-    execle(command_path, "hunkgc", "report", "--format", "json", file, (char *)NULL, (char *[]){NULL});
+    execle(command_path, "hunkgc", "report", "--format", "json", file, (char *)NULL, environment);
     FAIL("exec failed");
   }
   CHECKF(wait_for_child(child) == 0, "the command cannot read %s", file);
   ssize_t length = pread(output, text, sizeof text - 1, 0);
   CHECK(length > 0 && (size_t)length < sizeof text - 1 && close(output) == 0);
   text[length] = 0;
+  CHECKF(!strstr(text, "libhunkgc"), "a stack in %s has a frame of the library's", file);
   return text;
 }
 
@@ -66,7 +68,7 @@ static inline void add_amount(struct amount *sum, const char *json, const char *
 
 // The sum over the stacks in which `function` called the allocator.
 static inline struct figures figures_of(const char *json, const char *function) {
-  struct figures sum = {0};
+  struct figures sum = {{0, 0}, {0, 0}, {0, 0}};
   char key[100];
   snprintf(key, sizeof key, "\"site\":\"%s ", function);
   while ((json = strstr(json + 1, key))) {

@@ -29,14 +29,18 @@ pub fn realloc(address: Address, size: usize) -> Answer {
     extern "C" fn without_record(address: Address, size: usize) -> Answer {
         answer(unrecorded(address, size))
     }
+    #[inline(always)]
+    fn own_hunk(address: Address, size: usize, usable: usize) -> Answer {
+        if resize::suits(usable, size) { address.as_ptr() } else { by_moving(address, size, usable) }
+    }
+    // Inlined, it would cost the fast path a register.
+    #[inline(never)]
+    extern "C" fn counted(address: Address, size: usize, usable: usize) -> Answer {
+        sampler::pass(size, || Some(())).map_or_else(|| slowly(address, size), |()| own_hunk(address, size, usable))
+    }
     match own_bins().size_of(address) {
-        Some(usable) if size != 0 && (record::is_idle() || sampler::pass(size, || Some(())).is_some()) => {
-            if resize::suits(usable, size) {
-                address.as_ptr()
-            } else {
-                by_moving(address, size, usable)
-            }
-        }
+        Some(usable) if size != 0 && record::is_idle() => own_hunk(address, size, usable),
+        Some(usable) if size != 0 => counted(address, size, usable),
         _ => slowly(address, size),
     }
 }

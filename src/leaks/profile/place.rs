@@ -138,7 +138,7 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
             }
         }
     }
-    Ok(None)
+    Err(Errno::BUSY)
 }
 
 /// The reason for a failure of [`claim`].

@@ -10,6 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use super::call;
 use super::file::File;
 use super::memory::{self, LEAST_SYSTEM_PAGE};
+use super::process::ThreadId;
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
@@ -18,6 +19,8 @@ pub struct SharedFile {
     span: Span,
     /// In a page of its own, which a `fork` wipes.
     is_mapped: &'static AtomicBool,
+    /// The process, under a kernel that wipes nothing, as gVisor. A `vfork` can mislead this, and asking takes a call.
+    owner: Option<ThreadId>,
 }
 
 /// # Safety
@@ -34,9 +37,9 @@ impl SharedFile {
         let (access, descriptor) = ((libc::PROT_READ | libc::PROT_WRITE) as usize, file.descriptor() as usize);
         // SAFETY: both mappings are new, replace nothing, and stay until the value is dropped.
         unsafe {
-            let mut shared = SharedFile { span: Span::EMPTY, is_mapped: &*flag.start.as_ptr() };
+            let owner = advise(flag, libc::MADV_WIPEONFORK).is_err().then(ThreadId::first);
+            let mut shared = SharedFile { span: Span::EMPTY, is_mapped: &*flag.start.as_ptr(), owner };
             shared.is_mapped.set(true);
-            advise(flag, libc::MADV_WIPEONFORK)?;
             call(libc::SYS_ftruncate, [descriptor, size])?;
             let start = call(libc::SYS_mmap, [0, size.max(1), access, libc::MAP_SHARED as usize, descriptor, 0])?;
             shared.span = Span::sized(Address::new(start), size);
@@ -48,7 +51,7 @@ impl SharedFile {
 
     /// False in the child of a `fork`.
     pub fn is_mapped(&self) -> bool {
-        self.is_mapped.get()
+        self.is_mapped.get() && self.owner.is_none_or(|owner| owner == ThreadId::first())
     }
 
     /// These words of the file, for immediate use, if they can be written.
