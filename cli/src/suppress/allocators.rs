@@ -17,3 +17,10 @@ const IN_VALGRIND: &[(&str, &[&[&str]])] = &[
 pub fn in_valgrind(allocator: &str) -> &'static [&'static [&'static str]] {
     IN_VALGRIND.iter().find(|(name, _)| *name == allocator).map_or(&[], |(_, runs)| runs)
 }
+
+/// The form of `new` that the C++ runtime's own `operator` calls or jumps to. Where the runtime serves the operators, as
+/// it did under the first release, a stack shows that one in its place, or inside it.
+pub fn plain_form(operator: &str) -> Option<&'static str> {
+    let plain = if operator.contains("align_val_t") { "_ZnwmSt11align_val_t" } else { "_Znwm" };
+    (operator.starts_with("_Zn") && operator != plain).then_some(plain)
+}

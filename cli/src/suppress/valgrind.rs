@@ -62,6 +62,9 @@ impl Aliases {
             modules.push(ALLOCATOR_MODULE.into());
             let run = |names: &&[&str]| names.iter().map(|name| Self::in_allocator(name)).collect();
             stand_ins.extend(allocators::in_valgrind(symbol).iter().map(run));
+            if let Some(plain) = allocators::plain_form(symbol) {
+                stand_ins.extend([&[plain][..], &[plain, symbol]].iter().map(run));
+            }
         }
         modules.extend(is_replaced.then(|| ALLOCATOR_MODULE.into()));
         Self { functions, modules, files, line: frame.line, is_replaced, stand_ins }
@@ -85,8 +88,14 @@ impl Entry {
         };
         let replaced = callers.iter().take_while(|frame| frame.is_replaced).count();
         let with_top = |top: &Vec<Aliases>| covers(&Vec::from_iter(top.iter().chain(callers.iter().copied())));
+        let with_operator = |operator: &Vec<Aliases>| {
+            let stack = Vec::from_iter([*allocator].into_iter().chain(operator).chain(callers[1..].iter().copied()));
+            covers(&stack) || covers(&stack[1..])
+        };
         (if indirect { self.indirect } else { self.direct })
-            && ((0..=replaced).any(|start| covers(&stack[start..])) || allocator.stand_ins.iter().any(with_top))
+            && ((0..=replaced).any(|start| covers(&stack[start..]))
+                || allocator.stand_ins.iter().any(with_top)
+                || callers.first().is_some_and(|it| it.stand_ins.iter().any(with_operator)))
     }
 }
 
