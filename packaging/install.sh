@@ -19,7 +19,7 @@ fill() {
 }
 
 put 755 bin build/bin/hunkgc
-put 644 include include/hunkgc.h include/hunkgc_inline.h
+put 644 include include/hunkgc.h include/hunkgc.hpp include/hunkgc_inline.h
 put 644 lib build/lib/libhunkgc.a
 put 755 lib/hunkgc build/lib/hunkgc/libgc.so.1
 put 755 lib/hunkgc-children build/lib/hunkgc-children/*.so
