@@ -23,7 +23,7 @@ SYSTEM_LIBS := -lpthread -ldl -lm
 all: build/lib/libhunkgc.so build/lib/libhunkgc.a
 
 build/link/libhunkgc.a: $(SOURCES)
-	HUNKGC_HEADER=include/hunkgc.h $(CARGO) rustc --release --locked --lib --features malloc --crate-type staticlib
+	HUNKGC_HEADER=include/hunkgc.h $(CARGO) rustc --release --locked --lib --features c-library --crate-type staticlib
 	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc.a $@
 
 # One object that defines only the promised names, since Rust's own would clash with those of any other Rust library.
@@ -54,8 +54,11 @@ demo: all build/examples/collect
 lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(CARGO) clippy --locked --lib --features malloc -- -D warnings
-	git ls-files '*.c' '*.cpp' '*.h' ':!include' ':!cli/tests/data' | xargs clang-format --dry-run --Werror
+	for features in '' malloc c-library; do \
+	  $(CARGO) clippy --locked --lib --no-default-features --features "$$features" -- -D warnings || exit; done
+	RUSTDOCFLAGS='-D warnings' $(CARGO) doc --locked --no-deps
+	git ls-files '*.c' '*.cpp' '*.h' '*.hpp' ':!include/*.h' ':!cli/tests/data' ':!c_tests/linking/release' \
+	  | xargs clang-format --dry-run --Werror
 
 clean:
 	rm -rf build $(CARGO_TARGET_DIR)

@@ -2,13 +2,20 @@
 //!
 //! It goes to Cargo's output folder. `make` also asks for a copy in `include/`, through `HUNKGC_HEADER`.
 
-use std::env::var_os;
-use std::path::{Path, PathBuf};
+#[cfg(not(feature = "c-library"))]
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+}
 
 /// In the header's order.
+#[cfg(feature = "c-library")]
 const SOURCES: [&str; 8] = ["blocks", "roots", "finalizers", "heaps", "runtimes", "leaks", "audit", "stats"];
 
+#[cfg(feature = "c-library")]
 fn main() {
+    use std::env::var_os;
+    use std::path::{Path, PathBuf};
+
     let root = PathBuf::from(var_os("CARGO_MANIFEST_DIR").expect("Cargo sets it"));
     let config = root.join("cbindgen.toml");
     println!("cargo::rerun-if-changed={}", config.display());

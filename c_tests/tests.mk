@@ -18,7 +18,7 @@ IN_SLICES := collector/(threads_|weak_|finalizers_|types_|roots_|garbage|fork)|h
 
 # The project's own rules link the checked library and run the tests, in a tree of links with a build folder of its own.
 test-checked: build/bin/hunkgc
-	$(CARGO) rustc --profile checked --locked --lib --features malloc,checked --crate-type staticlib
+	$(CARGO) rustc --profile checked --locked --lib --features c-library,checked --crate-type staticlib
 	install -C -D -m 644 $(CARGO_TARGET_DIR)/checked/libhunkgc.a build/checked/build/link/libhunkgc.a
 	install -C -D build/bin/hunkgc build/checked/build/bin/hunkgc
 	ln -sft build/checked $(addprefix ../../,Makefile Cargo.toml c_tests cli include link packaging report-format src)

@@ -1,10 +1,10 @@
-# Installing, the tarball, and the library without the gc_ names. docs/install.md describes them.
+# Installing, the tarball, the Debian package, and the library without the gc_ names. docs/install.md describes them.
 
 PREFIX ?= /usr/local
 DIST := hunkgc-$(VERSION)-$(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
 MALLOC_SONAME := $(SONAME:libhunkgc.%=libhunkgc-malloc.%)
 
-.PHONY: installable install dist test-install test-aarch64
+.PHONY: installable install dist deb test-install test-rust test-aarch64
 
 all: build/lib/libhunkgc-malloc.so
 
@@ -32,8 +32,14 @@ dist: installable
 	packaging/install.sh '$(VERSION)' build/dist/$(DIST)
 	tar -C build/dist --sort=name --owner=0 --group=0 --numeric-owner -czf build/$(DIST).tar.gz $(DIST)
 
+deb: installable
+	packaging/deb.sh '$(VERSION)'
+
 test-install: installable
 	@packaging/tests/install.sh '$(VERSION)' build/$(DIST).tar.gz
+
+test-rust: all
+	@packaging/tests/rust.sh
 
 test-aarch64:
 	@packaging/tests/aarch64.sh '$(ONLY)'

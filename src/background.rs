@@ -15,6 +15,7 @@ use crate::os::kernel::{cgroup, process, time};
 use crate::os::libc::{glibc, threads};
 use crate::os::output::say;
 use crate::runtime::options::BACKGROUND;
+use crate::runtime::sharing::Inside;
 use crate::runtime::thread::Busy;
 
 /// The longest sleep, which is also how long the thread can outlast the program's last one.
@@ -53,6 +54,7 @@ pub fn in_child() {
 }
 
 extern "C" fn run(_: *mut c_void) -> *mut c_void {
+    let _inside = Inside::enter();
     process::name_thread(c"hunkgc-trimmer");
     let mut next_trim_ns = 0;
     // A process ends with its last thread, so this one must not be the last for long.

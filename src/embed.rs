@@ -1,7 +1,8 @@
 //! All that another interface may use of the core. `libgc/` is one; the Rust tests and the fuzzers are others.
 //!
 //! Such an interface allocates from [`HEAP`] itself, and decides when to [`collect`], by [`Rules`] of its own. It uses no
-//! attachments: what it ties to blocks, it settles between the marking and the sweep. Nothing here is a promise to users.
+//! attachments: what it ties to blocks, it settles between the marking and the sweep. Its global allocator must be
+//! [`Metadata`]. Nothing here is a promise to users.
 
 // Collections.
 pub use crate::collect::cycle::{Collected, Cycle, Marking, Rules, collect, slice};
@@ -45,5 +46,6 @@ pub use crate::os::libc::threads::{EndHook, Fork, at_fork as add_fork_handlers, 
 pub use crate::os::libc::{environment, exit};
 pub use crate::os::output::print_line;
 pub use crate::runtime::lock::{Lock, RawLock};
+pub use crate::runtime::metadata::Metadata;
 pub use crate::runtime::thread::Busy;
 pub use crate::runtime::{fork, options};

@@ -15,6 +15,7 @@ use crate::os::cpp::replacements;
 use crate::os::libc::glibc;
 use crate::os::libc::threads::{self, Fork};
 use crate::roots::{registered, stacks};
+use crate::runtime::sharing::{self, Inside};
 use crate::runtime::{fork, metadata, options, stop};
 use crate::trace::parallel::pool;
 use crate::trace::types;
@@ -41,18 +42,30 @@ const LOCKS: [fn(Fork); 9] = [
 ];
 
 extern "C" fn on_load() {
+    if sharing::library().is_some() {
+        return;
+    }
+    let _inside = Inside::enter();
+    sharing::IS_CRATE.then(glibc::objects::keep_own_loaded);
     leaks::load_options();
     stacks::bounds::note_first_thread();
     handle_forks();
     background::apply_options();
-    cfg!(feature = "malloc").then(replacements::note_start);
-    // The library's references to its own functions are bound within it, so this names its own `malloc`.
-    leaks::ARE_CHECKED.then(|| report::start(crate::os::libc::malloc_is(Address::of(libc::malloc as *const ()))));
-    #[cfg(feature = "malloc")]
+    cfg!(feature = "c-library").then(replacements::note_start);
+    leaks::ARE_CHECKED.then(|| report::start(serves_program()));
+    #[cfg(feature = "leaks")]
     leaks::live::announce();
 }
 
+/// Whether the program allocates from this heap.
+fn serves_program() -> bool {
+    // The library's references to its own functions are bound within it, so this names its own `malloc`.
+    let own_malloc = Address::of(libc::malloc as *const ());
+    if sharing::IS_CRATE { sharing::is_global() } else { crate::os::libc::malloc_is(own_malloc) }
+}
+
 extern "C" fn on_exit() {
+    let _inside = Inside::enter();
     leaks::ARE_CHECKED.then(profile::note_exit);
     leaks::ARE_CHECKED.then(report::ending::schedule);
     if options::STATS.get() {
@@ -77,12 +90,15 @@ pub fn set_option(name: &[u8], value: &[u8]) -> Result<(), Errno> {
 pub fn handle_forks() {
     static REGISTERED: AtomicBool = AtomicBool::new(false);
     extern "C" fn before() {
+        let _inside = Inside::enter();
         fork::run(Fork::Before, &LOCKS);
     }
     extern "C" fn in_parent() {
+        let _inside = Inside::enter();
         fork::run(Fork::InParent, &LOCKS);
     }
     extern "C" fn in_child() {
+        let _inside = Inside::enter();
         // These forget the threads that the child lacks, and need no lock.
         pool::forget_helpers();
         stop::forget_threads();
@@ -96,7 +112,7 @@ pub fn handle_forks() {
         leaks::ARE_CHECKED.then(report::in_child);
         background::in_child();
     }
-    if !REGISTERED.swap(true, Ordering::Relaxed) {
+    if sharing::library().is_none() && !REGISTERED.swap(true, Ordering::Relaxed) {
         threads::at_fork(before, in_parent, in_child);
     }
 }

@@ -19,6 +19,9 @@ use hunkgc::embed::{Address, HEAP, Request, TypeId, allocate_manual};
 use hunkgc::ffi::blocks::*;
 use hunkgc::ffi::stats::{gc_heap_stat, gc_heap_verify, gc_stat_id};
 
+#[global_allocator]
+static METADATA: hunkgc::embed::Metadata = hunkgc::embed::Metadata;
+
 static TABLE: [Mutex<Option<Block>>; 4096] = [const { Mutex::new(None) }; _];
 
 /// How often a block was checked that was a guest, or a host, of a mixed page.

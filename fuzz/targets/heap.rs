@@ -1,20 +1,20 @@
 //! The input chooses the steps of `tests/graph`, which compares a heap with a model.
 #![no_main]
 
-#[path = "../../tests/graph/audit.rs"]
+#[path = "../borrowed/graph/audit.rs"]
 mod audit;
-#[path = "../../tests/graph/compare.rs"]
+#[path = "../borrowed/graph/compare.rs"]
 mod compare;
-#[path = "../../tests/support/dice.rs"]
+#[path = "../borrowed/support/dice.rs"]
 mod dice;
-#[path = "../../tests/graph/edit.rs"]
+#[path = "../borrowed/graph/edit.rs"]
 mod edit;
-#[path = "../../tests/graph/layout.rs"]
+#[path = "../borrowed/graph/layout.rs"]
 mod layout;
-#[path = "../../tests/graph/model.rs"]
+#[path = "../borrowed/graph/model.rs"]
 mod model;
 #[expect(dead_code, reason = "an audit of the process heap would scan the fuzzer")]
-#[path = "../../tests/graph/subject.rs"]
+#[path = "../borrowed/graph/subject.rs"]
 mod subject;
 
 use subject::{Place, Subject, Tally};

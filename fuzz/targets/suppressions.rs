@@ -8,7 +8,7 @@ use hunkgc_cli::suppress::Suppressions;
 use hunkgc_fuzz::matches;
 
 static REPORT: LazyLock<Report> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../../cli/tests/data/shop.json")).unwrap());
+    LazyLock::new(|| serde_json::from_str(include_str!("../borrowed/shop.json")).unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut suppressions = Suppressions::default();

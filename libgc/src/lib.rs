@@ -67,6 +67,9 @@ mod world;
 
 use core::ffi::c_int;
 
+#[global_allocator]
+static METADATA: hunkgc::embed::Metadata = hunkgc::embed::Metadata;
+
 /// A `GC_word` of the client's. Its `void *` is an `Address`, which also travels in an integer register.
 type Word = usize;
 

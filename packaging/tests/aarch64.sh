@@ -40,7 +40,7 @@ if [[ $(rustc -V) == 'rustc 1.94.'* ]]; then
   export RUSTC_BOOTSTRAP=hunkgc
   unstable=('-Zcrate-attr=feature(cold_path)') ignored=(--ignore-rust-version)
 fi
-cross_cargo --lib --features malloc --crate-type staticlib -- "${unstable[@]}"
+cross_cargo --lib --features c-library --crate-type staticlib -- "${unstable[@]}"
 install -C -D -m 644 $built/libhunkgc.a $tree/build/link/libhunkgc.a
 if [[ -n ${PAGE_KIB:-} ]]; then use_kernel; else use_qemu_user; fi
 

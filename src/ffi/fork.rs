@@ -7,7 +7,10 @@ use crate::os::libc::glibc::{self, ForkHandler};
 
 /// The shared library exports this as `__register_atfork`, which `pthread_atfork` calls. Other handlers may allocate,
 /// and may be registered before this library's constructor runs, so this puts ours first.
-#[unsafe(no_mangle)]
+///
+/// A Rust program that serves `malloc` exports it too, and has no linker flag to rename it with.
+#[cfg_attr(any(feature = "embed", target_feature = "crt-static"), unsafe(no_mangle))]
+#[cfg_attr(not(any(feature = "embed", target_feature = "crt-static")), unsafe(export_name = "__register_atfork"))]
 unsafe extern "C" fn hunkgc_register_atfork(
     before: ForkHandler,
     parent: ForkHandler,

@@ -8,15 +8,18 @@ use crate::base::errno::Errno;
 use crate::heap::process::{self, HEAP};
 use crate::heap::store::retention::{self, Tuning};
 use crate::malloc::statistics::{self, Usage};
+use crate::runtime::sharing::serve;
 
 #[unsafe(no_mangle)]
-extern "C" fn malloc_trim(_pad: usize) -> c_int {
+extern "C" fn malloc_trim(pad: usize) -> c_int {
+    serve!(malloc_trim(pad));
     c_int::from(HEAP.trim(process::existing_cache()) > 0)
 }
 
 /// Only the parameters about giving memory back have a counterpart here. As in glibc, any other is accepted.
 #[unsafe(no_mangle)]
 extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
+    serve!(mallopt(parameter, value));
     // glibc reads a negative size as a huge one.
     let bytes = usize::try_from(value).unwrap_or(usize::MAX);
     match parameter {
@@ -31,6 +34,7 @@ extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn mallinfo2() -> libc::mallinfo2 {
+    serve!(mallinfo2());
     let Usage { committed: arena, live: uordblks, trimmable: keepcost } = statistics::usage();
     let fordblks = arena - uordblks;
     // SAFETY: every field is an integer.
@@ -48,11 +52,13 @@ extern "C" fn mallinfo() -> libc::mallinfo {
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_stats() {
+    serve!(malloc_stats());
     HEAP.print_stats()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int {
+    serve!(malloc_info(options, stream));
     if options != 0 || stream.is_null() {
         return status(Err(Errno::INVALID));
     }

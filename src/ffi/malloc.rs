@@ -7,24 +7,29 @@ use crate::leaks::record::Allocator;
 use crate::malloc::allocate::{self, aligned};
 use crate::malloc::query;
 use crate::os::kernel::memory;
+use crate::runtime::sharing::serve;
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc(size: usize) -> *mut c_void {
+    serve!(malloc(size));
     allocate::malloc(size)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: *mut c_void) {
+    serve!(free(block));
     crate::malloc::free::free(Address::of(block))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
+    serve!(calloc(count, size));
     allocate::calloc(count.saturating_mul(size))
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    serve!(realloc(block, size));
     if block.is_null() {
         allocate::for_realloc(size)
     } else {
@@ -34,22 +39,26 @@ unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
+    serve!(aligned_alloc(alignment, size));
     aligned(size, Allocator::AlignedAlloc, alignment)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+    serve!(posix_memalign(result, alignment, size));
     // SAFETY: the caller passes a place for the result.
     allocate::aligned_into(unsafe { &mut *result.cast() }, alignment, size)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn memalign(alignment: usize, size: usize) -> *mut c_void {
+    serve!(memalign(alignment, size));
     aligned(size, Allocator::Memalign, alignment.checked_next_power_of_two().unwrap_or(0))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn valloc(size: usize) -> *mut c_void {
+    serve!(valloc(size));
     aligned(size, Allocator::Valloc, memory::system_page())
 }
 
@@ -60,6 +69,7 @@ extern "C" fn pvalloc(size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    serve!(malloc_usable_size(block));
     query::usable_size(Address::of(block))
 }
 
@@ -94,10 +104,12 @@ aliases! {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free_sized(block: *mut c_void, _size: usize) {
-    crate::malloc::free::free(Address::of(block))
+    // SAFETY: the caller vouches for the block.
+    unsafe { free(block) }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free_aligned_sized(block: *mut c_void, _alignment: usize, _size: usize) {
-    crate::malloc::free::free(Address::of(block))
+    // SAFETY: the caller vouches for the block.
+    unsafe { free(block) }
 }

@@ -3,25 +3,32 @@
 //! Their doc comments become those of `include/hunkgc.h`, so they are written for a C programmer.
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
+#[cfg(feature = "embed")]
 pub mod audit;
+#[cfg(feature = "embed")]
 pub mod blocks;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 mod children;
+#[cfg(feature = "embed")]
 pub mod finalizers;
 mod fork;
+#[cfg(feature = "embed")]
 pub mod heaps;
 #[cfg(feature = "malloc")]
 mod introspection;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub mod leaks;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 mod lsan;
 #[cfg(feature = "malloc")]
 mod malloc;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 mod operators;
+#[cfg(feature = "embed")]
 pub mod roots;
+#[cfg(feature = "embed")]
 pub mod runtimes;
+#[cfg(feature = "embed")]
 pub mod stats;
 
 use core::ffi::c_int;

@@ -32,7 +32,7 @@ struct Origin(Block);
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match TELL_ORIGIN.get() {
-            _ if !cfg!(feature = "malloc") || self.0.page.kind() != Kind::Manual => Ok(()),
+            _ if !cfg!(feature = "leaks") || self.0.page.kind() != Kind::Manual => Ok(()),
             Some(tell) => tell(self.0, out),
             None => out.write_str(HINT),
         }

@@ -13,6 +13,7 @@ use crate::os::arch;
 use crate::os::libc::glibc;
 use crate::os::libc::threads::EndHook;
 use crate::runtime::options;
+use crate::runtime::sharing::Inside;
 use crate::runtime::thread::{self, Blank, local};
 
 pub static HEAP: Heap = Heap::shared();
@@ -82,6 +83,7 @@ fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
 }
 
 extern "C" fn detach(_: *mut c_void) {
+    let _inside = Inside::enter();
     let cache = existing_cache();
     local().ending.set(true);
     local().fast_cache.set(thread::blank());

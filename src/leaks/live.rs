@@ -22,6 +22,7 @@ use crate::collect::pause::{Others, Terms};
 use crate::os::arch;
 use crate::os::kernel::file::write_all;
 use crate::os::kernel::process::{self, ThreadId};
+use crate::runtime::sharing::Inside;
 use crate::runtime::stop::context::Context;
 use crate::runtime::thread::{Local, blank};
 use crate::trace::parallel::pool;
@@ -53,6 +54,7 @@ unsafe extern "C" fn run_in_snapshot(request: *const Request) -> ! {
     let (request, threads) = unsafe {
         (&*request, core::slice::from_raw_parts((*request).threads as *const Thread, (*request).thread_count as usize))
     };
+    let _inside = Inside::enter();
     if !report::serves_malloc() {
         refuse("it has loaded hunkgc, but another allocator serves its malloc; preload libhunkgc.so");
     }

@@ -5,7 +5,7 @@
 //! [`profile`] follows the blocks that `record` samples.
 
 pub mod garbage;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "leaks")]
 pub mod live;
 pub mod profile;
 pub mod record;
@@ -22,8 +22,8 @@ use crate::os::libc::environment;
 use crate::runtime::options;
 use crate::runtime::thread::Busy;
 
-/// A build that does not serve `malloc` has no leak checks, and carries none of their code.
-pub const ARE_CHECKED: bool = cfg!(feature = "malloc");
+/// A build without leak checks carries none of their code.
+pub const ARE_CHECKED: bool = cfg!(feature = "leaks");
 
 /// The command writes here.
 static WISHED_PROFILE: [AtomicU8; WISHED_PROFILE_SIZE] = [const { AtomicU8::new(0) }; _];

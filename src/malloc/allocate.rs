@@ -22,7 +22,7 @@ use crate::os::libc::direct;
 use crate::trace::types;
 
 #[inline(always)]
-pub(super) fn quickly(size: usize) -> Option<Address> {
+pub fn quickly(size: usize) -> Option<Address> {
     process::bins().take_small(TypeId::MANUAL, size)
 }
 
@@ -89,7 +89,7 @@ pub fn for_realloc(size: usize) -> Answer {
 
 /// The fast path of a small block with an alignment. It fails if that is no power of two.
 #[inline(always)]
-pub(super) fn quickly_aligned(size: usize, alignment: usize) -> Option<Address> {
+pub fn quickly_aligned(size: usize, alignment: usize) -> Option<Address> {
     aligned_from(process::bins, size, alignment)
 }
 

@@ -21,7 +21,7 @@ pub fn free(address: Address) {
 
 /// The fast path, which leaves to `refused` all that is not a plain live hunk of the calling thread's.
 #[inline(always)]
-pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
+pub fn quickly_or(address: Address, refused: impl FnOnce()) {
     #[inline(never)]
     extern "C" fn tick(page: &Page) {
         if record::is_idle() { HEAP.finish_free(page, FollowUp::Tick) } else { sampled::tick(page) }
@@ -37,7 +37,7 @@ pub(super) fn quickly_or(address: Address, refused: impl FnOnce()) {
 
 /// Frees what the fast path has refused. The common cases, a hunk of another thread or of a private heap, need no frame.
 #[inline(never)]
-pub(super) extern "C" fn slowly(address: Address) {
+pub extern "C" fn slowly(address: Address) {
     let Some(entry) = HEAP.directory.entry_at(address) else { return outside_process_heap(address) };
     if entry.is_mixed() {
         return in_mixed_page(address, entry);
@@ -98,7 +98,7 @@ pub fn checked(address: Address, call: Call) -> (AnyHeap, Block) {
 /// Frees a block that was just seen to be live, with its record and all that is attached to it.
 #[inline(always)]
 pub(super) fn release(owner: AnyHeap, block: Block) {
-    if cfg!(feature = "malloc") && block.page.is_recorded() && recorded::end(block, Family::Malloc).is_sampled() {
+    if cfg!(feature = "leaks") && block.page.is_recorded() && recorded::end(block, Family::Malloc).is_sampled() {
         return sampled::finish_free(block);
     }
     release_unrecorded(owner, block)

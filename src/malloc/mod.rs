@@ -6,7 +6,7 @@
 
 pub mod allocate;
 pub mod free;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub mod operators;
 pub mod query;
 pub mod realloc;

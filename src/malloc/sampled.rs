@@ -21,6 +21,7 @@ use crate::leaks::record::{self, Allocator, sampler};
 use crate::os::libc::direct;
 use crate::os::unwind::call_with_frame;
 use crate::os::unwind::walk::Frame;
+use crate::runtime::sharing::Inside;
 
 /// A manual block that is no sample, if the thread has one at hand.
 #[inline(always)]
@@ -112,6 +113,7 @@ pub fn finish_free(block: Block) {
 /// Follows every so many frees. A thread that only reuses its blocks meets no other slow path, and learns the options here.
 #[inline(never)]
 pub extern "C" fn tick(page: &Page) {
+    let _inside = Inside::enter();
     HEAP.finish_free(page, FollowUp::Tick);
     record::route_fast_path();
     profile::tick();

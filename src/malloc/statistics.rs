@@ -9,6 +9,7 @@ use crate::heap::stats::Row;
 use crate::heap::stats::Tally;
 
 /// The figures that `mallinfo` has a meaning for, in bytes.
+#[derive(Clone, Copy)]
 pub struct Usage {
     pub committed: usize,
     pub live: usize,

@@ -1,4 +1,5 @@
-//! The allocator for the library's own data: Rust's global allocator here.
+//! The allocator for the library's own data. It is Rust's global allocator, or stands behind it: see
+//! [`sharing`](super::sharing).
 //!
 //! Its memory is never a root, so tables of block addresses keep nothing alive. Small requests come from free lists of
 //! power-of-two sizes; each large one is a mapping. Every mapping starts with a header that links it to the others.
@@ -177,10 +178,12 @@ fn small(layout: Layout) -> Option<(usize, usize)> {
     Some((size, (size / SMALLEST).ilog2() as usize))
 }
 
-struct Metadata;
+pub struct Metadata;
 
-#[global_allocator]
-static METADATA: Metadata = Metadata;
+/// Whether any request has come here.
+pub fn is_in_use() -> bool {
+    !POOL.lock().mappings.is_null()
+}
 
 // SAFETY: pieces are disjoint, at least as large as asked, and aligned to their size or to `HEADER`.
 unsafe impl GlobalAlloc for Metadata {

@@ -5,6 +5,7 @@
 //! | [`thread`] | The library's thread-local storage, and the mark of a thread that must not be stopped |
 //! | [`lock`], [`fork`] | Locks, and taking them all around a `fork` |
 //! | [`metadata`] | The allocator for the library's own data |
+//! | [`sharing`] | Being a crate of a Rust program, whose allocator the library then shares |
 //! | [`options`] | What the user can set |
 //! | [`stop`] | Stopping the other threads |
 //! | [`helper`] | Running another program |
@@ -14,5 +15,6 @@ pub mod helper;
 pub mod lock;
 pub mod metadata;
 pub mod options;
+pub mod sharing;
 pub mod stop;
 pub mod thread;

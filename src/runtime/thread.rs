@@ -78,6 +78,8 @@ pub struct Local {
     /// The bytes of other threads' blocks that it may free before it looks for pages that have become empty.
     pub until_reclaim: AtomicU32,
     busy: AtomicU32,
+    /// How deep the thread is in the library, if that shares Rust's allocator with a program.
+    pub(super) inside: AtomicU32,
     stop_wanted: AtomicBool,
     /// The thread has begun to run its destructors.
     pub ending: AtomicBool,

@@ -13,6 +13,9 @@ use super::dice::Dice;
 use super::layout::{Context, FINALIZED, ROOT_WORDS, WORD, visit_roots};
 use super::model::{Graph, Id, Ids, Kind, Node, ROOTS};
 
+#[global_allocator]
+static METADATA: hunkgc::embed::Metadata = hunkgc::embed::Metadata;
+
 const DEEPEST_ROAD: usize = 7;
 
 #[derive(Clone, Copy, PartialEq)]

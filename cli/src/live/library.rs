@@ -22,7 +22,10 @@ pub struct Local {
 impl Note {
     /// The one that leads to the beacon.
     pub fn find(process: &Process) -> Result<Self> {
-        Ok(Self::all(process, live::NOTE_TYPE, live::VERSION)?.swap_remove(0))
+        let (mut notes, memory) =
+            (Self::all(process, live::NOTE_TYPE, live::VERSION)?, Memory::to_read(process.living_thread())?);
+        // A Rust program's own copy never starts if the shared library is loaded too.
+        Ok(notes.swap_remove(notes.iter().position(|note| note.library(&memory).is_some()).unwrap_or(0)))
     }
 
     /// Nothing if the library has yet to start, or if the process has called `exec` since the note was found.

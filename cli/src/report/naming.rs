@@ -36,11 +36,13 @@ impl<'a> Namer<'a> {
             |name: &str| Frame { function: Some(demangle(name)), symbol: Some(name.into()), ..Frame::default() };
         let mut stack =
             Vec::from_iter(called_by(&allocator).into_iter().chain([&*allocator]).map(|it| self.intern(frame(it))));
+        let first_caller = stack.len();
         for address in &raw.returns {
             // A return address may belong to the next line, or even the next function.
             let call = address.saturating_sub(1);
             stack.extend_from_slice(self.call(module_at(findings, call, raw.epoch), findings.pid, call));
         }
+        stack.drain(first_caller..first_caller + self.frames_of_the_crate(&stack[first_caller..]));
         for position in self.startup_position(&stack)..stack.len() {
             stack[position] = self.intern(Frame { startup: true, ..self.code.frames[stack[position]].clone() });
         }
@@ -81,6 +83,16 @@ impl<'a> Namer<'a> {
             self.code.frames.push(frame.clone());
             self.code.frames.len() - 1
         })
+    }
+
+    /// How many of the innermost `callers` are the allocator's own, as they are where a Rust program has it as a crate.
+    /// Without optimisation, functions of `core` lie among them.
+    fn frames_of_the_crate(&self, callers: &[usize]) -> usize {
+        let is_in = |id: &usize, prefix| {
+            self.code.frames[*id].function.as_ref().is_some_and(|name| name.trim_start_matches('<').starts_with(prefix))
+        };
+        let inner = callers.iter().take_while(|id| is_in(id, "hunkgc::") || is_in(id, "core::")).count();
+        callers[..inner].iter().rposition(|id| is_in(id, "hunkgc::")).map_or(0, |last| last + 1)
     }
 
     /// Where the frames below `main` or a thread's start routine begin. Stripped programs have no `main` to go by, so

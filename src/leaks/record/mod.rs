@@ -49,12 +49,12 @@ static LOADER: OnceRef<Loader> = OnceRef::new();
 /// Whether slow paths can leave this module out.
 #[inline(always)]
 pub fn is_idle() -> bool {
-    !cfg!(feature = "malloc") || IS_IDLE.get()
+    !cfg!(feature = "leaks") || IS_IDLE.get()
 }
 
 #[inline(always)]
 pub fn has_wish() -> bool {
-    cfg!(feature = "malloc") && WISH.load(Ordering::Acquire) != 0
+    cfg!(feature = "leaks") && WISH.load(Ordering::Acquire) != 0
 }
 
 /// Starts or stops recording, as the options say. Other threads follow at their next slow path.

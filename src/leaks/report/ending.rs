@@ -22,6 +22,7 @@ use crate::os::kernel::signal::Blocked;
 use crate::os::libc::glibc::objects;
 use crate::os::libc::{exit, wrapped};
 use crate::runtime::options;
+use crate::runtime::sharing::Inside;
 use crate::runtime::stop::StopError;
 use crate::runtime::thread::Busy;
 
@@ -122,6 +123,7 @@ fn conclude(function: Address, way: Way) -> Option<u8> {
     if !options::LEAKS.get() {
         return None;
     }
+    let _inside = Inside::enter();
     let (own, checker) = (ThreadId::current().0, CHECKER.load(Ordering::Acquire));
     if checker == own || checker != OVER && Busy::now() {
         give_up(way);

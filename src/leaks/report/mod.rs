@@ -27,6 +27,7 @@ use crate::os::output::{print_line_to, say};
 use crate::os::unwind;
 use crate::os::unwind::caller::Caller;
 use crate::runtime::options::{self, StackMode};
+use crate::runtime::sharing;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
 use crate::runtime::thread::Busy;
@@ -75,7 +76,7 @@ fn has_started() -> bool {
 
 /// A program's own `malloc` may be a wrapper around this one.
 pub fn serves_malloc() -> bool {
-    MALLOC_IS_OURS.get() || HEAP.has_served_malloc()
+    MALLOC_IS_OURS.get() || (!sharing::IS_CRATE && HEAP.has_served_malloc())
 }
 
 /// Runs in the child of a `fork`.

@@ -223,7 +223,7 @@ pub(crate) use weak_symbol;
 
 /// The body of a naked function that takes a pointer and then any number of words. It calls `$function` with the pointer
 /// and the address of an array of those words, which it makes by putting the registers below the ones on the stack.
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 macro_rules! call_with_list {
     ($function:path) => {
         core::arch::naked_asm!(
@@ -249,5 +249,5 @@ macro_rules! call_with_list {
         )
     };
 }
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub(crate) use call_with_list;

@@ -5,7 +5,7 @@
 
 pub mod private;
 pub mod replacements;
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub mod runtime;
 
 use super::elf::Symbols;
@@ -37,7 +37,7 @@ macro_rules! with_all_operators {
         }
     };
 }
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub(crate) use with_all_operators;
 
 pub const NEW: u8 = 0;

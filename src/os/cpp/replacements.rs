@@ -137,7 +137,7 @@ impl Definitions {
             }
             Definitions::add_operators(&mut found.later, &object);
         }
-        #[cfg(feature = "malloc")]
+        #[cfg(feature = "c-library")]
         for (operator, linked, own) in linked_operators() {
             found.earlier[operator.index()] = (linked != own).then_some(linked).or(found.earlier[operator.index()]);
         }
@@ -156,7 +156,7 @@ impl Definitions {
             let Some(object) = Object::of(record, map).and_then(|object| object.symbols()) else { return };
             is_done |= is_runtime(&object);
             let is_plugin = !is_done && !neighbours::is_own(&object) && !is_allocator(&object) && !can_throw(&object);
-            if is_plugin && defines_operators(&object) && keep_loaded(map.name) {
+            if is_plugin && defines_operators(&object) && objects::keep_loaded(map.name) {
                 Definitions::add_operators(&mut found.later, &object);
             }
         });
@@ -183,7 +183,7 @@ impl Definitions {
 }
 
 /// Each operator, the function that the linker gave its name to, and the library's. They differ only in a static link.
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 fn linked_operators() -> [(Operator, Address, Address); Operator::ALL.len()] {
     use super::{ARRAY, NEW, NOTHROW, SIZED, with_all_operators};
     use crate::os::arch::weak_symbol;
@@ -197,15 +197,6 @@ fn linked_operators() -> [(Operator, Address, Address); Operator::ALL.len()] {
         }),*]};
     }
     with_all_operators!(list)
-}
-
-/// Has the loader keep the loaded object with this `path` for good. Returns whether it will.
-fn keep_loaded(path: Address) -> bool {
-    const FLAGS: usize = (libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE) as usize;
-    // An import of it would bring a warning to every static link.
-    let dlopen = objects::find_library(|_, it| it.name() == b"libc.so.6").and_then(|libc| libc.find("dlopen"));
-    // SAFETY: the function takes a path and flags. The path is the loader's own string, and no lock is held.
-    dlopen.is_some_and(|it| unsafe { core::mem::transmute::<Address, Function>(it.address)(path.get(), FLAGS, 0) } != 0)
 }
 
 pub(super) fn defines_operators(object: &Symbols) -> bool {

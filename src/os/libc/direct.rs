@@ -20,7 +20,7 @@ macro_rules! stubs {
             type Function = unsafe extern "C" fn($($argument: usize),*) -> usize;
             pub static SLOT: AtomicPtr<()> = AtomicPtr::new([$(early::$stand_in as Function,)? first as Function][0] as _);
 
-            #[unsafe(export_name = concat!("hunkgc_direct_", stringify!($name)))]
+            #[cfg_attr(feature = "embed", unsafe(export_name = concat!("hunkgc_direct_", stringify!($name))))]
             unsafe extern "C" fn stub($($argument: usize),*) -> usize {
                 // SAFETY: the slot holds a function with this signature, for whose arguments the caller vouches.
                 unsafe { core::mem::transmute::<*mut (), Function>(SLOT.load(Ordering::Relaxed))($($argument),*) }

@@ -3,6 +3,8 @@
 pub mod direct;
 pub mod environment;
 pub mod exit;
+#[cfg(not(feature = "c-library"))]
+pub mod folder;
 pub mod glibc;
 pub mod threads;
 pub mod wrapped;

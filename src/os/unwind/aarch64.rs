@@ -71,7 +71,7 @@ pub(crate) use call_with_frame;
 
 /// The body of a naked function that calls its fourth argument with the first three. It returns two words: the result and
 /// 0, or else the exception that `$personality` has stopped, second.
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 macro_rules! call_and_catch {
     ($personality:path) => {
         core::arch::naked_asm!(
@@ -98,7 +98,7 @@ macro_rules! call_and_catch {
     };
 }
 
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub(crate) use call_and_catch;
 
 /// Calls `function(argument)` with the stack pointer at `top`.

@@ -4,6 +4,7 @@
 //! [`caller`] recovers all of one frame's registers. The processor's file has the register numbers and the assembly.
 
 pub mod caller;
+#[cfg(feature = "embed")]
 mod lookup;
 pub mod rule;
 pub mod walk;
@@ -12,7 +13,7 @@ pub mod walk;
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod native;
 
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub(crate) use native::call_and_catch;
 pub(crate) use native::call_with_frame;
 
@@ -20,7 +21,7 @@ use crate::base::address::Address;
 
 /// A C++ exception table, which sends any exception from between the labels 3 and 4 to the label 4. The
 /// function starts at the label 2.
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 macro_rules! catch_all_table {
     () => {
         r#".pushsection .gcc_except_table.hunkgc, "a", %progbits
@@ -34,7 +35,7 @@ macro_rules! catch_all_table {
         .popsection"#
     };
 }
-#[cfg(feature = "malloc")]
+#[cfg(feature = "c-library")]
 pub(crate) use catch_all_table;
 
 /// Runs `work` on the stack that ends at `top`, so that it neither needs room on the thread's own nor litters it.

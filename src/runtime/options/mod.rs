@@ -124,7 +124,7 @@ pub fn set_stacks(mode: StackMode) {
 /// The rate at which allocations are being sampled, or 0.
 #[inline(always)]
 pub fn sample_rate() -> usize {
-    if cfg!(feature = "malloc") { SAMPLE_RATE.get() } else { 0 }
+    if cfg!(feature = "leaks") { SAMPLE_RATE.get() } else { 0 }
 }
 
 /// Makes [`sample_rate`] follow the options.

@@ -23,6 +23,7 @@ use crate::os::libc::{glibc, threads};
 use crate::runtime::lock::RawLock;
 use crate::runtime::metadata::Reserve;
 use crate::runtime::options::{MARKERS, MOST_MARKERS};
+use crate::runtime::sharing;
 
 /// Fewer bytes are marked before a helper would be awake.
 const WORTH_HELP: usize = 1 << 20;
@@ -126,6 +127,10 @@ fn entry(index: usize) -> Option<&'static PoolEntry> {
 /// Starts the helpers that a trace of about this many bytes could use. The caller must hold no lock, since this calls
 /// `malloc`.
 pub fn prepare(bytes: usize) {
+    // A Rust program would share crossbeam's list of garbage with the helpers, and each side would free the other's.
+    if sharing::IS_CRATE {
+        return;
+    }
     let expects_threads = MARKERS.get() > 1 || !glibc::is_single_threaded();
     if bytes < if expects_threads { WORTH_HELP } else { WORTH_FIRST_THREAD } || wanted_markers() == 1 {
         return;

@@ -220,6 +220,24 @@ pub fn find_library(wanted: impl Fn(&Object, &Symbols) -> bool) -> Option<Symbol
     found
 }
 
+/// Has the loader keep the loaded object with this `path` for good. Returns whether it will.
+pub fn keep_loaded(path: Address) -> bool {
+    const FLAGS: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    type Open = extern "C" fn(Address, libc::c_int) -> Address;
+    // An import of it would bring a warning to every static link.
+    let dlopen = find_library(|_, it| it.name() == b"libc.so.6").and_then(|libc| libc.find("dlopen"));
+    // SAFETY: the function takes a path and flags. The path is the loader's own string, and no lock is held.
+    dlopen.is_some_and(|it| !unsafe { core::mem::transmute::<Address, Open>(it.address) }(path, FLAGS).is_null())
+}
+
+/// Does for the object that holds this code what linking it with `-z nodelete` would.
+pub fn keep_own_loaded() {
+    if !is_in_program(Address::of(keep_own_loaded as *const ())) {
+        let own = crate::os::arch::weak_symbol!("_DYNAMIC");
+        for_each_library(None, |_, map| _ = map.dynamic == own && keep_loaded(map.name));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use core::sync::atomic::AtomicUsize;
