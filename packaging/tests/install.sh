@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# install.sh VERSION TARBALL: installs outside the checkout, by `make install` and from the tarball, and uses each tree.
+# install.sh VERSION TARBALL: installs outside the checkout, by `make install`, from the tarball and from the Debian
+# package, and uses each tree.
 set -uo pipefail
 version=$1 tarball=$2
 scratch=$(mktemp -d) || exit
@@ -46,6 +47,29 @@ unpacks() {
   diff -r --no-dereference "$scratch/moved" "$scratch/staged/opt/hunkgc"
 }
 
+# The scratch root takes the system's word for which libraries it has, so that dpkg checks the package's needs.
+scratch_dpkg() { PATH=$PATH:/usr/sbin:/sbin dpkg --root="$scratch/root" --log="$scratch/dpkg.log" --force-not-root "$@"; }
+
+installs_the_package() {
+  (umask 077 && make -s deb)
+  local package=build/hunkgc_${version}_$(dpkg --print-architecture).deb status=0
+  mkdir -p "$scratch/root/var/lib/dpkg"
+  scratch_dpkg --install "$package" 2>"$scratch/refusal" || status=$?
+  ((status == 1))
+  grep -q 'depends on libc6 (>= 2\.' "$scratch/refusal"
+  dpkg-query -W -f 'Package: ${Package}\nStatus: ${Status}\nArchitecture: ${Architecture}\nVersion: ${Version}\n\n' \
+    "libc6:$(dpkg --print-architecture)" "libgcc-s1:$(dpkg --print-architecture)" >>"$scratch/root/var/lib/dpkg/status"
+  scratch_dpkg --install "$package"
+  [[ -z $(scratch_dpkg --verify hunkgc) && -z $(find "$scratch/root/usr" ! -type l ! -perm -o=r) ]]
+  LD_PRELOAD=$scratch/root/usr/lib/libhunkgc.so.0 uses_the_allocator /bin/true
+  man -M "$scratch/root/usr/share/man" hunkgc | grep -c SYNOPSIS
+}
+
+removes_the_package() {
+  scratch_dpkg --purge hunkgc
+  [[ ! -e $scratch/root/usr ]]
+}
+
 builds_with_pkg_config() {
   cd "$(mktemp -d -p "$scratch")"
   export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
@@ -58,6 +82,7 @@ builds_with_pkg_config() {
   reports_the_leak env HUNKGC_OPTIONS=leaks=1 ./leaky
   c++ ../source/only_new.cpp -Wl,--as-needed "${shared[@]}" -Wl,-rpath,"$prefix/lib" -o only_new
   uses_the_allocator ./only_new
+  c++ -std=c++17 -fsyntax-only "${shared[0]}" -include hunkgc.hpp ../source/only_new.cpp
   cc -g -static -Wl,--fatal-warnings ../source/leaky.c "${static[@]}" -o static
   "$prefix/bin/hunkgc" run -- ./static
   reports_the_leak "$prefix/bin/hunkgc" run -- ./static
@@ -101,5 +126,10 @@ for prefix in "$scratch/staged/opt/hunkgc" "$scratch/moved"; do
   check stands_in_for_libgc
   check has_manuals
 done
+prefix=$scratch/root/usr
+check installs_the_package
+check builds_with_pkg_config
+check stands_in_for_libgc
+check removes_the_package
 echo "install: $passed passed, $failed failed"
 ((failed == 0))
