@@ -20,11 +20,12 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%,$(BENCH_OUT)/$(1)/%, \
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned embedding startup leaks profile collector pauses stacks libgc heaps scaling footprint
+BENCH_SUITES := malloc untuned embedding rust startup leaks profile collector pauses stacks libgc heaps scaling footprint
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
+BENCH_NEEDS_rust := bench-rust
 BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check $(BENCH_OUT)/plain/leaks/growth
 BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
   $(call bench_collector,boehm)
@@ -38,7 +39,7 @@ BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/sc
 BENCH_NEEDS_footprint := $(addprefix $(BENCH_OUT)/plain/footprint/,burst idle_threads prefork watch compiled.ii)
 BENCH_CHOSEN := $(or $(filter $(BENCH_SUITES),$(BENCH)),$(BENCH_SUITES))
 
-.PHONY: bench bench-harness bench-peers instruction-counts
+.PHONY: bench bench-harness bench-peers bench-rust instruction-counts
 
 bench: all bench-harness bench-peers $(BENCH_OUT)/plain/serves_malloc \
     $(foreach suite,$(BENCH_CHOSEN),$(BENCH_NEEDS_$(suite)))
@@ -49,6 +50,11 @@ instruction-counts: all bench-harness $(call bench_programs,hunkgc,fast_paths/*)
 
 bench-harness:
 	@$(CARGO) build --quiet --locked --profile tool --package hunkgc-bench
+
+# An empty RUSTFLAGS hides .cargo/config.toml, which a user's build does not have either.
+bench-rust:
+	@RUSTFLAGS= $(CARGO) build --quiet --locked --release --manifest-path $(BENCH_SOURCES)/rust/Cargo.toml \
+	  --target-dir $(BENCH_OUT)/rust
 
 # Workloads come in three flavours: plain ones take their allocator from LD_PRELOAD, the others link a collector.
 

@@ -66,7 +66,12 @@ impl Contestant {
     }
 
     pub fn boehm() -> Self {
-        Self { name: "Boehm".into(), role: Role::Peer, preload: None, setting: None }
+        Self::built_in("Boehm", Role::Peer)
+    }
+
+    /// One that its programs link, so that nothing is preloaded.
+    pub fn built_in(name: &str, role: Role) -> Self {
+        Self { name: name.into(), role, preload: None, setting: None }
     }
 
     pub fn control(&self) -> Self {

@@ -7,6 +7,7 @@ use crate::Result;
 pub const LIBRARY: &str = "build/lib/libhunkgc.so";
 pub const CHART: &str = "build/bench/chart.svg";
 pub const MEMORY_CHART: &str = "build/bench/footprint.svg";
+pub const RUST_PROGRAMS: &str = "build/bench/rust/release";
 pub const INSTRUCTION_COUNTS: &str = "bench/instruction-counts.txt";
 
 /// What a workload was linked with.

@@ -9,6 +9,7 @@ mod libgc;
 mod malloc;
 mod pauses;
 mod profile;
+mod rust;
 mod scaling;
 mod stacks;
 mod startup;
@@ -31,6 +32,7 @@ pub const SUITES: &[Suite] = &[
     },
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
     Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
+    Suite { name: "rust", summary: "A threaded Rust program on the crate, beside two others", run: rust::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "leaks", summary: "Leak checking, beside LeakSanitizer, heaptrack and valgrind", run: leaks::run },
     Suite { name: "profile", summary: "A heap profile, beside jemalloc's and heaptrack", run: profile::run },
