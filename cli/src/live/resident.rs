@@ -10,10 +10,13 @@ use super::objects::Note;
 use crate::report::account::Account;
 use anyhow::{Context, Result, ensure};
 use hunkgc_report_format::outline::{self, Outline};
+use std::time::Duration;
 use std::{fs, io};
 
-/// How often the library's list of its own mappings is read, if it keeps changing.
-const TRIES: usize = 20;
+/// How often the library's list of its own mappings is read. It is broken while a thread removes one, and that thread may
+/// be waiting for a processor.
+const TRIES: usize = 5000;
+const RESPITE: Duration = Duration::from_millis(1);
 
 /// Resident addresses in order, each span with the bytes that lie before it.
 #[derive(Default)]
@@ -64,7 +67,11 @@ fn read(process: &Process) -> Result<Account> {
         let changing = || format!("process {} changes too fast to be read; try again", process.pid);
         let outline: Outline<u64> = memory.value(note.target(&memory).with_context(changing)?)?;
         let heaps = Heaps { memory: &memory, outline };
-        let mut own = (0..TRIES).find_map(|_| heaps.own_mappings()).with_context(changing)?;
+        let wait = |&attempt: &usize| {
+            (attempt > 0).then(|| std::thread::sleep(RESPITE));
+            attempt == 0 || !process.is_gone()
+        };
+        let mut own = (0..TRIES).take_while(wait).find_map(|_| heaps.own_mappings()).with_context(changing)?;
         for directory in heaps.directories()? {
             let pages = resident(&directory.pages)?;
             let in_holes = heaps.tally(&directory, &pages, &mut account)?;
