@@ -20,7 +20,7 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%,$(BENCH_OUT)/$(1)/%, \
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned embedding rust startup leaks profile collector pauses stacks libgc heaps scaling footprint
+BENCH_SUITES := malloc untuned embedding rust startup leaks profile collector pauses finalizers stacks libgc heaps scaling footprint
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
@@ -30,6 +30,7 @@ BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check $(BENCH_OUT)/plain/leaks/gro
 BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
   $(call bench_collector,boehm)
 BENCH_NEEDS_pauses := $(call bench_programs,hunkgc,pauses/*) $(call bench_programs,boehm,pauses/*)
+BENCH_NEEDS_finalizers := $(BENCH_OUT)/hunkgc/finalizers/attached $(BENCH_OUT)/boehm/finalizers/attached
 BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly
 BENCH_NEEDS_libgc := $(BENCH_OUT)/boehm/libgc/debug $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
 BENCH_NEEDS_heaps := $(call bench_programs,hunkgc,heaps/*) $(BENCH_OUT)/plain/heaps/road \

@@ -8,7 +8,7 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hunkgc::embed::{
-    Address, AddressMap, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, WORD, address_map, fallible,
+    ALIGNMENT, Address, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, SparseMap, WORD, fallible,
     print_line,
 };
 
@@ -16,7 +16,7 @@ use crate::lock::Held;
 use crate::messages::warn;
 use crate::pointers::is_dead;
 use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization, ON_READY};
-use crate::{budget, give, leaks, lock, tables};
+use crate::{give, leaks, lock, tables};
 
 /// About what one finalizer takes in the table and then in the queue.
 const COST: usize = 3 * size_of::<(Address, Finalizer)>();
@@ -47,11 +47,14 @@ struct Finalizer {
 }
 
 struct Finalizers {
-    registered: AddressMap<Finalizer>,
+    /// By the [`number`] of the block.
+    registered: SparseMap<Finalizer>,
+    additions: usize,
     ready: Vec<(Address, Finalizer)>,
 }
 
-static FINALIZERS: Lock<Finalizers> = Lock::new(Finalizers { registered: address_map(), ready: Vec::new() });
+static FINALIZERS: Lock<Finalizers> =
+    Lock::new(Finalizers { registered: SparseMap::new(), additions: 0, ready: Vec::new() });
 static ANY_READY: AtomicBool = AtomicBool::new(false);
 /// The collection after which the client was last notified.
 static NOTIFIED: AtomicUsize = AtomicUsize::new(0);
@@ -74,6 +77,14 @@ thread_local! {
     static RUN: Cell<Run> = const { Cell::new(NO_RUN) };
 }
 
+fn number(block: Address) -> usize {
+    block.get() / ALIGNMENT
+}
+
+fn block_at(number: usize) -> Address {
+    Address::new(number * ALIGNMENT)
+}
+
 /// Where the client wants the finalizer that it replaces.
 pub type Old<'a> = (Option<&'a mut Option<Function>>, Option<&'a mut Address>);
 
@@ -90,18 +101,18 @@ pub fn register(
         return;
     }
     // The lock comes first: it keeps a collection from freeing the block between the look-up and the entry.
-    let (mut finalizers, mut replaced) = (FINALIZERS.lock(), None);
+    let (mut finalizers, mut replaced) = (tables::open(&FINALIZERS), None);
     if let Some(block) = HEAP.directory.block_at(pointer) {
-        let registered = &mut finalizers.registered;
-        replaced = match function {
-            None => registered.remove(&block.address()),
-            Some(_) if registered.try_reserve(1).is_err() => return,
-            Some(function) => {
-                block.page.note_attachment();
-                budget::pacer().count_outside(COST);
-                registered.insert(block.address(), Finalizer { function, data, order, offset })
-            }
-        };
+        let (Finalizers { registered, additions, .. }, number) = (&mut *finalizers, number(block.address()));
+        if let Some(function) = function {
+            let (new, before) = (Finalizer { function, data, order, offset }, registered.len());
+            let Some(place) = registered.get_or_insert(number, new) else { return };
+            replaced = Some(core::mem::replace(place, new)).filter(|_| registered.len() == before);
+            block.page.note_attachment();
+            tables::count_addition(additions, COST);
+        } else {
+            replaced = registered.remove(number);
+        }
     }
     drop(finalizers);
     give(old.0, replaced.map(|finalizer| finalizer.function));
@@ -110,16 +121,15 @@ pub fn register(
 
 /// Drops the finalizer of a block that is being freed.
 pub fn forget(block: Address) {
-    FINALIZERS.lock().registered.remove(&block);
+    tables::open(&FINALIZERS).registered.remove(number(block));
 }
 
 /// Visits every finalizer's data, and the blocks of those that are ready.
 pub fn visit_roots(marker: &mut Marker) {
     let finalizers = FINALIZERS.lock();
     let ready = finalizers.ready.iter().flat_map(|&(block, finalizer)| [block, finalizer.data]);
-    for pointer in finalizers.registered.values().map(|finalizer| finalizer.data).chain(ready) {
-        marker.mark(pointer);
-    }
+    let data = finalizers.registered.iter().map(|(_, finalizer)| finalizer.data).filter(|data| !data.is_null());
+    data.chain(ready).for_each(|pointer| _ = marker.mark(pointer));
 }
 
 fn dying(address: Address) -> Option<Block> {
@@ -141,36 +151,34 @@ fn keep_referents(marker: &mut Marker, block: Block, order: FinalizerOrder) {
 
 /// Makes ready the finalizers of dying blocks that wait for no other, and keeps all that any finalizer can reach.
 pub fn revive_dying(cycle: &Cycle) {
-    let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
-    // It is at its fullest now, and will likely be as full again.
-    tables::fit(registered);
+    let Finalizers { registered, ready, .. } = &mut *FINALIZERS.lock();
     if registered.is_empty() {
         return;
     }
     cycle.keep(|marker| {
         marker.work_alone();
-        for (&address, finalizer) in registered.iter().filter(|(_, finalizer)| finalizer.order != FinalizerOrder::None)
-        {
-            let Some(block) = dying(address) else { continue };
+        for (number, finalizer) in registered.iter().filter(|(_, finalizer)| finalizer.order != FinalizerOrder::None) {
+            let Some(block) = dying(block_at(number)) else { continue };
             keep_referents(marker, block, finalizer.order);
             marker.drain();
             if block.survives() {
-                IN_CYCLE.set(address.get());
+                IN_CYCLE.set(block.address().get());
             }
         }
     });
     let (first_new, mut left_behind) = (ready.len(), false);
-    let has_last = GC_java_finalization.get() != 0 && registered.values().any(|it| it.order == FinalizerOrder::Last);
+    let has_last = GC_java_finalization.get() != 0 && registered.iter().any(|(_, it)| it.order == FinalizerOrder::Last);
     let mut make_ready = |is_chosen: &dyn Fn(FinalizerOrder) -> bool| {
-        registered.retain(|&address, finalizer| {
+        registered.retain(|number, finalizer| {
+            let address = block_at(number);
             let is_due = is_chosen(finalizer.order) && is_dead(address);
-            let is_queued = is_due && fallible::try_push(ready, (address, *finalizer)).is_some();
+            let is_queued = is_due && fallible::try_push(ready, (address, finalizer)).is_some();
             left_behind |= is_due && !is_queued;
             !is_queued
         });
         cycle.keep(|marker| ready[first_new..].iter().for_each(|&(block, _)| _ = marker.mark(block)));
         if left_behind {
-            cycle.keep(|marker| registered.keys().for_each(|&block| _ = marker.mark(block)));
+            cycle.keep(|marker| registered.iter().for_each(|(number, _)| _ = marker.mark(block_at(number))));
         }
     };
     make_ready(&|order| !has_last || order != FinalizerOrder::Last);
@@ -189,13 +197,13 @@ pub fn ready_count() -> usize {
 #[inline(never)]
 pub fn announce_ready(_: &Held, earlier: usize) {
     let Some(tell) = ON_READY.get() else { return };
-    let block_at = |position| FINALIZERS.lock().ready.get(position).map(|&(block, _): &(Address, _)| block);
-    (earlier..).map_while(block_at).for_each(|block| tell(block));
+    let ready_at = |position| FINALIZERS.lock().ready.get(position).map(|&(block, _): &(Address, _)| block);
+    (earlier..).map_while(ready_at).for_each(|block| tell(block));
 }
 
 pub fn print() {
-    let Finalizers { registered, ready } = &*FINALIZERS.lock();
-    registered.keys().for_each(|block| print_line(format_args!("finalizer for {block}")));
+    let Finalizers { registered, ready, .. } = &*FINALIZERS.lock();
+    registered.iter().for_each(|(number, _)| print_line(format_args!("finalizer for {}", block_at(number))));
     ready.iter().for_each(|(block, _)| print_line(format_args!("ready finalizer for {block}")));
 }
 
@@ -210,7 +218,7 @@ pub fn report_cycle() {
 fn next_ready() -> Option<(Address, Finalizer)> {
     // The client hears of a block before its finalizer runs, and the collection holds the lock until it has.
     let _held = ON_READY.get().map(|_| lock::hold());
-    let ready = &mut FINALIZERS.lock().ready;
+    let ready = &mut tables::open(&FINALIZERS).ready;
     let next = ready.pop();
     if ready.is_empty() {
         if ready.capacity() > KEPT_QUEUE {
@@ -272,8 +280,8 @@ extern "C" fn GC_should_invoke_finalizers() -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn GC_finalize_all() {
     let make_all_ready = || {
-        let Finalizers { registered, ready } = &mut *FINALIZERS.lock();
-        registered.retain(|&address, finalizer| fallible::try_push(ready, (address, *finalizer)).is_none());
+        let Finalizers { registered, ready, .. } = &mut *FINALIZERS.lock();
+        registered.retain(|number, finalizer| fallible::try_push(ready, (block_at(number), finalizer)).is_none());
     };
     make_all_ready();
     while GC_invoke_finalizers() > 0 {

@@ -4,76 +4,101 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, AddressMap, Fork, HEAP, Lock, WORD, address_map, print_line};
+use hunkgc::embed::{Address, Fork, HEAP, Lock, SparseMap, WORD, print_line};
 
 use crate::messages::fail;
 use crate::pointers::{GC_base, is_dead};
-use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED, leaks};
+use crate::{DUPLICATE, NO_MEMORY, NOT_FOUND, SUCCESS, UNIMPLEMENTED, leaks, tables};
 
-/// The block that each link, by its address, depends on.
-pub struct Links(Lock<AddressMap<Address>>);
+/// About what one link takes in its table.
+const COST: usize = 2 * WORD;
 
-pub static SHORT: Links = Links(Lock::new(address_map()));
-pub static LONG: Links = Links(Lock::new(address_map()));
+struct Table {
+    /// The block that each link depends on, by the number of the link's word.
+    blocks: SparseMap<Address>,
+    additions: usize,
+}
 
-fn check(link: Address) {
-    if link.is_null() || !link.is_aligned(WORD) {
-        fail(format_args!("{link} cannot be a disappearing link: it must be the address of an aligned word"));
-    }
+pub struct Links(Lock<Table>);
+
+pub static SHORT: Links = Links(Lock::new(Table { blocks: SparseMap::new(), additions: 0 }));
+pub static LONG: Links = Links(Lock::new(Table { blocks: SparseMap::new(), additions: 0 }));
+
+/// The number of an aligned word.
+fn number(link: Address) -> Option<usize> {
+    link.is_aligned(WORD).then(|| link.get() / WORD)
+}
+
+fn link_at(number: usize) -> Address {
+    Address::new(number * WORD)
+}
+
+#[inline]
+fn checked_number(link: Address) -> usize {
+    number(link).filter(|_| !link.is_null()).unwrap_or_else(|| {
+        fail(format_args!("{link} cannot be a disappearing link: it must be the address of an aligned word"))
+    })
 }
 
 impl Links {
     fn register(&self, link: Address, block: Address) -> c_int {
-        check(link);
+        let link = checked_number(link);
         if leaks::are_sought() {
             return UNIMPLEMENTED;
         }
-        let mut links = self.0.lock();
-        if links.try_reserve(1).is_err() {
-            return NO_MEMORY;
+        let Table { blocks, additions } = &mut *tables::open(&self.0);
+        let before = blocks.len();
+        match blocks.insert(link, block) {
+            None => NO_MEMORY,
+            Some(()) if blocks.len() == before => DUPLICATE,
+            Some(()) => {
+                tables::count_addition(additions, COST);
+                SUCCESS
+            }
         }
-        links.insert(link, block).map_or(SUCCESS, |_| DUPLICATE)
     }
 
     fn unregister(&self, link: Address) -> c_int {
-        self.0.lock().remove(&link).is_some().into()
+        number(link).and_then(|link| tables::open(&self.0).blocks.remove(link)).is_some().into()
     }
 
     fn relocate(&self, old: Address, new: Address) -> c_int {
-        check(new);
-        let mut links = self.0.lock();
-        let Some(&block) = links.get(&old) else { return NOT_FOUND };
+        let (new, blocks) = (checked_number(new), &mut tables::open(&self.0).blocks);
+        let Some((old, block)) = number(old).and_then(|old| Some((old, blocks.get(old)?))) else { return NOT_FOUND };
         if old == new {
             SUCCESS
-        } else if links.contains_key(&new) {
+        } else if blocks.get(new).is_some() {
             DUPLICATE
-        } else if links.try_reserve(1).is_err() {
+        } else if blocks.insert(new, block).is_none() {
             NO_MEMORY
         } else {
-            links.remove(&old);
-            links.insert(new, block);
+            blocks.remove(old);
             SUCCESS
         }
     }
 
     pub fn print(&self, name: &str) {
-        self.0.lock().iter().for_each(|(link, block)| print_line(format_args!("{name} at {link}, for {block}")));
+        for (link, block) in self.0.lock().blocks.iter() {
+            print_line(format_args!("{name} at {}, for {block}", link_at(link)));
+        }
     }
 
     /// Clears and forgets the links whose blocks are unmarked.
     pub fn clear_dead(&self) {
-        let is_freed = |link| HEAP.directory.block_at(link).is_none() && HEAP.ever_held(link);
-        for (link, _) in self.0.lock().extract_if(|_, &mut block| is_dead(block)).filter(|&(link, _)| !is_freed(link)) {
-            // SAFETY: the client keeps a link writable while it is registered.
-            unsafe { link.as_ptr::<Address>().write(Address::NULL) };
-        }
+        self.0.lock().blocks.retain(|link, block| {
+            let (link, has_died) = (link_at(link), is_dead(block));
+            // A link in a block that has been freed is no longer the client's.
+            if has_died && (HEAP.directory.block_at(link).is_some() || !HEAP.ever_held(link)) {
+                // SAFETY: the client keeps a link writable while it is registered.
+                unsafe { link.as_ptr::<Address>().write(Address::NULL) };
+            }
+            !has_died
+        });
     }
 
     /// Forgets the links that lie in unmarked blocks.
     pub fn forget_dangling(&self) {
-        let mut links = self.0.lock();
-        links.retain(|&link, _| !is_dead(link));
-        crate::tables::fit(&mut links);
+        self.0.lock().blocks.retain(|link, _| !is_dead(link_at(link)));
     }
 }
 

@@ -9,6 +9,7 @@ pub mod errno;
 pub mod extent;
 pub mod fallible;
 pub mod relaxed;
+pub mod sparse;
 pub mod table;
 pub mod text;
 

@@ -54,6 +54,11 @@ pub trait Rules: Marking {
     /// Deals with weak references and finalizers, once all that is reachable is marked. What is still unmarked then dies.
     fn settle(&self, cycle: &Cycle) -> Result<(), StopError>;
 
+    /// The bytes that were kept only for finalizers.
+    fn revived(&self) -> usize {
+        0
+    }
+
     /// Decides after the sweep whether to pack.
     fn packs(&self, _swept: Swept) -> bool {
         false
@@ -216,7 +221,7 @@ fn mark_and_settle(
     pause.tracer().check()?;
     slow_assert!(!is_resumed || has_missed_nothing(&cycle), "a write between two slices went unseen");
     rules.settle(&cycle)?;
-    Ok(Census { untouched: pause.tracer().untouched(), ..census })
+    Ok(Census { untouched: pause.tracer().untouched(), revived: rules.revived(), ..census })
 }
 
 /// Whether scanning every manual block and every marked one again marks no more.

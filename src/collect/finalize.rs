@@ -22,11 +22,11 @@ const LAST_ROUNDS: usize = 64;
 
 /// Runs the finalizers that are due, unless the caller is one. Returns how many ran.
 pub fn run_due(handle: Handle) -> usize {
-    if listener::is_running() {
+    if !handle.get().is_some_and(|owner| owner.collector().has_due.get()) || listener::is_running() {
         return 0;
     }
     if let Some(frame) = local().finalizer_frame.get().non_null() {
-        if !handle.get().is_some_and(|owner| owner.attachments().may_have_due()) || is_running(frame) {
+        if is_running(frame) {
             return 0;
         }
         local().finalizer_frame.set(Address::NULL);
@@ -37,7 +37,11 @@ pub fn run_due(handle: Handle) -> usize {
 /// Runs every finalizer, whether or not its block has died. Returns how many ran.
 pub fn run_all(handle: Handle) -> usize {
     let round = |_| {
-        handle.get().filter(|_| !listener::is_running())?.attachments().make_all_due();
+        let owner = handle.get().filter(|_| !listener::is_running())?;
+        let mut attachments = owner.attachments();
+        attachments.finalizers.make_all_due();
+        owner.collector().has_due.set(true);
+        drop(attachments);
         Some(run(handle)).filter(|&count| count > 0)
     };
     (0..LAST_ROUNDS).map_while(round).sum()
@@ -84,7 +88,10 @@ fn run(handle: Handle) -> usize {
 #[inline(always)]
 fn next_due(owner: AnyHeap) -> Option<(Address, Finalizer)> {
     let mut attachments = owner.attachments();
-    let next = attachments.next_due();
+    let next = attachments.finalizers.next_due(&owner.heap().directory);
+    if next.is_none() {
+        owner.collector().has_due.set(false);
+    }
     if owner.heap().is_private() {
         attachments.finalizing = next.map_or(Address::NULL, |(address, _)| address);
     }

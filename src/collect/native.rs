@@ -2,18 +2,16 @@
 
 use crate::base::relaxed::Relaxed;
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU64, Ordering};
 
 use super::attached::{Attachments, Scope};
 use super::cycle::{Cycle, Marking, Rules};
 use super::inhibit;
 use super::pacer::Census;
 use super::pause::Pause;
-use super::visitors::{self, MarkVisitor, Observer};
+use super::visitors::{self, MarkVisitor};
 use crate::base::address::Address;
-use crate::base::fallible;
 use crate::heap::page::block::Block;
-use crate::heap::page::marks;
+use crate::heap::page::{Page, marks};
 use crate::heap::sweep::{Condemned, Swept};
 use crate::roots::registered::Callback;
 use crate::roots::{self, Root, Source};
@@ -33,7 +31,8 @@ const RANGE_SPEEDUP: usize = 8;
 #[inline]
 pub fn budget(last: Census, allowance: usize) -> usize {
     let roots = (last.ranges / RANGE_SPEEDUP + last.threads * THREAD_COST).min(MOST_FOR_ROOTS);
-    let traced = last.marking() + last.leaves + roots;
+    // What was kept only for finalizers will probably be gone. In full, it would add to the budget at every collection.
+    let traced = (last.marking() + last.leaves).saturating_sub(last.revived / 2) + roots;
     traced.max(allowance.min(traced + allowance / 3 * last.threads.max(1)))
 }
 
@@ -46,6 +45,7 @@ pub struct Native<'a> {
     /// The arguments and results of the call that collects.
     kept: &'a [Address],
     has_made_due: Cell<bool>,
+    revived: Cell<usize>,
 }
 
 enum ExactRoots {
@@ -57,7 +57,7 @@ enum ExactRoots {
 
 impl<'a> Native<'a> {
     pub fn for_heap(pack_if: Option<PackIf<'a>>) -> Native<'a> {
-        Native { pack_if, roots: ExactRoots::OfHeap, kept: &[], has_made_due: false.into() }
+        Native { pack_if, roots: ExactRoots::OfHeap, kept: &[], has_made_due: false.into(), revived: 0.into() }
     }
 
     pub fn for_road(keep: Option<Callback>, may_move: bool) -> Native<'a> {
@@ -85,7 +85,7 @@ impl Marking for Native<'_> {
         pause.world().inspect(|world| _ = roots::visit(world, &[Source::Statics, Source::Registered], marker, |_| {}));
         self.visit_exact_roots(pause, marker);
         let (tracer, attachments) = (pause.tracer(), pause.attachments());
-        MarkVisitor::new(tracer, false).keep_pinned(marker, &attachments, Scope::Table(&tracer.heap.directory));
+        MarkVisitor::new(tracer, false).keep_pinned(marker, &attachments, Scope::Table);
     }
 }
 
@@ -103,7 +103,7 @@ impl Rules for Native<'_> {
         self.visit_exact_roots(cycle.pause, marker);
         self.kept.iter().for_each(|&address| cycle.visitor.keep(marker, address));
         cycle.visitor.keep_pinned(marker, &attachments, attachments.scope(cycle.condemned));
-        bytes
+        bytes.saturating_add(attachments.bytes())
     }
 
     fn settle(&self, cycle: &Cycle) -> Result<(), StopError> {
@@ -112,18 +112,24 @@ impl Rules for Native<'_> {
             (attachments.scope(cycle.condemned), |marker: &mut Marker| self.visit_exact_roots(cycle.pause, marker));
         cycle.visitor.keep_weak_values(tracer, &attachments, scope);
         tracer.check()?;
-        attachments.clear_dead_keys(scope);
+        attachments.weaks.clear_dead_keys(&tracer.heap.directory, scope);
         visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &exact_roots, &|block| !block.survives());
-        let due = attachments.due_count();
-        if attachments.make_dying_due(scope) {
-            revive_due(cycle, &attachments, scope);
+        let (collector, dying) = (cycle.pause.owner().collector(), attachments.finalizers.make_dying_due(scope));
+        if dying.any {
+            self.revived.set(revive_due(cycle, &attachments, scope));
+            self.has_made_due.set(dying.any_new);
+            collector.has_due.set(true);
         }
-        self.has_made_due.set(attachments.due_count() > due);
-        attachments.forget_dead(scope);
-        if attachments.is_empty() {
-            cycle.pause.owner().collector().pacer.watch_malloc(false);
+        attachments.forget_dead(&tracer.heap.directory, scope);
+        if cycle.condemned.is_whole_heap() {
+            attachments.note_collection();
+            collector.pacer.watch_malloc(!attachments.finalizers.is_empty());
         }
         Ok(())
+    }
+
+    fn revived(&self) -> usize {
+        self.revived.get()
     }
 
     fn packs(&self, swept: Swept) -> bool {
@@ -138,41 +144,40 @@ impl Rules for Native<'_> {
     }
 }
 
-/// Keeps the blocks whose finalizers are due, with all that they reach.
-fn revive_due(cycle: &Cycle, attachments: &Attachments, scope: Scope) {
-    let (tracer, revived) = (cycle.pause.tracer(), Revived::new(cycle.condemned));
-    let visitor =
-        cycle.visitor.with_ephemerons(attachments).observed_by(revived.as_ref().map(|it| it as &dyn Observer));
+/// Keeps the blocks whose finalizers are due, with all that they reach. Returns the bytes of those.
+fn revive_due(cycle: &Cycle, attachments: &Attachments, scope: Scope) -> usize {
+    let (tracer, unreachable) = (cycle.pause.tracer(), Unreachable::of(cycle.condemned));
+    let visitor = cycle.visitor.with_ephemerons(attachments);
     let keep_due = |marker: &mut Marker| {
-        attachments.for_each(scope, |block, attachment| {
-            if attachment.is_due() {
-                visitor.keep(marker, block.address())
-            }
-        })
+        attachments.finalizers.for_each_dying(scope, |block| visitor.keep(marker, block.address()))
     };
     if tracer.trace(&visitor, keep_due) == Thoroughness::Rescanned {
         visitor.keep_weak_values(tracer, attachments, scope);
     }
-    let has_died = |block: Block| !block.survives() || revived.as_ref().is_some_and(|revived| revived.has(block));
+    let has_died = |block: Block| !block.survives() || unreachable.as_ref().is_some_and(|it| it.has(block));
     visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &|_| {}, &has_died);
+    unreachable.map_or(0, |unreachable| cycle.condemned.pages().map(|page| unreachable.revived_in(page)).sum())
 }
 
-/// The blocks that are kept only for finalizers. To a weak slot they are dead.
-struct Revived(Box<[AtomicU64]>);
+/// The blocks that were not marked before any was kept for a finalizer. To a weak slot they are all dead.
+struct Unreachable(Vec<u64>);
 
-impl Revived {
+impl Unreachable {
     /// Short of memory there is none, and a dying block's weak slot to another dying block then stays as it is.
-    fn new(condemned: &Condemned) -> Option<Revived> {
-        fallible::try_zeroed_slice(marks::number_words(condemned.pages())).map(Revived)
+    fn of(condemned: &Condemned) -> Option<Unreachable> {
+        let mut words = Vec::new();
+        words.try_reserve_exact(marks::number_words(condemned.pages())).ok()?;
+        condemned.pages().for_each(|page| words.extend((0..page.words()).map(|word| page.unmarked(word))));
+        Some(Unreachable(words))
     }
 
     fn has(&self, block: Block) -> bool {
-        block.page.is_traced() && self.0[block.number() / 64].get() & block.bit() != 0
+        block.page.is_traced() && self.0[block.number() / 64] & block.bit() != 0
     }
-}
 
-impl Observer for Revived {
-    fn marked(&self, block: Block) {
-        self.0[block.number() / 64].fetch_or(block.bit(), Ordering::Relaxed);
+    /// The bytes of those that have been marked since.
+    fn revived_in(&self, page: &Page) -> usize {
+        let revived = (0..page.words()).map(|word| self.0[page.first_word() + word] ^ page.unmarked(word));
+        revived.filter(|&bits| bits != 0).map(|bits| bits.count_ones() as usize).sum::<usize>() * page.block_size()
     }
 }

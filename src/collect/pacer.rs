@@ -30,9 +30,11 @@ pub struct Census {
     pub untouched: usize,
     /// What finding and scanning the stacks took, as the bytes that could have been marked.
     pub stacks: usize,
-    /// The bytes of static data and of registered ranges.
+    /// The bytes of static data, of registered ranges and of the tables of attachments.
     pub ranges: usize,
     pub threads: usize,
+    /// The part of the survivors that was kept only for finalizers.
+    pub revived: usize,
 }
 
 impl Census {
@@ -61,7 +63,7 @@ impl Census {
 
 pub struct Pacer {
     /// The fields of the last census, in order.
-    last: [AtomicUsize; 6],
+    last: [AtomicUsize; 7],
     /// Taken outside the heap since then, by what only a collection gives back.
     outside: AtomicUsize,
     /// In a heap with finalizers, which may free `malloc` blocks: the least memory that those have had since then.
@@ -91,8 +93,8 @@ impl Pacer {
 
     #[inline]
     pub fn last(&self) -> Census {
-        let [scanned, leaves, untouched, stacks, ranges, threads] = self.last.each_ref().map(Relaxed::get);
-        Census { scanned, leaves, untouched, stacks, ranges, threads }
+        let [scanned, leaves, untouched, stacks, ranges, threads, revived] = self.last.each_ref().map(Relaxed::get);
+        Census { scanned, leaves, untouched, stacks, ranges, threads, revived }
     }
 
     /// Starts a new period, after a collection.
@@ -106,10 +108,10 @@ impl Pacer {
     }
 
     /// Replaces the census, in the same period.
-    pub(super) fn revise(&self, Census { scanned, leaves, untouched, stacks, ranges, threads }: Census) {
+    pub(super) fn revise(&self, Census { scanned, leaves, untouched, stacks, ranges, threads, revived }: Census) {
         self.last
             .iter()
-            .zip([scanned, leaves, untouched, stacks, ranges, threads])
+            .zip([scanned, leaves, untouched, stacks, ranges, threads, revived])
             .for_each(|(field, value)| field.set(value));
     }
 

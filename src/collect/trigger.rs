@@ -208,7 +208,7 @@ fn allocate_watched(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Add
     if is_padded {
         // Short of memory, the block only goes without the check of its end.
         let mut attachments = owner.attachments();
-        let _ = attachments.set_padded(owner.heap().directory.hunk_at(address)?, true);
+        let _ = attachments.pad(owner.heap().directory.hunk_at(address)?);
     }
     Some(address)
 }

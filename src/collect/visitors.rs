@@ -1,5 +1,6 @@
 //! Deciding what lives: the visitors that mark, and that clear weak slots.
 
+use super::attached::weak::Weaks;
 use super::attached::{Attachments, Scope};
 use crate::base::address::Address;
 use crate::heap::page::block::Block;
@@ -23,7 +24,7 @@ pub struct MarkVisitor<'a> {
     holds: bool,
     offsets: Option<&'a Offsets>,
     /// Keep the values of weak references as they and their keys are marked.
-    ephemerons: Option<&'a Attachments>,
+    ephemerons: Option<&'a Weaks>,
     observer: Option<&'a dyn Observer>,
 }
 
@@ -42,7 +43,7 @@ impl<'a> MarkVisitor<'a> {
     }
 
     pub fn with_ephemerons(self, attachments: &'a Attachments) -> MarkVisitor<'a> {
-        MarkVisitor { ephemerons: Some(attachments), ..self }
+        MarkVisitor { ephemerons: Some(&attachments.weaks).filter(|weaks| weaks.may_have_values()), ..self }
     }
 
     /// Marks the block that holds `address`, with no reference to count or to rewrite.
@@ -62,11 +63,7 @@ impl<'a> MarkVisitor<'a> {
             block.hold();
             self.keep(marker, block.address());
         };
-        attachments.for_each(scope, |block, attachment| {
-            if attachment.is_pinned() {
-                fix(block)
-            }
-        });
+        attachments.for_each_pinned(scope, &mut fix);
         self.directory.block_at(attachments.finalizing).map(fix);
     }
 
@@ -74,13 +71,9 @@ impl<'a> MarkVisitor<'a> {
     pub fn keep_weak_values(self, tracer: &Tracer, attachments: &'a Attachments, scope: Scope) -> Thoroughness {
         let (visitor, mut thoroughness) = (self.with_ephemerons(attachments), Thoroughness::Once);
         let seed = |marker: &mut Marker| {
-            attachments.for_each(scope, |block, attachment| {
-                if let Some(value) = attachment.value_if_kept(self.directory, block) {
-                    visitor.keep(marker, value);
-                }
-            })
+            attachments.weaks.kept_values(self.directory, scope, |value| visitor.keep(marker, value))
         };
-        while !attachments.is_empty() && tracer.trace(&visitor, seed) == Thoroughness::Rescanned {
+        while visitor.ephemerons.is_some() && tracer.trace(&visitor, seed) == Thoroughness::Rescanned {
             thoroughness = Thoroughness::Rescanned;
         }
         thoroughness

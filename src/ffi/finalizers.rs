@@ -6,7 +6,6 @@ use super::heaps::{gc_heap, handle};
 use super::{number, status};
 use crate::base::address::Address;
 use crate::collect::attached::finalizers::Finalizer;
-use crate::collect::attached::weak::Role;
 use crate::collect::heaps::Handle;
 use crate::collect::{attach, finalize};
 use crate::malloc::answer;
@@ -55,11 +54,11 @@ pub extern "C" fn gc_weak_new(key: *mut c_void, value: *mut c_void) -> *mut gc_w
 /// The key, or NULL once it has died.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_weak_key(weak: *const gc_weak) -> *mut c_void {
-    answer(attach::weak_target(Address::of(weak), Role::Key))
+    answer(attach::weak_target(Address::of(weak), |targets| targets.key))
 }
 
 /// The value, or NULL once the key has died.
 #[unsafe(no_mangle)]
 pub extern "C" fn gc_weak_value(weak: *const gc_weak) -> *mut c_void {
-    answer(attach::weak_target(Address::of(weak), Role::Value))
+    answer(attach::weak_target(Address::of(weak), |targets| targets.value))
 }

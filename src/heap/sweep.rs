@@ -181,6 +181,10 @@ impl<'a> Condemned<'a> {
         self.tracing.0
     }
 
+    pub fn is_whole_heap(&self) -> bool {
+        self.heir.is_none()
+    }
+
     /// The pages that are traced.
     pub fn pages(&self) -> impl Iterator<Item = &'static Page> + use<'a> {
         let directory = &self.heap().directory;

@@ -123,7 +123,7 @@ pub fn give_to_heap(owner: AnyHeap, block: Block) {
 
 #[cold]
 fn forget_attachments(owner: AnyHeap, block: Block) {
-    owner.attachments().forget(block);
+    owner.attachments().forget(&owner.heap().directory, block);
     if block.page.kind() != Kind::Manual {
         sanitizer::poison(block.span());
     }

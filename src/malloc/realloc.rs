@@ -81,7 +81,7 @@ fn resize_any(address: Address, size: usize) -> Result<Address, Errno> {
     holding(address, || {
         if block.page.has_attachments() {
             // What was padding may become part of the block.
-            owner.attachments().set_padded(block, false)?;
+            owner.attachments().unpad(block);
         }
         let stays = block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size);
         if stays { Ok(address) } else { grow_or_move(owner, block, size) }
@@ -116,7 +116,7 @@ fn grow_or_move(owner: AnyHeap, block: Block, size: usize) -> Result<Address, Er
 #[inline(always)]
 fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<Address, Errno> {
     let has_attachments = old.page.has_attachments();
-    if has_attachments && owner.attachments().get(old.address()).is_some_and(|attachment| attachment.is_pinned()) {
+    if has_attachments && owner.attachments().is_pinned(old) {
         return Err(Errno::BUSY);
     }
     let roomy = old.successor(size);
@@ -154,10 +154,9 @@ fn allocate_like(owner: AnyHeap, old: Block, request: Request) -> Option<Address
 fn move_with_attachments(owner: AnyHeap, old: Block, new: Address, size: usize) -> Result<(), Errno> {
     let new = owner.heap().directory.hunk_at(new).expect("a new block");
     let mut attachments = owner.attachments();
-    let prepared = attachments.reserve_one().map(|()| {
+    let prepared = attachments.follow(&owner.heap().directory, old, new).map(|()| {
         // SAFETY: the caller owns the old block, and the new one was just made for this size.
         unsafe { owner.heap().move_contents(old, new.address(), size) };
-        attachments.follow(old.address(), new);
     });
     drop(attachments);
     prepared.inspect_err(|_| release(owner, new))

@@ -78,6 +78,7 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 /// Access to a locked value.
 pub struct Guard<'a, T> {
     lock: &'a Lock<T>,
+    is_locked: bool,
     _busy: Busy,
 }
 
@@ -88,14 +89,26 @@ impl<T> Lock<T> {
 
     #[inline]
     pub fn lock(&self) -> Guard<'_, T> {
+        // SAFETY: the lock is taken.
+        unsafe { self.lock_if(true) }
+    }
+
+    /// Takes the lock only if the value `is_shared`, which saves two atomic updates. The thread is busy either way.
+    ///
+    /// # Safety
+    /// If it is not, no other thread may use the value while the guard exists.
+    #[inline(always)]
+    pub unsafe fn lock_if(&self, is_shared: bool) -> Guard<'_, T> {
         let _busy = Busy::enter();
-        self.raw.acquire();
-        Guard { lock: self, _busy }
+        if is_shared {
+            self.raw.acquire();
+        }
+        Guard { lock: self, is_locked: is_shared, _busy }
     }
 
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         let _busy = Busy::enter();
-        self.raw.try_acquire().then(|| Guard { lock: self, _busy })
+        self.raw.try_acquire().then(|| Guard { lock: self, is_locked: true, _busy })
     }
 
     pub const fn value_address(&self) -> *const T {
@@ -141,7 +154,9 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.lock.raw.release();
+        if self.is_locked {
+            self.lock.raw.release();
+        }
     }
 }
 

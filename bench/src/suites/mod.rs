@@ -2,6 +2,7 @@
 
 mod collector;
 mod embedding;
+mod finalizers;
 mod footprint;
 mod heaps;
 mod leaks;
@@ -38,6 +39,7 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "profile", summary: "A heap profile, beside jemalloc's and heaptrack", run: profile::run },
     Suite { name: "collector", summary: "Time, memory and pauses, beside Boehm", run: collector::run },
     Suite { name: "pauses", summary: "Stalls in heaps of up to 1 GiB, with pause=2ms, beside Boehm", run: pauses::run },
+    Suite { name: "finalizers", summary: "Finalizers and weak references, beside Boehm", run: finalizers::run },
     Suite { name: "stacks", summary: "Collecting beside deep stacks and coroutines", run: stacks::run },
     Suite {
         name: "libgc",

@@ -1,254 +1,202 @@
-//! What is attached to blocks: pins, finalizers, weak references and tags.
+//! What is attached to blocks: pins, hashes, finalizers, weak references and tags.
 //!
-//! One table for each heap holds them, by address. The page of such a block gets a flag, which makes `free` and
-//! `realloc` look here.
+//! Each heap has a table for each of them, outside its pages. The page of such a block gets a flag, which makes `free` and
+//! `realloc` look here. A block that moves has its entries copied first, which may fail, and the old ones dropped after.
 
 pub mod finalizers;
+mod hints;
+mod map;
 pub mod tag;
 pub mod weak;
 
-use core::cell::Cell;
-
 use super::listener::Listener;
 use crate::base::address::Address;
+use crate::base::bits::ones;
 use crate::base::errno::Errno;
-use crate::base::table::{AddressMap, address_map};
-use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::directory::Directory;
 use crate::heap::sweep::Condemned;
-use finalizers::Finalizer;
-use tag::Tag;
-use weak::Weak;
+use finalizers::Finalizers;
+use map::{AnyMap, BlockMap};
+pub use map::{Moves, Scope, words_of};
+use tag::Tags;
+use weak::Weaks;
 
-#[derive(Default)]
-pub struct Attachment {
-    pins: Cell<usize>,
-    hash: Cell<u64>,
-    is_padded: Cell<bool>,
-    finalizer: Cell<Option<Finalizer>>,
-    /// The block has died, and its finalizer waits in the queue.
-    is_due: Cell<bool>,
-    /// The block is itself a weak reference that has not been cleared.
-    is_weak: Cell<bool>,
-    /// The first weak reference that has the block as its key, and the first that has it as its value.
-    weaks: [Cell<Option<Weak>>; 2],
-    tag: Option<Tag>,
-}
-
-impl Attachment {
-    pub fn is_pinned(&self) -> bool {
-        self.pins.get() > 0
-    }
-
-    fn is_empty(&self) -> bool {
-        !self.is_pinned()
-            && self.finalizer.get().is_none()
-            && !self.is_weak.get()
-            && !self.is_padded.get()
-            && self.hash.get() == 0
-            && self.tag.is_none()
-            && self.weaks.iter().all(|first| first.get().is_none())
-    }
-}
+/// The tables' growth reaches the pacer after this many additions.
+const UNREPORTED: u32 = 256;
 
 pub struct Attachments {
-    table: AddressMap<Attachment>,
-    /// Blocks whose finalizers are due, and some whose no longer are. It has room for every finalizer in the table.
-    due: Vec<Address>,
+    pins: BlockMap<usize>,
+    hashes: BlockMap<u64>,
+    /// The blocks that were given a larger class than they need: see `pack/inspect.rs`.
+    padded: BlockMap<()>,
+    pub finalizers: Finalizers,
+    pub weaks: Weaks,
+    pub(super) tags: Tags,
+    /// The size of the tables when the pacer last heard of it.
+    reported: usize,
+    additions: u32,
+    /// The memory of `malloc` blocks when a finalizer was last set.
+    pub(super) malloc_seen: usize,
     /// The block whose finalizer is running, in a private heap.
     pub(super) finalizing: Address,
     /// It is here for the lock's sake.
     pub(super) listener: Option<Listener>,
 }
 
-// SAFETY: markers that share it only read.
-unsafe impl Sync for Attachments {}
-// SAFETY: its weak references are blocks, which belong to no thread.
-unsafe impl Send for Attachments {}
-
-/// The pages whose attachments a trace has to consider.
-#[derive(Clone, Copy)]
-pub enum Scope<'a> {
-    /// All that are traced, found from the table.
-    Table(&'a Directory),
-    /// Those of a road, found from its blocks, since the table is longer.
-    Pages(&'a Condemned<'a>),
-}
-
 impl Attachments {
     pub(super) const fn new() -> Attachments {
-        Attachments { table: address_map(), due: Vec::new(), finalizing: Address::NULL, listener: None }
-    }
-
-    pub fn get(&self, address: Address) -> Option<&Attachment> {
-        self.table.get(&address)
-    }
-
-    /// The entry for `block`. The table must have room.
-    fn entry(&mut self, block: Block) -> &Attachment {
-        block.page.note_attachment();
-        self.table.entry(block.address()).or_default()
-    }
-
-    fn remove_if_empty(&mut self, address: Address) {
-        if self.get(address).is_some_and(Attachment::is_empty) {
-            self.table.remove(&address);
+        Attachments {
+            pins: BlockMap::new(),
+            hashes: BlockMap::new(),
+            padded: BlockMap::new(),
+            finalizers: Finalizers::new(),
+            weaks: Weaks::new(),
+            tags: Tags(BlockMap::new()),
+            reported: 0,
+            additions: 0,
+            malloc_seen: 0,
+            finalizing: Address::NULL,
+            listener: None,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.table.is_empty()
+    /// The tables whose entries follow their blocks.
+    #[inline(always)]
+    fn maps(&mut self) -> [&mut dyn AnyMap; 6] {
+        let Attachments { pins, hashes, padded, finalizers, weaks, tags, .. } = self;
+        [pins, hashes, padded, &mut finalizers.all, &mut weaks.all, &mut tags.0]
+    }
+
+    /// About how much memory the tables take that a collection may win back. Padding must not change when tests collect.
+    pub(super) fn bytes(&self) -> usize {
+        self.hashes.bytes() + self.finalizers.all.bytes() + self.weaks.bytes()
+    }
+
+    /// Counts an addition. After many, it returns how much the tables have grown since the last answer.
+    #[inline(always)]
+    pub(super) fn count_addition(&mut self) -> Option<isize> {
+        self.additions = (self.additions + 1) % UNREPORTED;
+        (self.additions == 0).then(|| {
+            let now = self.bytes();
+            now as isize - core::mem::replace(&mut self.reported, now) as isize
+        })
     }
 
     pub fn pin(&mut self, block: Block) -> Result<(), Errno> {
-        self.table.try_reserve(1)?;
-        self.entry(block).pins.update(|pins| pins + 1);
+        self.pins.get_or_insert(block, 0).map(|pins| *pins += 1)
+    }
+
+    pub fn unpin(&mut self, block: Block) -> Result<(), Errno> {
+        let pins = self.pins.get_mut(block).ok_or(Errno::INVALID)?;
+        *pins -= 1;
+        if *pins == 0 {
+            self.pins.remove(block);
+        }
         Ok(())
     }
 
-    pub fn unpin(&mut self, address: Address) -> Result<(), Errno> {
-        self.get(address).filter(|it| it.is_pinned()).ok_or(Errno::INVALID)?.pins.update(|pins| pins - 1);
-        self.remove_if_empty(address);
-        Ok(())
+    pub fn is_pinned(&self, block: Block) -> bool {
+        self.pins.get(block).is_some()
+    }
+
+    pub fn for_each_pinned(&self, scope: Scope, mut each: impl FnMut(Block)) {
+        self.pins.for_each(scope, |block, _| each(block))
     }
 
     /// The block's hash, which is `fresh` if it had none.
     pub fn hash(&mut self, block: Block, fresh: impl FnOnce() -> u64) -> Result<u64, Errno> {
-        if let Some(hash @ 1..) = self.get(block.address()).map(|it| it.hash.get()) {
-            return Ok(hash);
-        }
-        self.table.try_reserve(1)?;
-        let hash = fresh();
-        self.entry(block).hash.set(hash);
-        Ok(hash)
+        self.hashes.get(block).map_or_else(|| self.hashes.get_or_insert(block, fresh()).copied(), Ok)
     }
 
-    /// Whether the block was given a larger class than it needs: see `pack/inspect.rs`.
     pub fn is_padded(&self, block: Block) -> bool {
-        self.get(block.address()).is_some_and(|it| it.is_padded.get())
+        self.padded.get(block).is_some()
     }
 
-    pub fn set_padded(&mut self, block: Block, is_padded: bool) -> Result<(), Errno> {
-        if is_padded {
-            self.table.try_reserve(1)?;
-            self.entry(block).is_padded.set(true);
-        } else {
-            self.get(block.address()).inspect(|it| it.is_padded.set(false));
+    pub fn pad(&mut self, block: Block) -> Result<(), Errno> {
+        self.padded.insert(block, ())
+    }
+
+    pub fn unpad(&mut self, block: Block) {
+        self.padded.remove(block);
+    }
+
+    /// Drops all that is attached to a block that is being freed.
+    pub fn forget(&mut self, directory: &Directory, block: Block) {
+        self.weaks.clear_references_to(directory, block);
+        self.tags.end(block);
+        self.maps().into_iter().for_each(|map| map.forget(block));
+    }
+
+    /// Gives `new`, which `realloc` has made, all that is attached to `old`. If that fails, `new` has to be freed.
+    pub fn follow(&mut self, directory: &Directory, old: Block, new: Block) -> Result<(), Errno> {
+        let copied = self.maps().into_iter().try_for_each(|map| map.copy(old, new));
+        let outcome = copied.and_then(|()| self.weaks.retarget(directory, old, new));
+        self.maps().into_iter().for_each(|map| map.forget(if outcome.is_ok() { old } else { new }));
+        outcome?;
+        self.finalizers.requeue(new);
+        if self.finalizing == old.address() {
+            self.finalizing = new.address();
         }
         Ok(())
     }
 
-    /// Drops all that is attached to a block that is being freed.
-    pub fn forget(&mut self, block: Block) {
-        if let Some(attachment) = self.get(block.address()) {
-            self.clear_weaks_of(block, attachment);
-            self.table.remove(&block.address());
-        }
-    }
-
-    /// Makes room for one more entry, and for every entry to be queued.
-    pub fn reserve_one(&mut self) -> Result<(), Errno> {
-        self.table.try_reserve(1)?;
-        Ok(self.due.try_reserve(self.table.len() + 1)?)
-    }
-
-    /// Moves all that is attached to the block at `old` over to `new`, which `realloc` has made. Room must be reserved.
-    pub fn follow(&mut self, old: Address, new: Block) {
-        if let Some(attachment) = self.table.remove(&old) {
-            if attachment.is_due.get() {
-                self.due.push(new.address());
+    /// Does all for a pack that needs memory, or else nothing.
+    pub(super) fn prepare_to_pack(&mut self, scope: Scope, moves: &Moves) -> Result<(), Errno> {
+        self.weaks.prepare_to_pack(scope, moves)?;
+        type OnMove = fn(&mut dyn AnyMap, Block, Block) -> Result<(), Errno>;
+        let mut for_each_move = |each: OnMove| {
+            for map in self.maps() {
+                for &(first, moving) in moves.words {
+                    for old in ones(map.bits(first) & moving).map(|bit| first.later(bit)) {
+                        each(map, old, moves.destination(old))?;
+                    }
+                }
             }
-            attachment.is_padded.set(self.is_padded(new));
-            attachment.retarget_weaks(old, new);
-            new.page.note_attachment();
-            self.table.insert(new.address(), attachment);
-        }
-        if self.finalizing == old {
-            self.finalizing = new.address();
-        }
+            Ok(())
+        };
+        for_each_move(|map, old, new| map.copy(old, new)).inspect_err(|_| {
+            let _ = for_each_move(|map, _, new| {
+                map.forget(new);
+                Ok(())
+            });
+        })
     }
 
-    /// The addresses of the blocks with attachments, for a pack. The table gets room for all of them to move.
-    pub(super) fn prepare_to_pack(&mut self, scope: Scope) -> Option<Vec<Address>> {
-        let (mut attached, mut count) = (Vec::new(), 0);
-        self.for_each(scope, |_, _| count += 1);
-        attached.try_reserve_exact(count).ok()?;
-        self.table.try_reserve(count).ok()?;
-        self.for_each(scope, |block, _| attached.push(block.address()));
-        Some(attached)
-    }
-
-    /// Follows the `attached` blocks to where a pack has put them.
-    ///
-    /// # Safety
-    /// `forward` must give the address of each block's copy, or leave it as it is.
-    pub(super) unsafe fn follow_pack(
-        &mut self,
-        directory: &Directory,
-        attached: &[Address],
-        forward: impl Fn(Address) -> Address,
-    ) {
-        let block_at = |address| directory.hunk_at(address).expect("a surviving block");
-        for (old, new) in attached.iter().map(|&old| (old, forward(old))).filter(|(old, new)| old != new) {
-            let attachment = self.table.remove(&old).expect("a listed entry");
-            self.table.insert(new, attachment);
-            block_at(new).page.note_attachment();
+    /// Follows the blocks that a prepared pack has moved.
+    pub(super) fn finish_pack(&mut self, scope: Scope, moves: &Moves) {
+        self.weaks.finish_pack(scope, moves);
+        self.finalizers.finish_pack(moves.forward);
+        for map in self.maps() {
+            moves.words.iter().for_each(|&(first, moving)| map.forget_bits(first, moving));
         }
-        // SAFETY: the caller vouches for the copies.
-        attached.iter().for_each(|&old| unsafe { self.forward_weak(block_at(forward(old)), &forward) });
-        self.due.iter_mut().for_each(|address| *address = forward(*address));
     }
 
     /// The cheaper way to the attachments of the `condemned` pages.
     pub(super) fn scope<'a>(&self, condemned: &'a Condemned<'a>) -> Scope<'a> {
-        let flagged = condemned.pages().filter(|page| page.has_attachments());
-        if self.table.is_empty() || flagged.map(|page| page.live_count()).sum::<usize>() >= self.table.capacity() {
-            Scope::Table(&condemned.heap().directory)
+        let Attachments { pins, hashes, padded, finalizers, weaks, tags, .. } = self;
+        let breadth = pins.breadth()
+            + hashes.breadth()
+            + padded.breadth()
+            + finalizers.all.breadth()
+            + weaks.all.breadth()
+            + tags.0.breadth();
+        if condemned.is_whole_heap() || words_of(condemned).nth(breadth).is_some() {
+            Scope::Table
         } else {
             Scope::Pages(condemned)
         }
     }
 
-    pub fn for_each(&self, scope: Scope, mut each: impl FnMut(Block, &Attachment)) {
-        match scope {
-            Scope::Table(directory) => self.table.iter().for_each(|(&address, attachment)| {
-                traced_block(directory, address).map_or((), |block| each(block, attachment))
-            }),
-            Scope::Pages(condemned) => blocks_with_attachments(condemned)
-                .for_each(|block| self.get(block.address()).map_or((), |attachment| each(block, attachment))),
-        }
+    /// Drops all that is attached to unmarked blocks.
+    pub(super) fn forget_dead(&mut self, directory: &Directory, scope: Scope) {
+        self.tags.end_dead(scope);
+        self.maps().into_iter().for_each(|map| map.forget_dead(scope));
+        self.weaks.drop_stale_hints(directory);
     }
 
-    /// Drops all that is attached to unmarked blocks, and the entries that are empty.
-    pub(super) fn forget_dead(&mut self, scope: Scope) {
-        self.for_each(scope, |block, attachment| {
-            if !block.survives() {
-                self.clear_weaks_of(block, attachment)
-            }
-        });
-        match scope {
-            Scope::Table(directory) => self.table.retain(|&address, attachment| {
-                !attachment.is_empty() && traced_block(directory, address).is_none_or(Block::survives)
-            }),
-            Scope::Pages(condemned) => blocks_with_attachments(condemned).for_each(|block| {
-                if block.survives() {
-                    self.remove_if_empty(block.address())
-                } else {
-                    _ = self.table.remove(&block.address())
-                }
-            }),
-        }
-        if self.table.is_empty() {
-            (self.table, self.due) = (address_map(), Vec::new());
-        }
+    /// Starts a new period of [`Attachments::count_addition`].
+    pub(super) fn note_collection(&mut self) {
+        self.reported = self.bytes();
     }
-}
-
-fn traced_block(directory: &Directory, address: Address) -> Option<Block> {
-    directory.hunk_at(address).filter(|block| block.page.is_traced())
-}
-
-fn blocks_with_attachments(condemned: &Condemned) -> impl Iterator<Item = Block> {
-    condemned.pages().filter(|page| page.has_attachments()).flat_map(Page::live_blocks)
 }

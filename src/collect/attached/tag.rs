@@ -4,7 +4,7 @@ use core::num::NonZeroU64;
 
 use once_cell::race::OnceRef;
 
-use super::Attachments;
+use super::map::{BlockMap, Scope};
 use crate::base::errno::Errno;
 use crate::heap::page::block::Block;
 
@@ -22,13 +22,28 @@ impl Drop for Tag {
     }
 }
 
-impl Attachments {
+/// The numbers of a heap's tags. It owns one tag for each, however often a move has copied the number.
+pub struct Tags(pub(super) BlockMap<NonZeroU64>);
+
+impl Tags {
     /// Drops the block's tag, and gives it `tag`.
-    pub fn set_tag(&mut self, block: Block, tag: Option<Tag>) -> Result<(), Errno> {
-        self.table.try_reserve(1)?;
-        self.entry(block);
-        self.table.entry(block.address()).and_modify(|attachment| attachment.tag = tag);
-        self.remove_if_empty(block.address());
-        Ok(())
+    pub fn set(&mut self, block: Block, tag: Option<Tag>) -> Result<(), Errno> {
+        self.end(block);
+        tag.map_or(Ok(()), |tag| self.0.insert(block, tag.0).map(|()| core::mem::forget(tag)))
+    }
+
+    pub(super) fn end(&mut self, block: Block) {
+        drop(self.0.remove(block).map(Tag));
+    }
+
+    /// Drops the tags of unmarked blocks, whose numbers the caller then removes.
+    pub(super) fn end_dead(&self, scope: Scope) {
+        self.0.for_each(scope, |block, number| drop((!block.survives()).then(|| Tag(number))));
+    }
+}
+
+impl Drop for Tags {
+    fn drop(&mut self) {
+        self.0.values().map(Tag).for_each(drop);
     }
 }

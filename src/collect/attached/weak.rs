@@ -1,180 +1,218 @@
 //! Weak references: ephemerons, whose value lives only as long as their key.
 //!
-//! Each is a block that is linked into two lists: that of its key, and that of its value. So marking a key finds the
-//! values that wait for it in constant time, and freeing or moving either block finds the references to update.
+//! The program holds a block with nothing in it, and the table has that block's key and value. A weak reference is never in
+//! an older road than they are, so a collection finds all that it has to clear among its own pages.
+//!
+//! [`Hints`] lead back from a key or a value. Marking needs them for the references that have values. For the others they
+//! are made only once a `free` or a `realloc` asks, which most programs never do.
 
-use crate::base::relaxed::Relaxed;
-use core::cell::Cell;
-use core::ptr::NonNull;
-
-use super::{Attachment, Attachments, Scope};
-use crate::base::address::{Address, AtomicAddress};
+use super::hints::Hints;
+use super::map::{AnyMap, BlockMap, Moves, Scope};
+use crate::base::address::Address;
+use crate::base::bits::ones;
 use crate::base::errno::Errno;
 use crate::heap::page::block::Block;
 use crate::heap::page::directory::Directory;
-use crate::trace::types::WEAK;
 
-/// What a block is to a weak reference.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Key,
-    Value,
+/// A weak reference needs at most two hints. With this many for each, and some more, they are made anew.
+const MOST_HINTS_EACH: usize = 4;
+const SPARE_HINTS: usize = 256;
+
+/// What a weak reference leads to. Once it has been cleared, both are null or the table no longer has it.
+#[derive(Clone, Copy, Default)]
+pub struct Targets {
+    /// The start of a block.
+    pub key: Address,
+    /// Any address in a block, or null.
+    pub value: Address,
 }
 
-const ROLES: [Role; 2] = [Role::Key, Role::Value];
-
-/// One of a weak reference's two targets.
-#[repr(C)]
-struct Link {
-    /// Any address in the block, or null. It is read with no lock.
-    target: AtomicAddress,
-    /// The start of that block.
-    block: Cell<Address>,
-    next: Cell<Option<Weak>>,
-    previous: Cell<Option<Weak>>,
-}
-
-/// A block of the weak type. It leaves all lists before it is freed, so one that a list leads to is live.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Weak(NonNull<[Link; 2]>);
-
-impl Weak {
-    pub const SIZE: usize = size_of::<[Link; 2]>();
-
-    /// The weak reference that a live block is, if it is one.
-    pub fn of(block: Block) -> Option<Weak> {
-        NonNull::new(block.address().as_ptr()).filter(|_| block.type_id() == WEAK).map(Weak)
+impl Targets {
+    #[inline]
+    fn blocks(self, directory: &Directory) -> impl Iterator<Item = Block> {
+        [self.key, self.value].into_iter().filter_map(|target| directory.hunk_at(target))
     }
 
-    fn address(self) -> Address {
-        Address::of(self.0.as_ptr())
+    fn forwarded(self, forward: &dyn Fn(Address) -> Address) -> Targets {
+        Targets { key: forward(self.key), value: forward(self.value) }
     }
 
-    fn link(self, role: Role) -> &'static Link {
-        // SAFETY: a block of the weak type is large enough, and starts out zeroed.
-        &(unsafe { self.0.as_ref() })[role as usize]
-    }
-
-    pub fn target(self, role: Role) -> Address {
-        self.link(role).target.get()
-    }
-
-    /// # Safety
-    /// `forward` must give the address of a copy of this block, or leave it as it is.
-    unsafe fn moved(self, forward: impl Fn(Address) -> Address) -> Weak {
-        NonNull::new(forward(self.address()).as_ptr()).map_or(self, Weak)
+    #[inline(always)]
+    fn has_live_key(self, directory: &Directory) -> bool {
+        directory.hunk_at(self.key).is_some_and(Block::survives)
     }
 }
 
-impl Attachment {
-    /// The weak references that have the block in this role. The one just returned may be unlinked.
-    fn weaks(&self, role: Role) -> impl Iterator<Item = Weak> + use<> {
-        core::iter::successors(self.weaks[role as usize].get(), move |weak| weak.link(role).next.get())
+pub struct Weaks {
+    pub(super) all: BlockMap<Targets>,
+    hints: Hints,
+    /// The references with no value have hints too.
+    hints_all: bool,
+}
+
+impl Weaks {
+    pub(super) const fn new() -> Weaks {
+        Weaks { all: BlockMap::new(), hints: Hints::new(), hints_all: false }
     }
 
-    /// Points the weak references to the block at `old` at its successor.
-    pub(super) fn retarget_weaks(&self, old: Address, new: Block) {
-        for link in ROLES.into_iter().flat_map(|role| self.weaks(role).map(move |weak| weak.link(role))) {
-            link.target.set(new.address() + (link.target.get() - old).min(new.size() - 1));
-            link.block.set(new.address());
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        self.all.bytes() + self.hints.bytes()
+    }
+
+    /// Whether marking a block may keep another.
+    pub fn may_have_values(&self) -> bool {
+        self.hints.len() > 0
+    }
+
+    #[inline(always)]
+    pub fn targets(&self, weak: Block) -> Option<Targets> {
+        self.all.get(weak)
+    }
+
+    /// Makes a new block a weak reference to a key, and to a value that is null or in a live block.
+    #[inline(always)]
+    pub fn link(&mut self, directory: &Directory, weak: Block, key: Block, value: Address) -> Result<(), Errno> {
+        let targets = Targets { key: key.address(), value };
+        key.page.note_attachment();
+        if self.hints_all || !value.is_null() {
+            self.drop_stale_hints(directory);
+            watch(&mut self.hints, self.hints_all, directory, weak.address(), targets)?;
+        }
+        self.all.insert(weak, targets)
+    }
+
+    /// Makes the hints anew, unless memory is short.
+    #[cold]
+    fn renew_hints(&mut self, directory: &Directory, hints_all: bool) {
+        let mut hints = Hints::new();
+        if self
+            .all
+            .iter()
+            .all(|(weak, targets)| watch(&mut hints, hints_all, directory, weak.address(), targets).is_ok())
+        {
+            (self.hints, self.hints_all) = (hints, hints_all);
         }
     }
 
-    /// The weak reference that `block`, which has this attachment, is, unless it is none or has been cleared.
-    fn as_weak(&self, block: Block) -> Option<Weak> {
-        self.is_weak.get().then(|| Weak::of(block))?
-    }
-
-    /// The value of `block`, if that is a weak reference which is marked, as its key is.
-    pub fn value_if_kept(&self, directory: &Directory, block: Block) -> Option<Address> {
-        let weak = self.as_weak(block).filter(|_| block.survives())?;
-        let value = weak.target(Role::Value).non_null()?;
-        directory.hunk_at(weak.target(Role::Key))?.survives().then_some(value)
-    }
-}
-
-impl Attachments {
-    /// Makes the new `block` a weak reference to a key and a value: each an address, and the block that holds it.
-    pub fn link_weak(&mut self, block: Block, targets: [Option<(Address, Block)>; 2]) -> Result<(), Errno> {
-        let weak = Weak::of(block).ok_or(Errno::INVALID)?;
-        self.table.try_reserve(3)?;
-        self.entry(block).is_weak.set(true);
-        for (role, target) in ROLES.into_iter().zip(targets) {
-            let Some((target, block)) = target else { continue };
-            let (link, first) = (weak.link(role), self.entry(block).weaks[role as usize].replace(Some(weak)));
-            link.target.set(target);
-            link.block.set(block.address());
-            link.next.set(first);
-            first.inspect(|first| first.link(role).previous.set(Some(weak)));
+    #[inline]
+    pub(super) fn drop_stale_hints(&mut self, directory: &Directory) {
+        if self.hints.len() > MOST_HINTS_EACH * self.all.len() + SPARE_HINTS {
+            self.renew_hints(directory, false);
         }
+    }
+
+    fn hint_all(&mut self, directory: &Directory) {
+        if !self.hints_all {
+            self.renew_hints(directory, true);
+        }
+    }
+
+    /// Calls `change` at least once for each reference that leads to `block`, and for some others.
+    fn change_references_to(&mut self, directory: &Directory, block: Block, change: impl Fn(&mut Targets)) {
+        if self.hints_all {
+            for weak in self.hints.of(block).filter_map(|weak| directory.hunk_at(weak)) {
+                self.all.get_mut(weak).map(&change);
+            }
+        } else {
+            self.all.iter_mut().for_each(|(_, targets)| change(targets));
+        }
+    }
+
+    /// Clears the references whose key is `block`, and the value of those whose value lies in it.
+    pub(super) fn clear_references_to(&mut self, directory: &Directory, block: Block) {
+        if self.all.is_empty() {
+            return;
+        }
+        self.hint_all(directory);
+        self.change_references_to(directory, block, |targets| {
+            if targets.key == block.address() {
+                *targets = Targets::default();
+            } else if block.span().contains(targets.value) {
+                targets.value = Address::NULL;
+            }
+        });
+        self.hints.forget(block);
+    }
+
+    /// Points the references to `old` at its successor, or else changes nothing.
+    pub(super) fn retarget(&mut self, directory: &Directory, old: Block, new: Block) -> Result<(), Errno> {
+        if self.all.is_empty() {
+            return Ok(());
+        }
+        self.hint_all(directory);
+        self.hints.pass_on(old, new)?;
+        self.change_references_to(directory, old, |Targets { key, value }| {
+            for target in [key, value].into_iter().filter(|target| old.span().contains(**target)) {
+                *target = new.address() + (*target - old.address()).min(new.size() - 1);
+                new.page.note_attachment();
+            }
+        });
         Ok(())
     }
 
-    /// Makes the neighbours in a list, or its head, lead to `forward` and to `back` in place of this link.
-    fn bypass(&self, at: &Link, role: Role, forward: Option<Weak>, back: Option<Weak>) {
-        match at.previous.get() {
-            None => self.get(at.block.get()).expect("a target has an entry").weaks[role as usize].set(forward),
-            Some(previous) => previous.link(role).next.set(forward),
-        }
-        at.next.get().inspect(|next| next.link(role).previous.set(back));
+    /// Clears the references whose keys are not marked.
+    pub fn clear_dead_keys(&mut self, directory: &Directory, scope: Scope) {
+        self.all.retain(
+            scope,
+            #[inline(always)]
+            |targets| targets.has_live_key(directory),
+        );
     }
 
-    fn unlink(&self, weak: Weak, role: Role) {
-        let at = weak.link(role);
-        if !at.target.get().is_null() {
-            self.bypass(at, role, at.next.get(), at.previous.get());
-            at.target.set(Address::NULL);
-        }
-    }
-
-    fn clear(&self, weak: Weak) {
-        self.unlink(weak, Role::Value);
-        self.unlink(weak, Role::Key);
-        self.get(weak.address()).inspect(|attachment| attachment.is_weak.set(false));
-    }
-
-    /// Clears the weak references whose key is `block`, the value of those whose value it is, and the block itself if
-    /// it is one.
-    pub(super) fn clear_weaks_of(&self, block: Block, attachment: &Attachment) {
-        attachment.weaks(Role::Key).for_each(|weak| self.clear(weak));
-        attachment.weaks(Role::Value).for_each(|weak| self.unlink(weak, Role::Value));
-        attachment.as_weak(block).inspect(|&weak| self.clear(weak));
-    }
-
-    /// Clears the weak references whose keys are not marked.
-    pub fn clear_dead_keys(&self, scope: Scope) {
-        self.for_each(scope, |block, attachment| {
-            if !block.survives() {
-                attachment.weaks(Role::Key).for_each(|weak| self.clear(weak));
+    /// Calls `keep` with the value of each marked reference whose key is marked.
+    pub fn kept_values(&self, directory: &Directory, scope: Scope, mut keep: impl FnMut(Address)) {
+        self.all.for_each(scope, |weak, targets| {
+            if !targets.value.is_null() && weak.survives() && targets.has_live_key(directory) {
+                keep(targets.value)
             }
-        });
+        })
     }
 
     /// Calls `keep` with the values that live because `block` has just been marked, as a key or as a weak reference.
     pub fn values_kept_by(&self, directory: &Directory, block: Block, mut keep: impl FnMut(Address)) {
-        let Some(attachment) = self.get(block.address()) else { return };
-        let survives = |weak: &Weak| directory.hunk_at(weak.address()).is_some_and(Block::survives);
-        attachment.weaks(Role::Key).filter(survives).for_each(|weak| keep(weak.target(Role::Value)));
-        attachment.value_if_kept(directory, block).map(keep);
+        for weak in self.hints.of(block).filter_map(|weak| directory.hunk_at(weak)) {
+            self.all.get(weak).filter(|it| it.key == block.address() && weak.survives()).inspect(|it| keep(it.value));
+        }
+        self.all.get(block).filter(|targets| targets.has_live_key(directory)).inspect(|targets| keep(targets.value));
     }
 
-    /// Mends the links of `block`, if it is a weak reference, after a pack has moved it, its targets or its neighbours.
-    ///
-    /// # Safety
-    /// `forward` must give the address of each block's copy, or leave it as it is.
-    pub(super) unsafe fn forward_weak(&self, block: Block, forward: impl Fn(Address) -> Address) {
-        let Some(weak) = self.get(block.address()).and_then(|attachment| attachment.as_weak(block)) else { return };
-        for (role, at) in ROLES.map(|role| (role, weak.link(role))) {
-            if let Some(target) = at.target.get().non_null() {
-                at.target.set(forward(target));
-                at.block.update(&forward);
-                // SAFETY: the caller vouches for the copies.
-                [&at.next, &at.previous]
-                    .iter()
-                    .for_each(|field| field.update(|it| it.map(|it| unsafe { it.moved(&forward) })));
-                self.bypass(at, role, Some(weak), Some(weak));
+    /// Adds the hints that the references will need after a pack.
+    pub(super) fn prepare_to_pack(&mut self, scope: Scope, moves: &Moves) -> Result<(), Errno> {
+        let Moves { directory, forward, .. } = *moves;
+        let mut outcome = Ok(());
+        self.all.for_each(scope, |weak, old| {
+            let (address, new) = (forward(weak.address()), old.forwarded(forward));
+            if outcome.is_ok() && (address, new.key, new.value) != (weak.address(), old.key, old.value) {
+                outcome = watch(&mut self.hints, self.hints_all, directory, address, new);
+            }
+        });
+        outcome
+    }
+
+    /// Follows the targets of the references, both in `scope` and where they have moved to, which may be outside it.
+    pub(super) fn finish_pack(&mut self, scope: Scope, moves: &Moves) {
+        let follow = |targets: &mut Targets| *targets = targets.forwarded(moves.forward);
+        self.all.update_words(scope, |_, _, all| all.iter_mut().for_each(follow));
+        for &(first, moving) in moves.words {
+            for bit in ones(self.all.bits(first) & moving) {
+                self.all.get_mut(moves.destination(first.later(bit))).map(follow);
             }
         }
     }
+}
+
+/// Sees to it that a `free` of a reference's targets comes here, and adds the hints that it needs.
+#[inline]
+fn watch(
+    hints: &mut Hints,
+    hints_all: bool,
+    directory: &Directory,
+    weak: Address,
+    targets: Targets,
+) -> Result<(), Errno> {
+    targets.blocks(directory).try_for_each(|block| {
+        block.page.note_attachment();
+        if hints_all || !targets.value.is_null() { hints.add(block, weak) } else { Ok(()) }
+    })
 }

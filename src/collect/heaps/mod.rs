@@ -16,6 +16,7 @@ use crate::heap::Heap;
 use crate::heap::cache::Cache;
 use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
+use crate::os::libc::glibc;
 use crate::os::libc::threads::Fork;
 use crate::os::output::say;
 use crate::runtime::lock::{Guard, Lock};
@@ -28,6 +29,8 @@ pub struct Collector {
     pub(super) attachments: Lock<Attachments>,
     pub pacer: Pacer,
     pub(super) options: HeapOptions,
+    /// Finalizers may be due. It changes only under the lock of the attachments, or in a pause.
+    pub(super) has_due: AtomicBool,
     /// The last collection could not pack, but found that it would pay.
     pub(super) wants_pack: AtomicBool,
     /// How many collections must have run before a safepoint packs.
@@ -54,6 +57,7 @@ impl Collector {
             attachments: Lock::new(Attachments::new()),
             pacer: Pacer::new(!is_private),
             options: HeapOptions::new(),
+            has_due: AtomicBool::new(false),
             wants_pack: AtomicBool::new(false),
             next_pack: AtomicU64::new(0),
             collections: AtomicU64::new(0),
@@ -225,9 +229,12 @@ impl AnyHeap {
         self.collector().options.set(name, value, self.heap().is_private()).map(|()| self.drop_claims())
     }
 
+    #[inline(always)]
     pub fn attachments(self) -> Guard<'static, Attachments> {
         self.heap().forbid_callbacks();
-        self.collector().attachments.lock()
+        let is_shared = matches!(self, AnyHeap::Process) && !glibc::is_single_threaded();
+        // SAFETY: one thread at a time uses a private heap, and a process's only thread starts none under the guard.
+        unsafe { self.collector().attachments.lock_if(is_shared) }
     }
 }
 

@@ -4,8 +4,10 @@
 
 use core::sync::atomic::Ordering;
 
+use super::attached::{self, Moves};
 use super::pause::Pause;
 use crate::base::address::Address;
+use crate::base::fallible;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::heap::page::{Note, Page};
@@ -20,8 +22,6 @@ mod plan;
 /// Packs pages that were marked with holds, and swept. `exact_roots` visits the roots that can be rewritten.
 pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut Marker)) {
     let mut attachments = pause.attachments_mut();
-    let scope = attachments.scope(condemned);
-    let Some(attached) = attachments.prepare_to_pack(scope) else { return };
     let moves_all = pause.owner().collector().options.moves() == Move::Always;
     if moves_all {
         pause.tracer().trace(&inspect::Inspector(&attachments), |marker| {
@@ -30,7 +30,12 @@ pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut 
         });
     }
     let plan = Plan::new(condemned, moves_all);
-    if plan.is_empty() {
+    let moving = attached::words_of(condemned).map(|first| (first, plan.movers(first.page, first.word())));
+    let Some(words) = fallible::try_collect(moving.filter(|&(_, movers)| movers != 0)) else { return };
+    let moves =
+        Moves { directory: &condemned.heap().directory, words: &words, forward: &|address| plan.forward(address) };
+    let scope = attachments.scope(condemned);
+    if plan.is_empty() || attachments.prepare_to_pack(scope, &moves).is_err() {
         return;
     }
     let moved = copy(&plan, condemned);
@@ -38,8 +43,7 @@ pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut 
         exact_roots(marker);
         typed_survivors(condemned).for_each(|address| marker.add_block(plan.forward(address)));
     });
-    // SAFETY: every block that the plan moves has been copied.
-    unsafe { attachments.follow_pack(&condemned.heap().directory, &attached, |address| plan.forward(address)) };
+    attachments.finish_pack(scope, &moves);
     for page in condemned.pages().filter(|page| page.has(Note::Moving)) {
         if moves_all {
             // SAFETY: these blocks have moved, and nothing reads their old places any more.

@@ -2,10 +2,13 @@
 
 use core::sync::atomic::{AtomicU16, AtomicU64};
 
+use super::class::{ALIGNMENT, PAGE};
 use super::kind::{Kind, TypeId};
 use super::{Page, remote};
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
+
+const MOST_HUNKS: usize = PAGE / ALIGNMENT;
 
 /// A hunk, a large block or a guest.
 #[derive(Clone, Copy)]
@@ -44,6 +47,28 @@ impl Block {
     #[inline(always)]
     pub fn bit(self) -> u64 {
         1 << (self.index % 64)
+    }
+
+    /// The hunk that comes this many after this one, in the same bitmap word.
+    #[inline(always)]
+    pub fn later(self, count: usize) -> Block {
+        debug_assert!(self.index % 64 + count < 64 && self.index + count < self.page.hunks());
+        Block { page: self.page, index: self.index + count }
+    }
+
+    /// A number that no other hunk has. The hunks of a bitmap word differ only in its lowest six bits.
+    #[inline(always)]
+    pub fn key(self) -> usize {
+        Address::of(self.page).get() / size_of::<Page>() * MOST_HUNKS + self.index
+    }
+
+    /// # Safety
+    /// The key must be that of a hunk of a page that is in use.
+    #[inline(always)]
+    pub unsafe fn of_key(key: usize) -> Block {
+        // SAFETY: the caller vouches for the page, and `key` has only shifted the address of its entry.
+        let page = unsafe { &*Address::new(key / MOST_HUNKS * size_of::<Page>()).as_ptr::<Page>() };
+        Block { page, index: key % MOST_HUNKS }
     }
 
     /// The word of the free bitmap that has the block's bit.

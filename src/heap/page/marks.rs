@@ -97,6 +97,12 @@ impl Page {
         self.blocks(|word| self.marked(word))
     }
 
+    /// The hunks of a word that are not marked, of a traced page that has not been swept. Some may be no blocks.
+    #[inline]
+    pub fn unmarked(&self, word: usize) -> u64 {
+        !self.marks(word).get()
+    }
+
     /// The blocks that are not marked, of a page that has not been swept.
     pub fn unmarked_blocks(&'static self) -> impl Iterator<Item = Block> {
         self.blocks(|word| self.live(word) & !self.marks(word).get())

@@ -107,9 +107,7 @@ impl HolderSearch<'_, '_> {
         self.marker.drain();
         self.finish(HoldingRoot::Registered { address: 0 })?;
         root_set::for_each_kept(pause, |block| tree.add(block.address()));
-        pause.attachments().for_each(Scope::Table(&HEAP.directory), |block, attachment| {
-            attachment.is_pinned().then(|| tree.add(block.address()));
-        });
+        pause.attachments().for_each_pinned(Scope::Table, |block| tree.add(block.address()));
         self.finish(HoldingRoot::Kept)
     }
 

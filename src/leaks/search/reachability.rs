@@ -55,7 +55,7 @@ impl<'a> Reachability<'a> {
     /// Marks all that the program can still reach.
     pub fn mark(&self, roots: &RootSet, visitor: MarkVisitor) -> Result<Thoroughness, Failure> {
         let (pause, tracer, attachments) = (self.pause, self.pause.tracer(), self.pause.attachments());
-        let (scope, is_process) = (Scope::Table(&tracer.heap.directory), pause.world().is_some());
+        let (scope, is_process) = (Scope::Table, pause.world().is_some());
         let from_roots = tracer.trace(&visitor, |marker| {
             roots.list.iter().for_each(|root| root.visit(marker));
             if is_process {
@@ -64,8 +64,8 @@ impl<'a> Reachability<'a> {
             pause.visit_callbacks(marker);
             visitor.keep_pinned(marker, &attachments, scope);
             // In the process heap any finalizer will run some day, and may free what its block refers to.
-            attachments.for_each(scope, |block, attachment| {
-                if attachment.is_due() || (attachment.has_finalizer() && is_process) {
+            attachments.finalizers.for_each(scope, |block, is_due| {
+                if is_due || is_process {
                     visitor.keep(marker, block.address());
                 }
             });
