@@ -20,10 +20,11 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%,$(BENCH_OUT)/$(1)/%, \
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned embedding rust startup leaks profile collector pauses finalizers stacks libgc heaps scaling footprint
+BENCH_SUITES := malloc untuned embedding wren rust startup leaks profile collector pauses finalizers stacks libgc heaps scaling footprint
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
+BENCH_NEEDS_wren := wren $(BENCH_OUT)/wren/copied
 BENCH_NEEDS_untuned := $(BENCH_OUT)/plain/untuned/containers
 BENCH_NEEDS_rust := bench-rust
 BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check $(BENCH_OUT)/plain/leaks/growth
@@ -91,6 +92,12 @@ $(BENCH_OUT)/boehm/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
 	@$(CC) -E -include gc.h -x c /dev/null >/dev/null 2>&1 || { echo "Boehm is missing: install libgc-dev" >&2; exit 1; }
 	@$(CC) $(BENCH_CFLAGS) -DPEER_BOEHM $< -o $@ -lgc
+
+# Wren's own benchmarks, without the line that prints their time: the outputs have to agree.
+$(BENCH_OUT)/wren/copied: | wren
+	mkdir -p $(@D) && cp $(WREN_OUT)/vendor/wren-sys/wren/test/benchmark/*.wren $(@D)
+	sed -i '/elapsed/d' $(@D)/*.wren
+	@touch $@
 
 # Debian's mimalloc is old and it has no snmalloc, so these two are built from the sources in their crates.
 

@@ -29,19 +29,22 @@ is_refused() {
   [ "$status" = 1 ] && [ "$message" = "/dev/stdin:1: $2" ]
 }
 
-# Each block of C in the tutorial must be a run of whole lines from the Lisp, so that what a reader sees is compiled.
+# Each block of C in the tutorial must be a run of whole lines from its sources, so that what a reader sees is compiled.
+# quotes_the_source TUTORIAL SOURCE...
 quotes_the_source() {
-  awk -v tutorial="$1" '
+  tutorial=$1
+  shift
+  awk -v tutorial="$tutorial" '
     FILENAME != tutorial { source = source "\n" $0; next }
     /^```c$/ { start = FNR; snippet = ""; next }
     /^```$/ && start {
-      if (!index(source "\n", snippet "\n")) { print tutorial ":" start ": not in examples/lisp"; stale = 1 }
+      if (!index(source "\n", snippet "\n")) { print tutorial ":" start ": not in the source"; stale = 1 }
       start = 0
       snippets++
     }
     start { snippet = snippet "\n" $0 }
     END { exit stale || !snippets }
-  ' lisp/*.[ch] "$1"
+  ' "$@" "$tutorial"
 }
 
 check collect "$built/collect"
@@ -55,7 +58,8 @@ check "a bad number" is_refused '12x' '12x is not a number'
 check "a NUL byte" is_refused '(a \0000)' 'unexpected character 0x00'
 check "a quote at the end" is_refused "'" 'the text ends where a form should be'
 check "endless nesting" is_refused "$(printf '%2000s' '' | tr ' ' '(')" 'forms are nested more than 1000 deep'
-check "the tutorial" quotes_the_source ../docs/embedding.md
+check "the tutorial" quotes_the_source ../docs/embedding.md lisp/*.[ch]
+check "the ports of Wren" quotes_the_source ../docs/interpreters.md wren/*/port.[ch] hosts/host.h
 
 echo "examples: $passed passed, $failed failed"
 [ "$failed" = 0 ]

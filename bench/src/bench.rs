@@ -69,7 +69,11 @@ impl Bench {
     }
 
     pub fn beside_boehm(&self) -> Field {
-        self.beside(vec![Contestant::boehm()])
+        self.beside_built_in("Boehm")
+    }
+
+    pub fn beside_built_in(&self, name: &str) -> Field {
+        self.beside(vec![Contestant::built_in(name, Role::Peer)])
     }
 
     fn beside(&self, peers: Vec<Contestant>) -> Field {

@@ -65,10 +65,6 @@ impl Contestant {
             .map_err(|error| format!("{} is missing ({error}): {}", peer.name, peer.remedy).into())
     }
 
-    pub fn boehm() -> Self {
-        Self::built_in("Boehm", Role::Peer)
-    }
-
     /// One that its programs link, so that nothing is preloaded.
     pub fn built_in(name: &str, role: Role) -> Self {
         Self { name: name.into(), role, preload: None, setting: None }

@@ -28,7 +28,7 @@ pub struct Plan<'a> {
     pub expected: Option<&'a str>,
 }
 
-/// One job's figures, a value per round. Beside the workload's own there are `SECONDS` and `PEAK_MIB`.
+/// One job's figures, a value per round. Beside the workload's own there are `SECONDS`, `CPU_SECONDS` and `PEAK_MIB`.
 #[derive(Default)]
 pub struct Samples {
     figures: HashMap<String, Vec<f64>>,
@@ -37,13 +37,14 @@ pub struct Samples {
 }
 
 pub const SECONDS: &str = "seconds";
+pub const CPU_SECONDS: &str = "cpu_seconds";
 pub const PEAK_MIB: &str = "peak_mib";
 
 impl Samples {
     fn add(&mut self, run: Run, schedule: Schedule) {
         let seconds = if schedule == Schedule::Together { run.cpu_seconds } else { run.wall_seconds };
-        for (name, value) in run.figures.into_iter().chain([(SECONDS.into(), seconds), (PEAK_MIB.into(), run.peak_mib)])
-        {
+        let costs = [(SECONDS, seconds), (CPU_SECONDS, run.cpu_seconds), (PEAK_MIB, run.peak_mib)];
+        for (name, value) in run.figures.into_iter().chain(costs.map(|(name, value)| (name.into(), value))) {
             self.figures.entry(name).or_default().push(value);
         }
         self.timeline = run.timeline;

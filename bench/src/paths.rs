@@ -29,6 +29,16 @@ pub fn program(flavour: Flavour, name: &str) -> PathBuf {
     Path::new("build/bench").join(folder).join(name)
 }
 
+/// The original Wren, or a port, as `examples/examples.mk` builds it.
+pub fn wren(port: &str) -> PathBuf {
+    format!("build/examples/wren-{port}").into()
+}
+
+/// One of Wren's own benchmarks.
+pub fn wren_benchmark(name: &str) -> String {
+    format!("build/bench/wren/{name}.wren")
+}
+
 /// A workload's source, such as `malloc/objects.lua`.
 pub fn source(name: &str) -> String {
     format!("bench/workloads/{name}")

@@ -15,6 +15,7 @@ mod scaling;
 mod stacks;
 mod startup;
 mod untuned;
+mod wren;
 
 use crate::Result;
 use crate::bench::Bench;
@@ -34,6 +35,7 @@ pub const SUITES: &[Suite] = &[
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
     Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
     Suite { name: "rust", summary: "A threaded Rust program on the crate, beside two others", run: rust::run },
+    Suite { name: "wren", summary: "Two ports of Wren to the collector, beside the original", run: wren::run },
     Suite { name: "startup", summary: "Starting a program that does nothing", run: startup::run },
     Suite { name: "leaks", summary: "Leak checking, beside LeakSanitizer, heaptrack and valgrind", run: leaks::run },
     Suite { name: "profile", summary: "A heap profile, beside jemalloc's and heaptrack", run: profile::run },
