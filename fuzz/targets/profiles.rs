@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // Without paths, the input cannot have a file of this machine opened.
     raw.modules.iter_mut().for_each(|module| module.path.retain(|&byte| byte != b'/'));
     raw.header.process.pid = 0;
-    let mut named = Profile::build(raw, input.len() % 2 == 0, &mut Symbols::under("/".into()));
+    let mut named = Profile::build(raw, input.len().is_multiple_of(2), &mut Symbols::under("/".into()));
     for _ in 0..2 {
         for text in [profile::render(&named, usize::MAX, false), json::render(&named)] {
             assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'));

@@ -29,16 +29,11 @@ pub(super) fn run(pause: &Pause, budget: usize, visitor: &dyn Visitor, roots: &d
     let sliced = if collector.progress.is_under_way() { take(pause) } else { start(pause, budget) };
     let Some(mut sliced) = sliced else { return };
     let deadline_ns = time::now_ns() + sliced.slice_ns;
-    let tracing = pause.begin_tracing();
     let outcome = match sliced.phase {
-        Phase::Prepare(from) => prepare(pause, tracing, &mut sliced, from, deadline_ns),
-        Phase::Roots | Phase::Rescan(_) => {
-            let outcome = mark(pause, &mut sliced, deadline_ns, visitor, roots);
-            drop(tracing);
-            outcome
-        }
-        Phase::Ready => Ok(drop(tracing)),
-        Phase::Sweep(from, mut swept, census) => match sweep(pause, tracing, &sliced, from, &mut swept, deadline_ns) {
+        Phase::Prepare(from) => prepare(pause, &mut sliced, from, deadline_ns),
+        Phase::Roots | Phase::Rescan(_) => mark(pause, &mut sliced, deadline_ns, visitor, roots),
+        Phase::Ready => Ok(()),
+        Phase::Sweep(from, mut swept, census) => match sweep(pause, &sliced, from, &mut swept, deadline_ns) {
             Some(next) => {
                 sliced.phase = Phase::Sweep(next, swept, census);
                 Ok(())
@@ -127,14 +122,8 @@ fn for_each_written(
     })
 }
 
-fn prepare(
-    pause: &Pause,
-    tracing: Tracing,
-    sliced: &mut Sliced,
-    mut from: Address,
-    deadline_ns: u64,
-) -> Result<(), Errno> {
-    let heap = pause.owner().heap();
+fn prepare(pause: &Pause, sliced: &mut Sliced, mut from: Address, deadline_ns: u64) -> Result<(), Errno> {
+    let (heap, tracing) = (pause.owner().heap(), pause.begin_tracing());
     while let Some(step) = step_at(heap, from) {
         tracing.cover(step);
         for_each_written(pause, &sliced.tracker, step, true, |_| {})?;
@@ -156,6 +145,7 @@ fn mark(
     visitor: &dyn Visitor,
     roots: &dyn Fn(&mut Marker),
 ) -> Result<(), Errno> {
+    let _tracing = pause.begin_tracing();
     let (heap, tracer, mut backlog) = (pause.owner().heap(), pause.tracer(), core::mem::take(&mut sliced.backlog));
     let (start_ns, mut searching_ns, mut outcome, mut has_ended) = (time::now_ns(), 0, Ok(()), false);
     let work = |marker: &mut Marker, backlog: &mut Backlog| {
@@ -189,15 +179,8 @@ fn mark(
 }
 
 /// Sweeps from an address on. Returns where to go on, unless the collection is over.
-fn sweep(
-    pause: &Pause,
-    mut tracing: Tracing,
-    sliced: &Sliced,
-    mut from: Address,
-    swept: &mut Swept,
-    deadline_ns: u64,
-) -> Option<Address> {
-    let heap = pause.owner().heap();
+fn sweep(pause: &Pause, sliced: &Sliced, mut from: Address, swept: &mut Swept, deadline_ns: u64) -> Option<Address> {
+    let (heap, mut tracing) = (pause.owner().heap(), pause.begin_tracing());
     while let Some(step) = step_at(heap, from) {
         let found;
         (found, tracing) = tracing.sweep(step);
