@@ -86,7 +86,6 @@ SCENARIO(a_child_does_not_inherit_another_threads_inhibition) {
   CHECK(wait_for_child(child) == 0);
 }
 
-
 static void allocate_only_inside(void *unused UNUSED) {
   for (size_t i = 0; i < 100 * MIB / 256; i++) {
     gc_inhibit();

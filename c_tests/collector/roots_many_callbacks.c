@@ -1,4 +1,5 @@
-// Root callbacks are added and removed in any order, by the hundred thousand, and each is called as often as it was added.
+// Root callbacks are added and removed in any order, by the hundred thousand, and each is called as often as it was
+// added.
 #include "collector.h"
 
 enum { CALLBACKS = 400000 };

@@ -122,7 +122,8 @@ SCENARIO_WITH(long_blocks_are_made_between_the_first_slices, "pause=1us") {
     for (int i = 0; i < SLOTS; i++) block[i * MIB / sizeof *block] = stamped(i);
     scrub();
     until_collections(NULL, 2);
-    for (int i = 0; i < SLOTS; i++) CHECKF(intact(block[i * MIB / sizeof *block], i), "the block at %d MiB was lost", i);
+    for (int i = 0; i < SLOTS; i++)
+      CHECKF(intact(block[i * MIB / sizeof *block], i), "the block at %d MiB was lost", i);
     free((void *)block);
   }
   require_slices(NULL);

@@ -56,7 +56,6 @@ SCENARIO(a_coroutine_stack_beside_the_librarys_data) {
   CHECKF(finalized >= MOST_OF(N), "%d of %d were finalized", finalized, N);
 }
 
-
 // --- Stacks that are cut from one mapping.
 
 static uintptr_t left_behind[N];

@@ -20,11 +20,12 @@ void **plugin_slot(int is_local) { return is_local ? &in_storage : &in_data; }
 
 enum { WORKERS = 5, STEPS = 4000, SLICE_THREADS = 60, PATIENCE_SECONDS = 120 };
 
-#define EVENTS(X)                                                                                                   \
-  X(steps)                                                                                                          \
-  X(threads)                                                                                                        \
-  X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications) X(splits) X(odd_starts) X(io_urings) \
-      X(descriptor_spells) X(inhibitions) X(longjmps) X(jails) X(thinnings) X(guests) X(naps) X(background_spells)
+// clang-format off
+#define EVENTS(X) \
+  X(steps) X(threads) X(forks) X(plugins) X(signals) X(coroutines) X(leak_checks) X(verifications) X(splits) \
+  X(odd_starts) X(io_urings) X(descriptor_spells) X(inhibitions) X(longjmps) X(jails) X(thinnings) X(guests) X(naps) \
+  X(background_spells)
+// clang-format on
 #define DECLARE(name) long name;
 static struct { EVENTS(DECLARE) } done;
 

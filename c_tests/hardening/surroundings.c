@@ -27,16 +27,12 @@ static void check_run(void (*body)(void *), void (*lose)(void), const char *reas
          outcome->output);
 }
 
-// The audit needs the list of mappings, and says so. 
+// The audit needs the list of mappings, and says so.
 SCENARIO(one_thread_collects_without_proc) { check_run(collect_alone, lose_proc, "/proc cannot be read"); }
-SCENARIO(one_thread_collects_without_descriptors) {
-  check_run(collect_alone, lose_descriptors, "no file descriptor");
-}
+SCENARIO(one_thread_collects_without_descriptors) { check_run(collect_alone, lose_descriptors, "no file descriptor"); }
 
 SCENARIO(threads_collect_without_proc) { check_run(collect_in_company, lose_proc, "/proc cannot be read"); }
-SCENARIO(threads_collect_without_descriptors) {
-  check_run(collect_in_company, lose_descriptors, "no file descriptor");
-}
+SCENARIO(threads_collect_without_descriptors) { check_run(collect_in_company, lose_descriptors, "no file descriptor"); }
 
 // A change of user also makes root the owner of the process's files in /proc.
 static void use_everything_unprivileged(void *argument UNUSED) {

@@ -16,12 +16,13 @@ static const char *volatile called;
     if (!LOAD(real)) STORE(real, dlsym(RTLD_NEXT, #name));                   \
     return LOAD(real)(a, b, c, d, e, f, g);                                  \
   }
-#define FOR_EACH_WRAPPED(X)                                                                                        \
-  X(clock_gettime)                                                                                                 \
-  X(gettimeofday) X(time) X(memcpy) X(memmove) X(memset) X(memcmp) X(bcmp) X(strlen) X(getenv) X(secure_getenv)    \
-      X(getauxval) X(sysconf) X(syscall) X(mmap) X(mmap64) X(munmap) X(madvise) X(open) X(open64) X(read) X(write) \
-          X(close) X(readlink) X(getcwd) X(gettid) X(getpid) X(makecontext) X(pthread_key_create)                  \
-              X(pthread_setspecific) X(pthread_mutex_lock) X(pthread_once) X(dl_iterate_phdr)
+// clang-format off
+#define FOR_EACH_WRAPPED(X) \
+  X(clock_gettime) X(gettimeofday) X(time) X(memcpy) X(memmove) X(memset) X(memcmp) X(bcmp) X(strlen) X(getenv) \
+  X(secure_getenv) X(getauxval) X(sysconf) X(syscall) X(mmap) X(mmap64) X(munmap) X(madvise) X(open) X(open64) \
+  X(read) X(write) X(close) X(readlink) X(getcwd) X(gettid) X(getpid) X(makecontext) X(pthread_key_create) \
+  X(pthread_setspecific) X(pthread_mutex_lock) X(pthread_once) X(dl_iterate_phdr)
+// clang-format on
 FOR_EACH_WRAPPED(WRAP)
 
 static void *work(void *seed) {

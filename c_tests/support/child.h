@@ -19,7 +19,8 @@ static inline void *blame(const void *pointer) {
 
 static inline const struct outcome *in_child(void (*body)(void *), const void *argument) {
   if (!last_outcome)
-    last_outcome = (struct outcome *)mmap(NULL, sizeof *last_outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    last_outcome =
+        (struct outcome *)mmap(NULL, sizeof *last_outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   int log = memfd_create("output", 0);
   CHECK(last_outcome != MAP_FAILED && log >= 0 && fcntl(log, F_SETFL, O_APPEND) == 0);
   last_outcome->culprit = NULL;
