@@ -165,8 +165,15 @@ impl Pool {
         let is_reserved = self.refill(size + alignment).is_none();
         (!is_reserved || (size <= LARGEST_RESERVED && local().draws_on_reserve.get())).then_some(())?;
         let source = if is_reserved { &mut self.reserve } else { &mut self.fresh };
-        let piece = Some(source.start.align_up(alignment)).filter(|&piece| piece + size <= source.end)?;
-        source.start = piece + size;
+        // Whole system pages come from the other end. Between small pieces, they would leave each on a page of its own.
+        let is_paged = size >= memory::system_page();
+        let piece = if is_paged {
+            (source.end - size.min(source.len())).align_down(alignment)
+        } else {
+            source.start.align_up(alignment)
+        };
+        (piece >= source.start && piece + size <= source.end).then_some(())?;
+        *source = if is_paged { Span::new(source.start, piece) } else { Span::new(piece + size, source.end) };
         Some((piece, true))
     }
 }

@@ -67,8 +67,9 @@ impl HeapSlot {
         let index = handle.get().wrapping_sub(TABLE.get()).rotate_right(size_of::<HeapSlot>().ilog2());
         // SAFETY: the handle is the address of an entry.
         (index < SLOTS).then(|| unsafe {
-            core::hint::assert_unchecked(!handle.is_null());
-            &*handle.as_ptr::<HeapSlot>()
+            let slot = handle.as_ptr::<HeapSlot>();
+            core::hint::assert_unchecked(!slot.is_null());
+            &*slot
         })
     }
 
