@@ -14,7 +14,7 @@ test-c: all
 	@c_tests/run '$(ONLY)'
 
 # These run again with every collection in slices, which the checked build compares with a second marking.
-IN_SLICES := collector/(threads_|weak_|finalizers_|types_|roots_|garbage|fork)|hardening/soak
+IN_SLICES ?= collector/(threads_|weak_|finalizers_|types_|roots_|garbage|fork)|hardening/soak
 
 # The project's own rules link the checked library and run the tests, in a tree of links with a build folder of its own.
 test-checked: build/bin/hunkgc
@@ -24,7 +24,7 @@ test-checked: build/bin/hunkgc
 	ln -sft build/checked $(addprefix ../../,Makefile Cargo.toml c_tests cli include link packaging report-format src)
 	cd build/checked && rm -rf build/lib && $(MAKE) -s -o build/link/libhunkgc.a build/lib/libhunkgc.so build/lib/libhunkgc.a
 	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 c_tests/run --sources '$(ONLY)'
-	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 TEST_OPTIONS=pause=60us c_tests/run --sources '$(or $(ONLY),$(IN_SLICES))'
+	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 TEST_OPTIONS=pause=60us c_tests/run --sources '$(IN_SLICES)'
 
 test-programs: all
 	@c_tests/run --programs '$(ONLY)'
