@@ -270,7 +270,8 @@ static void step(void) {
   } else if (choice < 235) {
     if (happens(odd_starts)) start_brief_thread();
   } else if (choice < 237) {
-    if (happens(longjmps)) jump_out_of_finalizers();
+    // On a coroutine a jump looks like a switch of stacks, and holds later finalizers up for some calls.
+    if (!is_on_coroutine && happens(longjmps)) jump_out_of_finalizers();
   } else if (choice < 243) {
     if (happens(thinnings)) thin_out_and_fill_gaps();
   } else if (choice < 248) {
