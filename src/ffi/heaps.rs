@@ -62,7 +62,7 @@ pub unsafe extern "C" fn gc_heap_alloc(heap: *mut gc_heap, r#type: gc_type, size
         }
         allocate::slowly_in(private(heap), number, size)
     }
-    let quickly = || allocate::quickly_in(HeapSlot::of_handle(Address::of(heap))?.road()?, r#type, size);
+    let quickly = || allocate::quickly_in(HeapSlot::with_handle(Address::of(heap), HeapSlot::road)?, r#type, size);
     quickly().map_or_else(|| slowly(heap, r#type, size), Address::as_ptr)
 }
 

@@ -63,14 +63,16 @@ impl HeapSlot {
     /// The slot that a handle names, whether or not it holds a heap.
     #[inline(always)]
     pub fn of_handle(handle: Address) -> Option<&'static HeapSlot> {
+        HeapSlot::with_handle(handle, Some)
+    }
+
+    /// Calls `read` with that slot. In a fast path this saves the test for null that an optional slot would need.
+    #[inline(always)]
+    pub fn with_handle<T>(handle: Address, read: impl FnOnce(&'static HeapSlot) -> Option<T>) -> Option<T> {
         // A misaligned handle rotates out of range.
         let index = handle.get().wrapping_sub(TABLE.get()).rotate_right(size_of::<HeapSlot>().ilog2());
         // SAFETY: the handle is the address of an entry.
-        (index < SLOTS).then(|| unsafe {
-            let slot = handle.as_ptr::<HeapSlot>();
-            core::hint::assert_unchecked(!slot.is_null());
-            &*slot
-        })
+        if index < SLOTS { read(unsafe { &*handle.as_ptr::<HeapSlot>() }) } else { None }
     }
 
     /// The bins for the fast path of the heap whose handle this is.
