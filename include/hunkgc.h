@@ -24,11 +24,14 @@
 // In one stop, since that is short enough.
 #define GC_PAUSE_WITHIN_TARGET 1
 
-// In slices.
+// In slices, with the kernel tracking writes.
 #define GC_PAUSE_SLICES 2
 
 // In one stop, since the kernel will not track writes.
 #define GC_PAUSE_REFUSED 3
+
+// In slices, with the program's write barrier.
+#define GC_PAUSE_BARRIER 4
 
 // What a listener is told. More may be added, so ignore the others.
 typedef enum gc_event {
@@ -78,7 +81,12 @@ typedef enum gc_stat_id {
   GC_STAT_PAUSE_P99_NS,
   // How the heap collects: one of `GC_PAUSE_NO_TARGET` and the constants after it.
   GC_STAT_PAUSE_MODE,
+  // The collections in which only blocks allocated since the last one could die.
+  GC_STAT_YOUNG_COLLECTIONS,
 } gc_stat_id;
+
+// What `GC_STORE` in `hunkgc_inline.h` needs to know of a heap.
+typedef struct gc_barrier gc_barrier;
 
 // A private heap: exact, with a limit, and used by one thread at a time. Where a function says so, NULL means the
 // process heap.
@@ -305,6 +313,11 @@ int gc_heap_set_option(struct gc_heap *heap,
 // Says that memory outside the heap, which its blocks keep alive, has grown or shrunk. Growth brings the next
 // collection nearer, but this call makes none. `heap` may be NULL.
 int gc_heap_account(struct gc_heap *heap, ptrdiff_t bytes);
+
+// Declares that from now on the program reports each pointer that it stores in a collectable block of this heap, by
+// `GC_STORE` or `gc_inline_written`. The option `pause` then relies on that in place of the kernel, so one that is left
+// out frees a live block: test with the option `check_barrier`. The result holds for the heap's life. `heap` may be NULL.
+struct gc_barrier *gc_heap_barrier(struct gc_heap *heap);
 
 // Calls `each` for every allocated collectable block, garbage included, until it returns other than 0. Meanwhile the
 // heap is not collected, and nothing moves. From a root or trace callback it gives `EBUSY`. `heap` may be NULL.

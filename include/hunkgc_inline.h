@@ -9,19 +9,19 @@
 extern "C" {
 #endif
 
-// What follows, down to the two functions, is for this header alone. Every later release keeps the layout.
+// What follows, down to `gc_inline_alloc`, is for this header alone. Every later release keeps the layout.
 //
 // The calling thread and each private heap have a *state*: the thread-local word `gc_inline_state` points to the one,
 // and the first word of a `gc_heap` to the other. Its first byte is 0 if a safepoint may have work. It has a cursor for
 // each sort of type and each size, at the offset that `gc_inline_cursors` gives. A cursor whose `next` is below its
 // `end` has a block that is zeroed if it has to be. For a registered type, the top 16 bits of `next` are an index into
-// `types`.
+// `types`. A `gc_barrier` is a table of bytes, the *cards*, in which each address has one.
 struct gc_inline_cursor {
   uintptr_t next, end, step;
   uint16_t *types;
 };
 
-enum { GC_INLINE_LARGEST = 4096, GC_INLINE_INDEX_SHIFT = 48 };
+enum { GC_INLINE_LARGEST = 4096, GC_INLINE_INDEX_SHIFT = 48, GC_INLINE_CARD_SHIFT = 9, GC_INLINE_CARDS = 1 << 24 };
 
 extern const uint16_t gc_inline_cursors[3][GC_INLINE_LARGEST / 16 + 1];
 
@@ -42,6 +42,10 @@ static inline char *gc_inline_state_of(gc_heap *heap) {
       : "=r"(state), "=r"(offset));
 #endif
   return state;
+}
+
+static inline volatile unsigned char *gc_inline_card(gc_barrier *barrier, uintptr_t address) {
+  return (volatile unsigned char *)(void *)barrier + ((address >> GC_INLINE_CARD_SHIFT) & (GC_INLINE_CARDS - 1));
 }
 
 // As `gc_heap_alloc`, except that the heap and the type are not checked. It is quickest where they and the size are
@@ -74,6 +78,31 @@ static inline void *gc_inline_alloc(gc_heap *heap, gc_type type, size_t size) {
 static inline int gc_inline_safepoint_due(gc_heap *heap) {
   return (int)__builtin_expect(*(const volatile char *)gc_inline_state_of(heap) == 0, 0);
 }
+
+// The write barrier for bytes that have just been written, as by `memmove`. For a block with a trace callback, any byte of
+// it stands for all that the callback visits. If another thread may collect the process heap meanwhile, put the write and
+// this call between `gc_inhibit` and `gc_allow`. Addresses outside the heap do no harm.
+static inline void gc_inline_written(gc_barrier *barrier, const volatile void *start, size_t size) {
+  uintptr_t at = (uintptr_t)start, last = at + size - 1;
+  if (size == 0) return;
+  *gc_inline_card(barrier, at) = 1;
+  while (__builtin_expect((at ^ last) >> GC_INLINE_CARD_SHIFT != 0, 0))
+    *gc_inline_card(barrier, at = (at | ((1 << GC_INLINE_CARD_SHIFT) - 1)) + 1) = 1;
+}
+
+// Assigns `value` to `place`, with the write barrier that `gc_heap_barrier` gave. Each is evaluated once, the value first.
+//
+// A collection may come between the store and its card, so a copy of the value stays in sight until after both.
+#define GC_STORE(barrier, place, value)                                                                  \
+  do {                                                                                                   \
+    __typeof__(((void)0, (place))) gc_value_ = (value), gc_held_ = gc_value_;                            \
+    __typeof__(place) *gc_place_ = &(place);                                                             \
+    __asm__ volatile("" : "+rm"(gc_value_), "+rm"(gc_held_));                                            \
+    *gc_place_ = gc_value_;                                                                              \
+    __asm__ volatile("" : : "m"(*gc_place_));                                                            \
+    gc_inline_written(barrier, gc_place_, sizeof gc_value_ > __alignof__(place) ? sizeof gc_value_ : 1); \
+    __asm__ volatile("" : : "rm"(gc_held_));                                                             \
+  } while (0)
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,7 @@ pub use crate::collect::cycle::{Collected, Cycle, Marking, Rules, collect, slice
 pub use crate::collect::heaps::{AnyHeap, Mode};
 pub use crate::collect::pacer::{Census, Pacer};
 pub use crate::collect::pause::{Coverage, Others, Pause, Terms, pause, start_markers};
+pub use crate::collect::sweeper::help as help_to_sweep;
 pub use crate::roots::for_each_static;
 pub use crate::roots::stacks::bounds::name_stack_end;
 pub use crate::runtime::stop::context::Context;
@@ -23,6 +24,7 @@ pub use crate::leaks::garbage::{self, GarbageCheck};
 pub use crate::heap::allocate::Request;
 pub use crate::heap::cache::Cache;
 pub use crate::heap::fault::Call;
+pub use crate::heap::lasting::Marks;
 pub use crate::heap::page::block::Block;
 pub use crate::heap::page::class::{ALIGNMENT, Class, PAGE};
 pub use crate::heap::page::kind::{Kind, TypeId};

@@ -29,10 +29,11 @@ static ON_LOAD: extern "C" fn() = on_load;
 static ON_EXIT: extern "C" fn() = on_exit;
 
 /// Every global lock, outermost first. A `fork` takes them in this order, and gives them up in reverse.
-const LOCKS: [fn(Fork); 9] = [
+const LOCKS: [fn(Fork); 10] = [
     glibc::streams_at_fork,
     pause::at_fork,
     heaps::attachments_at_fork,
+    heaps::progress_at_fork,
     registered::at_fork,
     types::at_fork,
     slots::at_fork,

@@ -5,8 +5,8 @@ use core::ffi::{c_int, c_uint};
 
 use hunkgc::embed::Coverage;
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Marking, Offsets, Rules, StopError, Terms, World,
-    collect, exit, options, process, start_markers,
+    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Marking, Marks, Offsets, Pause, Rules, StopError,
+    Terms, World, collect, exit, help_to_sweep, options, process, start_markers,
 };
 
 use crate::disclaim::{self, Pending};
@@ -47,12 +47,21 @@ struct Boehm<'a> {
 }
 
 impl Marking for Boehm<'_> {
-    fn offsets(&self) -> Option<&Offsets> {
+    fn offsets(&self) -> Option<&'static Offsets> {
         pointers::displacements()
+    }
+
+    fn visit_roots_early(&self, pause: &Pause, marker: &mut Marker) {
+        roots::visit_known(pause, marker);
+        finalizers::visit_roots(marker);
     }
 }
 
 impl Rules for Boehm<'_> {
+    fn needs_sweep_in_pause(&self) -> bool {
+        disclaim::is_used() || leaks::are_sought() || (marks::ARE_WANTED.get() && !incremental::is_sliced())
+    }
+
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
         let world = cycle.pause.world().expect("the process heap");
         // SAFETY: `run` takes it back before it next calls the client.
@@ -62,7 +71,7 @@ impl Rules for Boehm<'_> {
         announce(&[Event::AfterStop, Event::MarkStart]);
         startup::publish_bounds();
         world::visit_corrected_stacks(world, marker);
-        let bytes = roots::visit(world, marker);
+        let bytes = roots::visit(cycle.pause, marker);
         finalizers::visit_roots(marker);
         toggles::visit_strong(marker);
         bytes
@@ -101,7 +110,7 @@ fn run(held: &Held, paced_by: Option<usize>, leak_check: Option<&mut GarbageChec
     let collected = collect(AnyHeap::Process, Terms { paced_by, ..world::terms(held) }, &rules);
     // SAFETY: nothing is lent.
     unsafe { world::lend(held, None) };
-    marks::ARE_VOID.set(collected.is_none());
+    marks::ARE_VOID.set(collected.is_none() || HEAP.marks() != Marks::Off);
     let pending = rules.pending.take();
     pending.unmark(held);
     if let Some(collected) = collected {
@@ -202,6 +211,7 @@ pub fn collect_when_due(size: usize) {
     if budget::is_spent(size) && ONLY_WHEN_ASKED.get() == 0 {
         collect_if(Cause::Allocation(size), SHOULD_STOP.get());
     }
+    help_to_sweep(AnyHeap::Process, size);
 }
 
 #[inline(never)]

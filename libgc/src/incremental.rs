@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_ulong};
 
 use hunkgc::embed::options::heap::WISHED_PAUSE_NS;
-use hunkgc::embed::{AnyHeap, HEAP, Marker, Marking, Mode, Offsets, Pause, Relaxed, may_be_filtered, slice};
+use hunkgc::embed::{AnyHeap, Marker, Marking, Mode, Offsets, Pause, Relaxed, may_be_filtered, slice};
 
 use crate::lock::Held;
 use crate::settings::{GC_time_limit, TIME_LIMIT_NS, Variable};
@@ -36,7 +36,7 @@ pub fn follow_time_limit() {
 
 /// Whether collections go in slices. Disclaiming and finding leaks need the sweep to follow the marking at once.
 pub fn is_sliced() -> bool {
-    (AnyHeap::Process.collector().mode() == Mode::Slices || HEAP.is_between_slices())
+    (AnyHeap::Process.collector().mode() == Mode::Slices || AnyHeap::Process.collector().progress.is_marking())
         && !disclaim::is_used()
         && !leaks::are_sought()
 }
@@ -45,20 +45,18 @@ pub fn is_sliced() -> bool {
 struct Quiet;
 
 impl Marking for Quiet {
-    fn offsets(&self) -> Option<&Offsets> {
+    fn offsets(&self) -> Option<&'static Offsets> {
         pointers::displacements()
     }
 
     fn visit_roots_early(&self, pause: &Pause, marker: &mut Marker) {
-        roots::visit_known(pause.world().expect("the process heap"), marker);
+        roots::visit_known(pause, marker);
         finalizers::visit_roots(marker);
     }
 }
 
 pub fn make_slice(held: &Held, budget: usize) {
-    if !HEAP.is_between_slices() {
-        marks::ARE_VOID.set(true);
-    }
+    marks::ARE_VOID.set(true);
     slice(AnyHeap::Process, world::terms(held), &Quiet, budget);
 }
 

@@ -2,23 +2,34 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, Block, HEAP, fallible, holding};
+use hunkgc::embed::{Address, Block, HEAP, Marks, fallible, holding};
 
 use crate::messages::fail;
 use crate::settings::Variable;
 use crate::threads::in_heap;
 use crate::{kinds, lock, roots, world};
 
-/// A collection is marking in slices, or the last one gave up while it was marking. Every block then counts as marked.
+/// The marks are in use between two pauses, or the last collection gave up while it was marking. Every block then counts as marked.
 pub static ARE_VOID: Variable<bool> = Variable::new(false);
 
-/// Whether the marks belong to a collection that is between two slices. Changing one could then free a live block.
+/// The client has used a mark outside a collection, so a large heap keeps them as a small one does, unless it has slices.
+pub static ARE_WANTED: Variable<bool> = Variable::new(false);
+
+/// Whether the next collection relies on the marks. Changing one could then free a live block.
 fn are_in_use() -> bool {
-    HEAP.is_between_slices() && !HEAP.is_tracing()
+    note_use();
+    HEAP.marks() != Marks::Off && !HEAP.is_tracing()
+}
+
+fn note_use() {
+    if !HEAP.is_tracing() {
+        ARE_WANTED.set(true);
+    }
 }
 
 /// Whether a live block is marked. An uncollectable one always is.
 pub fn is_set(block: Block) -> bool {
+    note_use();
     ARE_VOID.get()
         || block.type_id() == kinds::ATOMIC_UNCOLLECTABLE
         || block.lasting_mark().is_none_or(|mark| mark.count_if_clear() == 0)

@@ -3,8 +3,8 @@
 use core::ffi::c_int;
 
 use hunkgc::embed::{
-    Address, AddressMap, Fork, Lock, Marker, Span, StopError, WORD, World, address_map, fallible, for_each_static,
-    probe,
+    Address, AddressMap, Fork, Lock, Marker, Pause, Span, StopError, WORD, World, address_map, fallible,
+    for_each_static, probe,
 };
 
 use crate::messages::fail;
@@ -46,12 +46,12 @@ fn push(marker: &mut Marker, span: Span) {
 
 impl Roots {
     /// Pushes the parts of `span` that are not excluded, and returns their bytes.
-    fn push_static(&self, marker: &mut Marker, span: Span) -> usize {
+    fn push_included(&self, span: Span, mut push: impl FnMut(Span)) -> usize {
         let (mut start, mut bytes) = (span.start, 0);
         let gaps = self.excluded.iter().filter(|gap| gap.start < span.end).cloned();
         for gap in gaps.chain(core::iter::once(Span::sized(span.end, 0))) {
             if start < gap.start {
-                push(marker, Span::new(start, gap.start));
+                push(Span::new(start, gap.start));
                 bytes += gap.start - start;
             }
             start = start.max(gap.end);
@@ -67,20 +67,24 @@ fn for_each_found(world: &World, each: impl FnMut(Span)) -> Result<(), StopError
 }
 
 /// Visits all but those that the client pushes, with the world stopped. Returns the bytes of those that are static.
-pub fn visit_known(world: &World, marker: &mut Marker) -> usize {
-    let mut bytes = 0;
+pub fn visit_known(pause: &Pause, marker: &mut Marker) -> usize {
+    let (world, mut bytes) = (pause.world().expect("the process heap"), 0);
     // The client's filter runs with the table unlocked, since it may add to it.
-    let outcome = for_each_found(world, |span| bytes += ROOTS.lock().push_static(marker, span));
+    let outcome =
+        for_each_found(world, |span| bytes += ROOTS.lock().push_included(span, |it| pause.add_static(marker, it)));
     let _ = outcome.inspect_err(|&error| marker.tracer().fail(error));
     let roots = ROOTS.lock();
-    roots.ranges.iter().for_each(|(&start, &end)| bytes += roots.push_static(marker, Span::new(start, end)));
+    roots
+        .ranges
+        .iter()
+        .for_each(|(&start, &end)| bytes += roots.push_included(Span::new(start, end), |it| push(marker, it)));
     roots.kept.keys().for_each(|&block| _ = marker.mark(block));
     bytes
 }
 
 /// The same, with those that the client pushes.
-pub fn visit(world: &World, marker: &mut Marker) -> usize {
-    let bytes = visit_known(world, marker);
+pub fn visit(pause: &Pause, marker: &mut Marker) -> usize {
+    let bytes = visit_known(pause, marker);
     LENT.set(Address::of(marker.as_c()));
     GC_push_other_roots.get().inspect(|push_others| push_others());
     LENT.set(Address::NULL);
@@ -142,7 +146,7 @@ extern "C" fn GC_push_all(start: Address, end: Address) {
     with_lent(|marker| push(marker, Span::new(start, end.max(start))));
 }
 
-/// Every collection is a full one, so every page counts as dirty.
+/// Writes to what the client pushes are not tracked, so every page counts as dirty.
 #[unsafe(no_mangle)]
 extern "C" fn GC_push_conditional(start: Address, end: Address, _all: c_int) {
     GC_push_all(start, end)

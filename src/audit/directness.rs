@@ -53,7 +53,7 @@ pub fn classify<'a>(
     if unmarked().next().is_none() {
         return Ok(());
     }
-    let reachable = SavedMarks::of(tracer.rest).ok_or(Failure::NoMemory)?;
+    let reachable = SavedMarks::of(tracer.rest()).ok_or(Failure::NoMemory)?;
     let flood = |visitor: &MarkVisitor, marker: &mut Marker, block: Block| {
         marker.work_alone();
         visitor.keep(marker, block.address());

@@ -5,22 +5,29 @@
 
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use super::heaps::AnyHeap;
 use super::heaps::private::PrivateHeap;
+use super::heaps::{AnyHeap, Mode};
 use super::pacer::Census;
 use super::pack;
 use super::pause::{self, Pause, Terms};
+use super::progress::Ending;
 use super::slices::{self, HeadStart};
+use super::sweeper;
 use super::visitors::{HoldVisitor, MarkVisitor};
 use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
-use crate::heap::page::Page;
-use crate::heap::sweep::{Condemned, Swept};
+use crate::heap::lasting::Marks;
+use crate::heap::late_sweep::Sweep;
+use crate::heap::store;
+use crate::heap::sweep::{Age, Condemned, Swept};
 use crate::os::output::say;
 use crate::roots::{self, Source};
 use crate::runtime::options::heap::Move;
 use crate::runtime::stop::StopError;
 use crate::trace::{Marker, Offsets};
+
+/// A smaller heap is swept in the pause, sooner than a stopped thread could have resumed.
+const LEAST_SWEPT_LATE: usize = 16 << 20;
 
 /// What an interface decides about marking, in a slice too. Its methods run with the heap at rest.
 pub trait Marking {
@@ -30,7 +37,7 @@ pub trait Marking {
     }
 
     /// The only offsets at which a pointer keeps its block, unless a thread holds it. With none, any offset does.
-    fn offsets(&self) -> Option<&Offsets> {
+    fn offsets(&self) -> Option<&'static Offsets> {
         None
     }
 
@@ -45,11 +52,13 @@ pub trait Rules: Marking {
         false
     }
 
+    /// Whether the sweep has to come in the pause, and leave the survivors marked.
+    fn needs_sweep_in_pause(&self) -> bool {
+        self.may_pack()
+    }
+
     /// Visits the roots other than threads and manual blocks. Returns the bytes of those that are ranges.
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize;
-
-    /// Visits as many of those as is cheap and has no other effect, for a slice.
-    fn visit_roots_early(&self, _pause: &Pause, _marker: &mut Marker) {}
 
     /// Deals with weak references and finalizers, once all that is reachable is marked. What is still unmarked then dies.
     fn settle(&self, cycle: &Cycle) -> Result<(), StopError>;
@@ -90,43 +99,60 @@ pub struct Collected {
     pub given_back: Option<usize>,
 }
 
-/// Collects a whole heap, unless that is refused or no longer needed. A failure is reported once.
+/// Collects a heap, unless that is refused or no longer needed. A failure is reported once.
+///
+/// With a `pause` target, a collection that the budget asks for leaves its sweep to later allocations, and reports nothing
+/// as swept.
 pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collected> {
-    in_pause(owner, terms, rules, |pause| {
-        let budget = terms.paced_by.filter(|_| !rules.may_pack());
-        let collected = match HeadStart::take(pause, budget.is_some()).zip(budget) {
-            Some((head_start, budget)) => end_marking(pause, rules, head_start, budget)?,
-            None => collect_whole(pause, rules)?,
+    let collector = owner.collector();
+    let work = |pause: &Pause| {
+        let is_large = collector.mode() == Mode::Slices || owner.heap().footprint().in_use >= LEAST_SWEPT_LATE;
+        let is_late = (is_large || collector.progress.is_marking())
+            && !(rules.needs_sweep_in_pause() || collector.barrier.is_checked());
+        let collected = match is_late {
+            true => mark_for_late_sweep(pause, rules, terms.paced_by.is_some()).map(|()| None)?,
+            false => Some(collect_whole(pause, rules)?),
         };
-        owner.collector().collections.fetch_add(1, Ordering::Relaxed);
+        collector.collections.fetch_add(1, Ordering::Relaxed);
         Ok(collected)
-    })
+    };
+    let sweep = || {
+        let is_paced = terms.paced_by.is_some() && collector.mode() == Mode::Slices;
+        let swept = (!is_paced).then(|| sweeper::finish(owner)).and_then(|()| owner.heap().sweep_some(0).1);
+        Collected { swept: swept.unwrap_or_default(), given_back: None }
+    };
+    in_pause(owner, terms, rules, work, |collected| collected.unwrap_or_else(sweep))
 }
 
 /// Makes the slice that is due in a heap with this `budget`.
 pub fn slice(owner: AnyHeap, terms: Terms, rules: &dyn Marking, budget: usize) {
-    in_pause(owner, Terms { paced_by: Some(budget), ..terms }, rules, |pause| {
+    let work = |pause: &Pause| {
         let roots = |marker: &mut Marker| {
             pause.world().inspect(|world| _ = roots::visit(world, &[Source::Threads], marker, |_| {}));
             rules.visit_roots_early(pause, marker);
         };
-        slices::run(pause, budget, &MarkVisitor::new(pause.tracer(), false).at_offsets(rules.offsets()), &roots);
+        slices::run(pause, budget, rules.offsets(), &roots);
         Ok(())
-    });
+    };
+    in_pause(owner, terms, rules, work, |()| ());
 }
 
-fn in_pause<T>(
+fn in_pause<T, U>(
     owner: AnyHeap,
     terms: Terms,
     rules: &dyn Marking,
     work: impl FnOnce(&Pause) -> Result<T, StopError>,
-) -> Option<T> {
+    after: impl FnOnce(T) -> U,
+) -> Option<U> {
     let counted = |pause: &Pause| {
         rules.allow(pause).then_some(()).ok_or(StopError::NotNeeded)?;
         work(pause).inspect(|_| owner.collector().pauses.add(pause.elapsed_ns()))
     };
-    match pause::pause(owner, terms, counted).flatten() {
+    match pause::pause_then(owner, Terms { uses_marks: true, ..terms }, counted, |outcome| outcome.map(after)).flatten()
+    {
         Ok(collected) => {
+            let target_ns = owner.collector().target_ns().filter(|_| owner.collector().mode() == Mode::Slices);
+            owner.heap().limit_stalls(target_ns.map(|ns| ns / 4));
             owner.heap().tick_after_collection();
             return Some(collected);
         }
@@ -141,28 +167,37 @@ fn in_pause<T>(
     None
 }
 
-/// Ends the marking that slices have begun, and settles. Further slices sweep, so nothing has died yet.
-fn end_marking(
-    pause: &Pause,
-    rules: &dyn Rules,
-    mut head_start: HeadStart,
-    budget: usize,
-) -> Result<Collected, StopError> {
-    let condemned = pause.begin_tracing().condemn_in_place();
-    let outcome = mark_and_settle(pause, &condemned, rules, Some(&mut head_start));
-    let tracing = condemned.finish(|_| {});
-    match outcome {
-        Ok(census) => head_start.begin_sweep(pause, tracing, census, budget),
-        Err(_) => {
-            drop(tracing);
-            head_start.abandon(pause)
-        }
+/// Marks and settles, with the help of earlier slices if it `resumes`. The sweep comes after the pause.
+fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Result<(), StopError> {
+    pause.owner().collector().barrier.forget_all();
+    let mut head_start = resumes.then(|| HeadStart::take(pause)).flatten();
+    if head_start.is_none() && pause.owner().heap().marks() == Marks::Kept {
+        pause.drop_marks();
     }
-    outcome.map(|_| Collected::default())
+    let (tracing, age) = (pause.begin_tracing(), head_start.as_ref().map_or(Age::Any, HeadStart::age));
+    if head_start.is_none() {
+        pause.owner().collector().progress.note_fresh_start();
+        tracing.clear_marks();
+        slow_assert!(tracing.are_marks_clear());
+    }
+    let outcome = mark_and_settle(pause, &tracing.condemn_in_place(age), rules, head_start.as_mut());
+    let census = outcome.inspect_err(|_| slices::give_up(pause))?;
+    let ending = match head_start {
+        Some(head_start) => head_start.end(pause, census),
+        None => {
+            pause.owner().collector().progress.note_marking(pause.elapsed_ns());
+            Ending::new(Sweep { age, keeps_marks: slices::watch_for_young(pause).is_some(), retires: false }, census)
+        }
+    };
+    sweeper::begin(pause.owner(), &pause.begin_tracing(), ending);
+    Ok(())
 }
 
 fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopError> {
     let (heap, collector) = (pause.owner().heap(), pause.owner().collector());
+    collector.barrier.forget_new_blocks(heap);
+    collector.progress.note_fresh_start();
+    pause.drop_marks();
     let committed = heap.footprint().committed();
     let mut condemned = pause.begin_tracing().condemn_all();
     let outcome = run(pause, &mut condemned, rules);
@@ -182,13 +217,16 @@ fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopErro
     });
     collector.pacer.record(census);
     collector.progress.note_marking(pause.elapsed_ns());
+    if collector.barrier.is_checked() {
+        collector.barrier.begin_check(pause.tracer(), &pause.begin_tracing());
+    }
     Ok(Collected { swept, given_back })
 }
 
 /// Collects the innermost road of a heap, and moves what survives into `heir`.
 pub(super) fn collect_road(private: &'static PrivateHeap, heir: &Cache, rules: &dyn Rules) {
     let outcome = pause::pause(AnyHeap::Private(private), Terms::default(), |pause| {
-        let mut condemned = pause.tracer().rest.begin_tracing([heir]).condemn_road(private.road(), heir);
+        let mut condemned = pause.tracer().rest().begin_tracing([heir]).condemn_road(private.road(), heir);
         let outcome = run(pause, &mut condemned, rules);
         condemned.finish(|_| {});
         outcome.map(drop)
@@ -200,8 +238,7 @@ pub(super) fn collect_road(private: &'static PrivateHeap, heir: &Cache, rules: &
 fn run(pause: &Pause, condemned: &mut Condemned, rules: &dyn Rules) -> Result<(Swept, Census, bool), StopError> {
     let census = mark_and_settle(pause, condemned, rules, None)?;
     let swept = condemned.sweep();
-    let (mut census, untouched) = (census.with(swept), pause.untouched_leaves(condemned.pages()));
-    (census.leaves, census.untouched) = (census.leaves.saturating_sub(untouched), census.untouched + untouched);
+    let census = census.with(swept, sweeper::untouched_leaves(&pause.tracer().pagemap, condemned.pages()));
     let packs = rules.packs(swept);
     if packs {
         pack::pack(pause, condemned, &|marker| rules.visit_exact_roots(pause, marker));
@@ -219,19 +256,26 @@ fn mark_and_settle(
     let (cycle, is_resumed) = (Cycle { pause, condemned, visitor }, head_start.is_some());
     let census = mark(&cycle, rules, head_start);
     pause.tracer().check()?;
-    slow_assert!(!is_resumed || has_missed_nothing(&cycle), "a write between two slices went unseen");
+    slow_assert!(!is_resumed || has_missed_nothing(&cycle, rules), "a write between two slices went unseen");
+    if condemned.is_whole_heap() {
+        pause.owner().collector().barrier.end_check(pause.tracer(), pause.world());
+    }
     rules.settle(&cycle)?;
     Ok(Census { untouched: pause.tracer().untouched(), revived: rules.revived(), ..census })
 }
 
-/// Whether scanning every manual block and every marked one again marks no more.
-fn has_missed_nothing(cycle: &Cycle) -> bool {
+/// Whether scanning all static data, every manual block and every marked one again marks no more.
+fn has_missed_nothing(cycle: &Cycle, rules: &dyn Rules) -> bool {
     let count = || cycle.condemned.pages().map(|page| page.marked_blocks().count()).sum::<usize>();
     let before = count();
+    let progress = &cycle.pause.owner().collector().progress;
+    let writes = progress.lock().writes.take();
     cycle.keep(|marker| {
+        rules.visit_roots_early(cycle.pause, marker);
         cycle.pause.manual_roots().filter(|page| !page.holds_guests()).for_each(|page| marker.add_page(page));
         cycle.pause.tracer().rescan(marker);
     });
+    progress.lock().writes = writes;
     count() == before
 }
 
@@ -248,15 +292,22 @@ fn mark(cycle: &Cycle, rules: &dyn Rules, head_start: Option<&mut HeadStart>) ->
         let has_head_start = head_start.map(|head_start| head_start.add_to(marker)).is_some();
         if let Some(world) = pause.world() {
             if threads_go_first {
-                cycle.condemned.pages().flat_map(Page::held_blocks).for_each(|block| _ = marker.mark(block.address()));
+                for page in cycle.condemned.pages() {
+                    page.held_blocks().for_each(|block| _ = marker.mark(block.address()));
+                    page.forget_held();
+                }
             } else {
                 census.stacks = visit_threads(world, marker);
             }
             census.threads = world.threads().count();
         }
         census.ranges = rules.visit_roots(cycle, marker);
+        if has_head_start {
+            // Counting the blocks would take too long for this stop.
+            return census.scanned = pause.world().map_or(0, |_| store::manual_bytes());
+        }
         for page in pause.manual_roots() {
-            if !page.holds_guests() && !has_head_start {
+            if !page.holds_guests() {
                 marker.add_page(page);
             }
             census.scanned += page.live_bytes();

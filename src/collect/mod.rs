@@ -11,16 +11,19 @@
 //! | [`finalize`], [`listener`] | Running the finalizers that are due; telling the program of collections |
 //! | [`native`] | The rules of `hunkgc.h`: its roots, weak references and finalizers, and its budget |
 //! | [`cycle`] | The one driver of a collection, which takes any [`cycle::Rules`] |
-//! | [`slices`] | Marking ahead of a collection, and sweeping after it, in short pauses |
+//! | [`slices`] | Marking ahead of a collection, in short pauses and on a thread |
 //! | [`pack`], [`visitors`] | Moving blocks; what the marker does with a reference |
 //! | [`pause`] | The one way to bring a heap to rest |
+//! | [`sweeper`] | Sweeping after a collection's last pause |
 //! | [`inhibit`] | Keeping collections off |
 //! | [`heaps`] | The process heap and the private ones, and what the collector keeps for each |
-//! | [`progress`], [`pauses`] | How far the slices have come; how long pauses have been |
+//! | [`barrier`] | The program's write barrier, and its check |
+//! | [`progress`], [`pauses`] | How far a collection has come, and what was written meanwhile; how long pauses have been |
 //! | [`pacer`], [`attached`] | When a collection is due; the table of what is attached to blocks |
 
 pub mod attach;
 pub mod attached;
+pub mod barrier;
 pub mod cycle;
 pub mod finalize;
 pub mod heaps;
@@ -34,6 +37,7 @@ pub mod pauses;
 pub mod progress;
 pub mod roads;
 mod slices;
+pub mod sweeper;
 pub mod trigger;
 pub mod visitors;
 pub mod walk;

@@ -12,9 +12,9 @@ use super::visitors::{self, MarkVisitor};
 use crate::base::address::Address;
 use crate::heap::page::block::Block;
 use crate::heap::page::{Page, marks};
-use crate::heap::sweep::{Condemned, Swept};
+use crate::heap::sweep::{Age, Condemned, Swept};
 use crate::roots::registered::Callback;
-use crate::roots::{self, Root, Source};
+use crate::roots::{self, Label, Source};
 use crate::runtime::stop::StopError;
 use crate::trace::{Marker, Thoroughness};
 
@@ -82,7 +82,7 @@ impl Marking for Native<'_> {
     }
 
     fn visit_roots_early(&self, pause: &Pause, marker: &mut Marker) {
-        pause.world().inspect(|world| _ = roots::visit(world, &[Source::Statics, Source::Registered], marker, |_| {}));
+        visit_ranges(pause, marker);
         self.visit_exact_roots(pause, marker);
         let (tracer, attachments) = (pause.tracer(), pause.attachments());
         MarkVisitor::new(tracer, false).keep_pinned(marker, &attachments, Scope::Table);
@@ -95,11 +95,7 @@ impl Rules for Native<'_> {
     }
 
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
-        let (attachments, mut bytes) = (cycle.pause.attachments(), 0usize);
-        if let Some(world) = cycle.pause.world() {
-            let count = |root: Root| bytes = bytes.saturating_add(root.span.len());
-            roots::visit(world, &[Source::Statics, Source::Registered], marker, count);
-        }
+        let (attachments, bytes) = (cycle.pause.attachments(), visit_ranges(cycle.pause, marker));
         self.visit_exact_roots(cycle.pause, marker);
         self.kept.iter().for_each(|&address| cycle.visitor.keep(marker, address));
         cycle.visitor.keep_pinned(marker, &attachments, attachments.scope(cycle.condemned));
@@ -121,7 +117,7 @@ impl Rules for Native<'_> {
             collector.has_due.set(true);
         }
         attachments.forget_dead(&tracer.heap.directory, scope);
-        if cycle.condemned.is_whole_heap() {
+        if cycle.condemned.is_whole_heap() && cycle.condemned.age() == Age::Any {
             attachments.note_collection();
             collector.pacer.watch_malloc(!attachments.finalizers.is_empty());
         }
@@ -144,6 +140,20 @@ impl Rules for Native<'_> {
     }
 }
 
+/// Visits the static data and the registered ranges, for the process heap. Returns their bytes.
+fn visit_ranges(pause: &Pause, marker: &mut Marker) -> usize {
+    let (Some(world), mut bytes) = (pause.world(), 0usize) else { return 0 };
+    let outcome = roots::for_each(world, &[Source::Statics, Source::Registered], |root| {
+        if root.label == Label::Static {
+            pause.add_static(marker, root.span)
+        } else {
+            root.visit(marker)
+        }
+        bytes = bytes.saturating_add(root.span.len());
+    });
+    outcome.inspect_err(|&error| pause.tracer().fail(error)).map_or(0, |_| bytes)
+}
+
 /// Keeps the blocks whose finalizers are due, with all that they reach. Returns the bytes of those.
 fn revive_due(cycle: &Cycle, attachments: &Attachments, scope: Scope) -> usize {
     let (tracer, unreachable) = (cycle.pause.tracer(), Unreachable::of(cycle.condemned));
@@ -154,30 +164,43 @@ fn revive_due(cycle: &Cycle, attachments: &Attachments, scope: Scope) -> usize {
     if tracer.trace(&visitor, keep_due) == Thoroughness::Rescanned {
         visitor.keep_weak_values(tracer, attachments, scope);
     }
-    let has_died = |block: Block| !block.survives() || unreachable.as_ref().is_some_and(|it| it.has(block));
+    let was_unreachable = |block: Block| unreachable.as_ref().is_some_and(|it| it.has(block));
+    let has_died = |block: Block| !block.survives() || was_unreachable(block);
     visitors::clear_weak_slots(tracer, cycle.condemned.pages(), &|_| {}, &has_died);
-    unreachable.map_or(0, |unreachable| cycle.condemned.pages().map(|page| unreachable.revived_in(page)).sum())
+    let Some(unreachable) = unreachable else {
+        // Young collections would call the callbacks of these blocks after their finalizers.
+        cycle.pause.owner().collector().progress.note_failure();
+        return 0;
+    };
+    let mut bytes = 0;
+    for page in cycle.condemned.pages_at_risk() {
+        for (word, revived) in unreachable.revived_in(page) {
+            bytes += revived.count_ones() as usize * page.block_size();
+            cycle.condemned.is_swept_late().then(|| page.keep_young(word, revived));
+        }
+    }
+    bytes
 }
 
 /// The blocks that were not marked before any was kept for a finalizer. To a weak slot they are all dead.
-struct Unreachable(Vec<u64>);
+struct Unreachable(Vec<u64>, Age);
 
 impl Unreachable {
     /// Short of memory there is none, and a dying block's weak slot to another dying block then stays as it is.
     fn of(condemned: &Condemned) -> Option<Unreachable> {
         let mut words = Vec::new();
-        words.try_reserve_exact(marks::number_words(condemned.pages())).ok()?;
-        condemned.pages().for_each(|page| words.extend((0..page.words()).map(|word| page.unmarked(word))));
-        Some(Unreachable(words))
+        words.try_reserve_exact(marks::number_words(condemned.pages_at_risk())).ok()?;
+        condemned.pages_at_risk().for_each(|page| words.extend((0..page.words()).map(|word| page.unmarked(word))));
+        Some(Unreachable(words, condemned.age()))
     }
 
     fn has(&self, block: Block) -> bool {
-        block.page.is_traced() && self.0[block.number() / 64] & block.bit() != 0
+        self.1.is_at_risk(block.page) && self.0[block.number() / 64] & block.bit() != 0
     }
 
-    /// The bytes of those that have been marked since.
-    fn revived_in(&self, page: &Page) -> usize {
-        let revived = (0..page.words()).map(|word| self.0[page.first_word() + word] ^ page.unmarked(word));
-        revived.filter(|&bits| bits != 0).map(|bits| bits.count_ones() as usize).sum::<usize>() * page.block_size()
+    /// Each bitmap word in which some of those have been marked since, with their bits.
+    fn revived_in(&self, page: &Page) -> impl Iterator<Item = (usize, u64)> {
+        let revived = (0..page.words()).map(|word| (word, self.0[page.first_word() + word] ^ page.unmarked(word)));
+        revived.filter(|&(_, bits)| bits != 0)
     }
 }

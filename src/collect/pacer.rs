@@ -39,9 +39,15 @@ pub struct Census {
 
 impl Census {
     /// Adds the survivors of a sweep to the manual blocks. So far `untouched` has only the bytes that a marker has skipped.
-    pub(super) fn with(self, swept: Swept) -> Census {
+    pub(super) fn with(self, swept: Swept, untouched_leaves: usize) -> Census {
         let scanned = (self.scanned + swept.live - swept.leaves).saturating_sub(self.untouched);
-        Census { scanned, leaves: swept.leaves, ..self }
+        let untouched_leaves = untouched_leaves.min(swept.leaves);
+        Census {
+            scanned,
+            leaves: swept.leaves - untouched_leaves,
+            untouched: self.untouched + untouched_leaves,
+            ..self
+        }
     }
 
     /// Leaves out `bytes` of the survivors, which may have died while they were being marked; but at most a quarter.

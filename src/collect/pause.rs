@@ -10,8 +10,9 @@ use core::time::Duration;
 
 use super::attached::Attachments;
 use super::heaps::AnyHeap;
-use super::inhibit;
-use crate::base::address::Address;
+use super::{inhibit, sweeper};
+use crate::base::address::{Address, Span};
+use crate::heap::lasting::Marks;
 use crate::heap::page::Page;
 use crate::heap::process;
 use crate::heap::sweep::{AtRest, Tracing};
@@ -83,9 +84,10 @@ pub struct Terms<'a> {
     pub waits_for_inhibitors: Option<Duration>,
     /// Of several threads that want the same work done, this lets one do it: the others find it no longer needed.
     pub is_needed: Option<&'a dyn Fn() -> bool>,
-    /// The work is what this budget asks for, so it goes on with a collection that is under way in slices. Any other work
-    /// drops that collection's marks.
+    /// The work is what this budget asks for, so it goes on with a collection that is under way in slices.
     pub paced_by: Option<usize>,
+    /// The work decides what becomes of the marks that have outlasted earlier pauses. Otherwise they are dropped first.
+    pub uses_marks: bool,
 }
 
 impl Terms<'static> {
@@ -120,6 +122,16 @@ pub fn start_markers(owner: AnyHeap, coverage: Coverage) {
 
 /// Runs `work` with the heap at rest. For a private heap this cannot fail.
 pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) -> Result<T, StopError> {
+    pause_then(owner, terms, work, |outcome| outcome)
+}
+
+/// Like [`pause`], and runs `after` once the threads have resumed, but before any of them can pause the heap again.
+pub(super) fn pause_then<T, U>(
+    owner: AnyHeap,
+    terms: Terms,
+    work: impl FnOnce(&Pause) -> T,
+    after: impl FnOnce(T) -> U,
+) -> Result<U, StopError> {
     owner.heap().forbid_callbacks();
     // The interrupted code may hold any lock, and the pause would wait for it for ever.
     if Busy::now() && matches!(owner, AnyHeap::Process) {
@@ -134,7 +146,9 @@ pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) ->
         return Err(StopError::Inhibited);
     }
     let _ticket = matches!(owner, AnyHeap::Process).then(|| await_turn(terms)).transpose()?;
-    Context::with_own(|here| {
+    // Only a pause starts a sweep, so none will be under way.
+    sweeper::finish(owner);
+    let outcome = Context::with_own(|here| {
         let own = terms.caller.unwrap_or(here);
         let (frozen, start_ns) = (matches!(owner, AnyHeap::Process).then(FrozenPool::freeze), time::now_ns());
         let world = frozen.as_ref().map(|pool| stop_world(own, terms, pool)).transpose()?;
@@ -146,11 +160,12 @@ pub fn pause<T>(owner: AnyHeap, terms: Terms, work: impl FnOnce(&Pause) -> T) ->
         let tracer = Tracer::new(rest, context.as_ptr(), own);
         let attachments = RefCell::new(attachments);
         let pause = Pause { owner, tracer, attachments, world: world.as_ref(), start_ns, has_held_off_inhibitors };
-        if terms.paced_by.is_none() && owner.heap().is_between_slices() {
-            pause.begin_tracing().end_slices();
+        if !terms.uses_marks {
+            pause.drop_marks();
         }
         Ok(work(&pause))
-    })
+    });
+    outcome.map(after)
 }
 
 /// Waits for the right to stop the world. A snapshot has it already, and its copy of the lock may be held for good.
@@ -185,6 +200,25 @@ fn stop_world<'a>(own: &'a Context, terms: Terms<'a>, pool: &FrozenPool) -> Resu
 }
 
 impl<'a> Pause<'a> {
+    /// Leaves no page traced, and nothing that relies on a mark.
+    pub(super) fn drop_marks(&self) {
+        let progress = &self.owner.collector().progress;
+        if self.owner.heap().marks() != Marks::Off {
+            progress.take();
+            sweeper::release(self.owner, &mut progress.lock());
+            sweeper::finish(self.owner);
+            self.begin_tracing().drop_marks();
+        }
+    }
+
+    /// Gives a marker the static data in `span`, or only what has been written if its marks account for the rest.
+    pub fn add_static(&self, marker: &mut Marker, span: Span) {
+        match &mut self.owner.collector().progress.lock().writes {
+            Some(writes) => writes.report_static(&self.tracer.pagemap, span, |part| marker.add_range(part)),
+            None => marker.add_range(span),
+        }
+    }
+
     pub fn owner(&self) -> AnyHeap {
         self.owner
     }
@@ -205,7 +239,7 @@ impl<'a> Pause<'a> {
 
     /// The first page of every run in use.
     pub fn pages(&self) -> impl Iterator<Item = &'static Page> + Clone + use<'a> {
-        self.tracer.rest.pages()
+        self.tracer.rest().pages()
     }
 
     pub fn attachments(&self) -> core::cell::Ref<'_, Attachments> {
@@ -223,8 +257,8 @@ impl<'a> Pause<'a> {
 
     pub fn begin_tracing(&self) -> Tracing<'a> {
         match self.owner {
-            AnyHeap::Process => self.tracer.rest.begin_tracing(process::existing_cache()),
-            AnyHeap::Private(private) => self.tracer.rest.begin_tracing(private.roads()),
+            AnyHeap::Process => self.tracer.rest().begin_tracing(process::existing_cache()),
+            AnyHeap::Private(private) => self.tracer.rest().begin_tracing(private.roads()),
         }
     }
 
@@ -241,17 +275,11 @@ impl<'a> Pause<'a> {
         self.pages().take_while(|_| self.world.is_some()).filter(|page| page.kind() == Kind::Manual)
     }
 
-    /// The bytes of the large leaves among `pages` that were never touched. No marker looks at them.
-    pub fn untouched_leaves(&self, pages: impl Iterator<Item = &'static Page>) -> usize {
-        let leaves = pages.filter(|page| page.is_large() && page.kind() == Kind::Leaf);
-        leaves.map(|page| self.tracer.pagemap.for_each_touched(page.span(), |_| {})).sum()
-    }
-
     /// Checks the heap's invariants.
     pub fn verify(&self) -> Result<(), Broken> {
         match self.owner {
-            AnyHeap::Process => self.tracer.rest.verify(core::iter::empty()),
-            AnyHeap::Private(private) => self.tracer.rest.verify(private.roads()),
+            AnyHeap::Process => self.tracer.rest().verify(core::iter::empty()),
+            AnyHeap::Private(private) => self.tracer.rest().verify(private.roads()),
         }
     }
 }

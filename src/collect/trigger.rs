@@ -8,8 +8,8 @@ use super::listener::{self, Event};
 use super::native::{self, Native};
 use super::pack::inspect;
 use super::pause::{Coverage, Terms};
-use super::{finalize, inhibit};
-use crate::base::address::Address;
+use super::{finalize, inhibit, sweeper};
+use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
 use crate::heap::allocate::Request;
 use crate::heap::cache::Cache;
@@ -46,7 +46,10 @@ fn collect_now(owner: AnyHeap, rules: Native, terms: Terms) -> Option<Collected>
         return None;
     }
     if let Some(budget) = terms.paced_by.filter(|_| owner.collector().is_slice_next(owner.heap().allocated())) {
-        cycle::slice(owner, terms, &rules, budget);
+        // A young collection is not worth starting a thread for.
+        let starts_markers = Some(Coverage::Survivors)
+            .filter(|_| !owner.heap().is_private() && !owner.collector().progress.awaits_young());
+        cycle::slice(owner, Terms { starts_markers, ..terms }, &rules, budget);
         return None;
     }
     let (collector, listener) = (owner.collector(), listener::of(owner));
@@ -187,6 +190,7 @@ pub fn allocate_many(owner: AnyHeap, type_id: TypeId, size: usize, blocks: &mut 
         if !(owner.heap().is_private() && is_watched(owner)) {
             made += owner.heap().allocate_many(cache, request, &mut blocks[made..]);
         }
+        owner.collector().barrier.note(Span::of(&blocks[..made]));
         if matches!(owner, AnyHeap::Process) {
             break;
         }
@@ -230,6 +234,7 @@ fn allocate_slowly(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Addr
             Terms { is_needed: Some(&is_due), paced_by: Some(budget()), ..waiting_briefly() },
         );
     }
+    sweeper::help(owner, request.size);
     heap.allocate(cache, request).or_else(|| {
         owner.collects_in_allocations().then(|| collect_in_place(owner, kept, waiting_briefly()))?;
         heap.allocate(cache, request)

@@ -60,7 +60,9 @@ impl<'a> MarkVisitor<'a> {
     /// Keeps what is pinned, and the block whose finalizer is running, both in place.
     pub fn keep_pinned(&self, marker: &mut Marker, attachments: &Attachments, scope: Scope) {
         let mut fix = |block: Block| {
-            block.hold();
+            if self.holds {
+                block.hold();
+            }
             self.keep(marker, block.address());
         };
         attachments.for_each_pinned(scope, &mut fix);

@@ -7,8 +7,10 @@ use super::heaps::{any, gc_heap};
 use super::status;
 use crate::base::address::Address;
 use crate::base::errno::Errno;
+use crate::collect::heaps::AnyHeap;
 use crate::collect::listener::{self, Listener};
 use crate::collect::{trigger, walk};
+use crate::malloc::answer;
 
 /// Sets an option of one heap, in place of what `gc_set_option` has set for all: `move`, `pause`, `collect_every`,
 /// or for a private heap `collect_at_limit`. A bad name or value also gets one line on standard error. `heap` may be NULL.
@@ -27,6 +29,17 @@ pub unsafe extern "C" fn gc_heap_set_option(heap: *mut gc_heap, name: *const c_c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_account(heap: *mut gc_heap, bytes: isize) -> c_int {
     status(any(heap).map(|owner| trigger::account(owner, bytes)))
+}
+
+/// What `GC_STORE` in `hunkgc_inline.h` needs to know of a heap.
+pub struct gc_barrier(());
+
+/// Declares that from now on the program reports each pointer that it stores in a collectable block of this heap, by
+/// `GC_STORE` or `gc_inline_written`. The option `pause` then relies on that in place of the kernel, so one that is left
+/// out frees a live block: test with the option `check_barrier`. The result holds for the heap's life. `heap` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn gc_heap_barrier(heap: *mut gc_heap) -> *mut gc_barrier {
+    answer(any(heap).and_then(AnyHeap::declare_barrier)).cast()
 }
 
 /// Receives a block of a walk, and returns 0 to go on. It may allocate and free, and must not leave by a jump.

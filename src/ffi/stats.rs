@@ -35,22 +35,26 @@ pub enum gc_stat_id {
     GC_STAT_PAUSE_P99_NS,
     /// How the heap collects: one of `GC_PAUSE_NO_TARGET` and the constants after it.
     GC_STAT_PAUSE_MODE,
+    /// The collections in which only blocks allocated since the last one could die.
+    GC_STAT_YOUNG_COLLECTIONS,
 }
 
 /// In one stop, since the option `pause` is off.
 pub const GC_PAUSE_NO_TARGET: u64 = 0;
 /// In one stop, since that is short enough.
 pub const GC_PAUSE_WITHIN_TARGET: u64 = 1;
-/// In slices.
+/// In slices, with the kernel tracking writes.
 pub const GC_PAUSE_SLICES: u64 = 2;
 /// In one stop, since the kernel will not track writes.
 pub const GC_PAUSE_REFUSED: u64 = 3;
+/// In slices, with the program's write barrier.
+pub const GC_PAUSE_BARRIER: u64 = 4;
 
 /// A statistic of a heap, or 0 for an unknown `id`. Live and idle bytes take time for each page. `heap` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_stat_id>) -> u64 {
     use gc_stat_id::*;
-    let known = [0..=GC_STAT_PAUSE_MAX_NS as u32, GC_STAT_PAUSES as u32..=GC_STAT_PAUSE_MODE as u32];
+    let known = [0..=GC_STAT_PAUSE_MAX_NS as u32, GC_STAT_PAUSES as u32..=GC_STAT_YOUNG_COLLECTIONS as u32];
     // SAFETY: C passes some integer, which is taken as one of the enumeration only if it is.
     let id =
         unsafe { known.iter().any(|ids| ids.contains(&id.as_ptr().cast::<u32>().read())).then(|| id.assume_init()) };
@@ -63,6 +67,7 @@ pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_s
             GC_STAT_COMMITTED_BYTES => heap.footprint().committed() as u64,
             GC_STAT_MOVED_BYTES => collector.moved_bytes.get(),
             GC_STAT_COLLECTIONS => collector.collections.get(),
+            GC_STAT_YOUNG_COLLECTIONS => collector.young_collections.get(),
             GC_STAT_PACKS => collector.packs.get(),
             GC_STAT_PAUSE_TOTAL_NS => collector.pauses.total_ns.get(),
             GC_STAT_PAUSE_MAX_NS => collector.pauses.longest_ns.get(),
@@ -72,6 +77,7 @@ pub unsafe extern "C" fn gc_heap_stat(heap: *const gc_heap, id: MaybeUninit<gc_s
             GC_STAT_PAUSE_MODE => match collector.mode() {
                 Mode::NoTarget => GC_PAUSE_NO_TARGET,
                 Mode::WithinTarget => GC_PAUSE_WITHIN_TARGET,
+                Mode::Slices if collector.barrier.cards().is_some() => GC_PAUSE_BARRIER,
                 Mode::Slices => GC_PAUSE_SLICES,
                 Mode::Refused => GC_PAUSE_REFUSED,
             },

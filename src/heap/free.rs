@@ -80,6 +80,10 @@ impl Heap {
     #[inline(never)]
     fn free_shared_collectable(&self, block: Block, cache: Option<&Cache>) {
         let _busy = Busy::enter();
+        if block.page.awaits_sweep() {
+            self.forbid_callbacks();
+            self.sweep_early(block.page);
+        }
         match cache.filter(|cache| block.page.cache().is_some_and(|owner| core::ptr::eq(*cache, owner))) {
             Some(cache) => self.free_collectable(block, cache),
             None => {
@@ -93,12 +97,23 @@ impl Heap {
     #[inline(always)]
     fn free_collectable(&self, block: Block, owner: &Cache) {
         self.forbid_callbacks();
+        if block.page.is_traced() {
+            self.free_in_traced_page(block);
+        }
         let free = block.free_word();
         free.set(free.get() | block.bit());
         owner.allocated.set(owner.allocated.get() - block.page.size.get() as isize);
         if !block.page.count_free() {
             self.finish_free(block.page, FollowUp::Count);
         }
+    }
+
+    #[inline(never)]
+    fn free_in_traced_page(&self, block: Block) {
+        if block.page.awaits_sweep() {
+            self.sweep_early(block.page);
+        }
+        block.page.note_freed(block.word(), block.bit());
     }
 
     /// Does what a free by the owner of `page` has left undone. Counting it may mean filing the page anew.

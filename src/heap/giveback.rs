@@ -20,12 +20,19 @@ use crate::runtime::options::{self, HugePages};
 /// Rounds come four times a period, within these bounds. The upper one is also how soon a change of `decay` is noticed.
 const SHORTEST_ROUND_NS: u64 = 4_000_000;
 const LONGEST_ROUND_NS: u64 = 1_000_000_000;
+/// The kernel takes a page back in about this time.
+const DISCARD_NS: u64 = 8000;
 
 pub(super) struct Schedule {
     next_round_ns: AtomicU64,
     last_decay_ns: AtomicU64,
     /// The store has more freed pages than it is allowed.
     has_surplus: AtomicBool,
+    /// With a `pause` target: how long housekeeping may hold a thread up, and when the latest has to end.
+    stall_ns: AtomicU64,
+    deadline_ns: AtomicU64,
+    /// That has left aged pages for the next round.
+    is_behind: AtomicBool,
 }
 
 impl Schedule {
@@ -34,6 +41,9 @@ impl Schedule {
             next_round_ns: AtomicU64::new(0),
             last_decay_ns: AtomicU64::new(0),
             has_surplus: AtomicBool::new(false),
+            stall_ns: AtomicU64::new(0),
+            deadline_ns: AtomicU64::new(0),
+            is_behind: AtomicBool::new(false),
         }
     }
 }
@@ -52,6 +62,16 @@ impl Heap {
         }
     }
 
+    /// Has unasked housekeeping done in parts that take about this long, or else all at once.
+    pub fn limit_stalls(&self, ns: Option<u64>) {
+        self.schedule.stall_ns.set(ns.unwrap_or(0));
+    }
+
+    /// Whether the housekeeping that is under way has had its time.
+    pub(in crate::heap) fn is_out_of_time(&self) -> bool {
+        self.schedule.stall_ns.get() != 0 && time::now_ns() >= self.schedule.deadline_ns.get()
+    }
+
     /// Does the housekeeping that is due. `cache` is the caller's, and the caller holds no lock.
     #[inline]
     pub fn tick(&self, cache: Option<&Cache>) {
@@ -66,6 +86,9 @@ impl Heap {
     fn housekeep(&self, untidy: Option<&Cache>, now: u64) {
         if self.tracing.get() {
             return;
+        }
+        if let stall_ns @ 1.. = self.schedule.stall_ns.get() {
+            self.schedule.deadline_ns.set(time::now_ns() + stall_ns);
         }
         if let Some(cache) = untidy.filter(|cache| cache.restart_period(now)) {
             cache.tidy(self, self.trims_inside().then_some(Depth::Aged));
@@ -105,10 +128,25 @@ impl Heap {
         }
         if is_decay_due {
             let mut store = self.store.lock();
-            let is_all = now.saturating_sub(store.last_put_ns) >= period;
             store.allowance.age(now.saturating_sub(last) / 4 > period);
-            drop(store);
-            self.give_back(Which::Aged { kept: self.kept_pages(), is_all });
+            if now.saturating_sub(store.last_put_ns) >= period {
+                store.age();
+            }
+        }
+        if is_decay_due || self.schedule.is_behind.get() {
+            self.give_back_aged(now);
+        }
+    }
+
+    /// Gives back the aged pages, or as many as there is time for. Once all have gone, the other dirty ones are aged.
+    fn give_back_aged(&self, now: u64) {
+        let most = Some(self.schedule.stall_ns.get()).filter(|&ns| ns != 0).map(|ns| ns.div_ceil(DISCARD_NS) as usize);
+        let beyond = most.map_or(0, |most| self.store.lock().dirty_pages.saturating_sub(most));
+        let given = self.give_back(Which::Aged { kept: self.kept_pages().max(beyond) }) / PAGE;
+        self.schedule.is_behind.set(most.is_some_and(|most| given >= most));
+        if self.schedule.is_behind.get() {
+            self.schedule.next_round_ns.set(now + SHORTEST_ROUND_NS);
+        } else {
             self.store.lock().age();
         }
     }
@@ -126,7 +164,8 @@ impl Heap {
     /// Does the housekeeping that is due after a collection, which may be the only call that a program makes.
     pub fn tick_after_collection(&self) {
         if retention::period_ns() == 0 {
-            self.give_back(Which::Aged { kept: self.kept_pages(), is_all: true });
+            self.store.lock().age();
+            self.give_back_aged(time::coarse_now_ns());
         }
         self.tick(None);
     }

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`allocate`], [`free`], [`resize`] | One block, once a fast path has failed |
 //! | [`sweep`], [`giveback`] | The heap's part in a trace; giving memory back as time passes |
+//! | [`lasting`], [`late_sweep`] | Marks that outlast a pause; sweeping while the program runs |
 //! | [`inheritance`] | The pages that the child of a `fork` leaves alone |
 //! | [`process`] | The process heap, and the calling thread's cache in it |
 //! | [`cache`] | The fast paths, and the pages that one thread or road owns |
@@ -17,23 +18,25 @@ pub mod fault;
 mod free;
 pub mod giveback;
 mod inheritance;
+pub mod lasting;
+pub mod late_sweep;
 pub mod page;
 pub mod process;
 pub mod resize;
-mod sliced;
 pub mod stats;
 pub mod store;
 pub mod sweep;
 pub mod verify;
 
 use crate::base::relaxed::Relaxed;
-use core::sync::atomic::{self, AtomicBool, AtomicIsize};
+use core::sync::atomic::{self, AtomicBool, AtomicIsize, AtomicU8};
 
 use crate::base::address::{Address, Span};
 use crate::runtime::lock::Lock;
 use cache::registry::CacheRegistry;
 use giveback::Schedule;
 use inheritance::Inheritance;
+use late_sweep::LateSweep;
 use page::Page;
 use page::directory::Directory;
 use page::index::{PageIndex, Run};
@@ -50,9 +53,10 @@ pub struct Heap {
     limit: usize,
     /// A trace is under way, so nothing may be allocated or freed.
     tracing: AtomicBool,
-    /// A collection is under way in slices.
-    is_sliced: AtomicBool,
-    /// Collectable bytes allocated, less those freed, since the last sweep.
+    /// A [`lasting::Marks`].
+    marks: AtomicU8,
+    late_sweep: Lock<LateSweep>,
+    /// Collectable bytes allocated, less those freed, since the last collection of the whole heap.
     allocated: AtomicIsize,
     schedule: Schedule,
     inheritance: Inheritance,
@@ -80,7 +84,8 @@ impl Heap {
             is_private,
             limit,
             tracing: AtomicBool::new(false),
-            is_sliced: AtomicBool::new(false),
+            marks: AtomicU8::new(lasting::Marks::Off as u8),
+            late_sweep: Lock::new(LateSweep::new()),
             allocated: AtomicIsize::new(0),
             schedule: Schedule::new(),
             inheritance: Inheritance::new(),
@@ -97,7 +102,7 @@ impl Heap {
         store::limit_or_option(self.limit)
     }
 
-    /// Collectable bytes allocated, less those freed, since the last sweep.
+    /// Collectable bytes allocated, less those freed, since the last collection of the whole heap.
     pub fn allocated(&self) -> usize {
         self.allocated.load(atomic::Ordering::Relaxed).max(0) as usize
     }

@@ -12,7 +12,7 @@ use super::page::block::Block;
 use super::page::class::PAGE;
 use super::page::kind::Kind;
 use super::page::list::PageList;
-use super::page::{Page, State};
+use super::page::{Note, Page, State};
 use super::store::RunRequest;
 use super::store::huge::Use;
 use crate::base::address::Address;
@@ -99,12 +99,28 @@ pub fn has_attachments(heap: &Heap, road: &Cache) -> bool {
     lists.flat_map(|list| list.iter(&heap.directory)).any(Page::has_attachments)
 }
 
+/// Which blocks may die in a collection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Age {
+    /// Those allocated since the last one. The others have kept their marks.
+    Young,
+    Any,
+}
+
+impl Age {
+    /// Whether a block of `page` may die.
+    #[inline]
+    pub fn is_at_risk(self, page: &Page) -> bool {
+        page.is_traced() && (self == Age::Any || page.has(Note::Young))
+    }
+}
+
 /// The collectable pages that a collection covers, taken off their lists until it ends.
 pub struct Condemned<'a> {
     tracing: Tracing<'a>,
     pages: PageList,
     /// They are all traced pages, which stay on their lists, since their sweep comes later.
-    is_in_place: bool,
+    in_place: Option<Age>,
     /// The road that gets the survivors of one that is being left.
     heir: Option<&'a Cache>,
 }
@@ -118,16 +134,21 @@ pub struct Swept {
     pub leaves: usize,
     /// In the free hunks of the pages that survive.
     pub idle: usize,
+    /// The part of `idle` that is not allocated from until a later sweep.
+    pub retired: usize,
 }
 
-impl core::ops::AddAssign for Swept {
-    fn add_assign(&mut self, Swept { dead, live, leaves, idle }: Swept) {
-        *self = Swept {
-            dead: self.dead + dead,
-            live: self.live + live,
-            leaves: self.leaves + leaves,
-            idle: self.idle + idle,
-        };
+impl Swept {
+    pub(super) const NOTHING: Swept = Swept { dead: 0, live: 0, leaves: 0, idle: 0, retired: 0 };
+
+    /// Adds a page in which so many blocks have died, and so many live.
+    #[inline]
+    pub(super) fn count(&mut self, page: &Page, dead: usize, live: usize) {
+        let size = page.block_size();
+        self.dead += dead * size;
+        self.live += live * size;
+        self.leaves += if page.kind() == Kind::Leaf { live * size } else { 0 };
+        self.idle += if live > 0 || page.state() == State::Current { (page.hunks() - live) * size } else { 0 };
     }
 }
 
@@ -144,25 +165,20 @@ impl<'a> Tracing<'a> {
 
     /// Condemns every collectable page.
     pub fn condemn_all(self) -> Condemned<'a> {
-        let collectable = self.0.directory.runs().filter(|page| page.kind() != Kind::Manual);
-        self.condemn(collectable.inspect(|page| page.begin_trace()))
-    }
-
-    /// Condemns pages that are traced.
-    pub(super) fn condemn(self, traced: impl Iterator<Item = &'static Page>) -> Condemned<'a> {
         let (heap, mut pages) = (self.0, PageList::default());
-        for page in traced {
+        for page in heap.directory.runs().filter(|page| page.kind() != Kind::Manual) {
+            page.begin_trace();
             if let Some(owner) = page.cache().filter(|_| page.state() != State::Current) {
                 owner.lists.lock().unfile(heap, page);
             }
             pages.push(&heap.directory, page);
         }
-        Condemned { tracing: self, pages, is_in_place: false, heir: None }
+        Condemned { tracing: self, pages, in_place: None, heir: None }
     }
 
-    /// Stands for the pages that earlier slices have traced. They can be looked at, but not swept or packed.
-    pub fn condemn_in_place(self) -> Condemned<'a> {
-        Condemned { tracing: self, pages: PageList::default(), is_in_place: true, heir: None }
+    /// Stands for pages that are traced already, and are swept after the pause. They can be looked at, but not packed.
+    pub fn condemn_in_place(self, age: Age) -> Condemned<'a> {
+        Condemned { tracing: self, pages: PageList::default(), in_place: Some(age), heir: None }
     }
 
     /// Condemns the pages of `road`. What survives goes to `heir`.
@@ -172,7 +188,7 @@ impl<'a> Tracing<'a> {
             page.begin_trace();
             pages.push(&heap.directory, page);
         });
-        Condemned { tracing: self, pages, is_in_place: false, heir: Some(heir) }
+        Condemned { tracing: self, pages, in_place: None, heir: Some(heir) }
     }
 }
 
@@ -185,10 +201,24 @@ impl<'a> Condemned<'a> {
         self.heir.is_none()
     }
 
+    pub fn is_swept_late(&self) -> bool {
+        self.in_place.is_some()
+    }
+
+    pub fn age(&self) -> Age {
+        self.in_place.unwrap_or(Age::Any)
+    }
+
+    /// The pages in which blocks may die.
+    pub fn pages_at_risk(&self) -> impl Iterator<Item = &'static Page> + use<'a> {
+        let age = self.age();
+        self.pages().filter(move |page| age.is_at_risk(page))
+    }
+
     /// The pages that are traced.
     pub fn pages(&self) -> impl Iterator<Item = &'static Page> + use<'a> {
         let directory = &self.heap().directory;
-        let in_place = self.is_in_place.then(|| directory.runs()).into_iter().flatten();
+        let in_place = self.in_place.map(|_| directory.runs_starting_in(directory.span())).into_iter().flatten();
         self.pages.iter(directory).chain(in_place).filter(|page| page.is_traced())
     }
 
@@ -204,28 +234,19 @@ impl<'a> Condemned<'a> {
 
     /// Frees the unmarked blocks. Afterwards exactly the survivors are marked.
     pub fn sweep(&mut self) -> Swept {
-        let swept = self.sweep_pages();
+        debug_assert!(self.in_place.is_none());
+        let mut swept = Swept::default();
+        for page in self.pages() {
+            let (dead, live) = page.sweep();
+            swept.count(page, dead, live);
+            if live == 0 && page.state() != State::Current {
+                self.release(page);
+            }
+        }
         if self.heir.is_some() {
             self.heap().allocated.fetch_sub(swept.dead as isize, Ordering::Relaxed);
         } else {
             self.heap().allocated.store(0, Ordering::Relaxed);
-        }
-        swept
-    }
-
-    pub(super) fn sweep_pages(&mut self) -> Swept {
-        debug_assert!(!self.is_in_place);
-        let mut swept = Swept::default();
-        for page in self.pages() {
-            let (dead, live) = page.sweep();
-            swept.leaves += if page.kind() == Kind::Leaf { live * page.block_size() } else { 0 };
-            swept.dead += dead * page.block_size();
-            swept.live += live * page.block_size();
-            if live == 0 && page.state() != State::Current {
-                self.release(page);
-            } else {
-                swept.idle += (page.hunks() - live) * page.block_size();
-            }
         }
         swept
     }

@@ -143,7 +143,12 @@ impl Heap {
             let (taken, counted) = (page.hunks() - page.free_count(), page.used());
             require(counted == taken || (counted > taken && !self.is_private), "a count is wrong", Some(page))?;
             let is_full = page.hunks() - counted < enough_free(page);
-            require(is_full == (page.state() == State::Full), "a page is filed by the wrong count", Some(page))?;
+            let may_be_retired = page.kind() != Kind::Manual && page.state() == State::Full;
+            require(
+                is_full == (page.state() == State::Full) || may_be_retired,
+                "a page is filed by the wrong count",
+                Some(page),
+            )?;
         }
         Ok(())
     }

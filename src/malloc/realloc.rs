@@ -132,6 +132,9 @@ fn relocate(owner: AnyHeap, old: Block, size: usize) -> Result<Address, Errno> {
         // SAFETY: the caller owns the old block, and the new one was just made for this size.
         unsafe { owner.heap().move_contents(old, new, size) };
     }
+    if old.page.kind().is_zeroed() {
+        owner.collector().barrier.note(Span::sized(new, size.min(old.size())));
+    }
     release(owner, old);
     Ok(new)
 }

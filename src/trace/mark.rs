@@ -33,9 +33,16 @@ impl Hunk {
     /// The work of scanning the hunk, and 1 if that has to be done or 0 for a leaf.
     #[inline(always)]
     fn work(self) -> (Work, usize) {
+        // SAFETY: entries stay mapped.
+        self.work_as(unsafe { &*self.page }.trace())
+    }
+
+    /// The same, given how its page is traced.
+    #[inline(always)]
+    fn work_as(self, trace: Trace) -> (Work, usize) {
         // SAFETY: the page is traced, and its conservative hunks are too small to hold a guard page.
         unsafe {
-            let Geometry { first, size, trace, .. } = (*self.page).geometry();
+            let Geometry { first, size, .. } = (*self.page).geometry();
             (Work::for_hunk(trace, first + self.mark.index() * size, size), trace as usize / 2)
         }
     }
@@ -44,7 +51,7 @@ impl Hunk {
 /// What the directory says about an address.
 enum Target {
     Nothing,
-    Hunk(Hunk),
+    Hunk(Hunk, Trace),
     /// It takes a closer look.
     Unclear,
 }
@@ -88,8 +95,7 @@ impl View {
     unsafe fn look_up(self, offset: usize, counts: impl Counts) -> Target {
         // SAFETY: such an offset has an entry.
         let page = unsafe { &*self.entries.add(offset / PAGE) };
-        // SAFETY: the heap is at rest.
-        let trace = unsafe { page.settled_trace() };
+        let trace = page.trace();
         if !matches!(trace, Trace::Leaf | Trace::Words | Trace::Typed) {
             return if trace == Trace::Closely || page.state() == State::Rest {
                 Target::Unclear
@@ -105,7 +111,7 @@ impl View {
             return Target::Nothing;
         }
         // SAFETY: hunks end flush with their run, so the index is valid.
-        Target::Hunk(Hunk { mark: unsafe { geometry.mark_of(index) }, page })
+        Target::Hunk(Hunk { mark: unsafe { geometry.mark_of(index) }, page }, trace)
     }
 }
 
@@ -159,8 +165,8 @@ impl Marker<'_> {
     #[inline(never)]
     fn mark_alone(&mut self, len: usize, counts: impl Counts) -> usize {
         let mut top = self.top();
-        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk| {
-            let ((work, pushes), was_clear) = (hunk.work(), hunk.mark.set_alone());
+        let unclear = sort_batch(self.view, &mut self.buffers.batch[..len], counts, |hunk, trace| {
+            let ((work, pushes), was_clear) = (hunk.work_as(trace), hunk.mark.set_alone());
             // SAFETY: the stack has room for the whole batch.
             unsafe { top.push_if(work, pushes & was_clear) };
         });
@@ -182,7 +188,7 @@ impl Marker<'_> {
                 count += 1;
             }
         }
-        let unclear = sort_batch(self.view, &mut batch[..len], counts, |hunk| {
+        let unclear = sort_batch(self.view, &mut batch[..len], counts, |hunk, _| {
             arch::prefetch(hunk.mark.address());
             waiting[found % waiting.len()] = hunk;
             found += 1;
@@ -261,8 +267,8 @@ impl Marker<'_> {
                 }
                 // SAFETY: the offset was just checked.
                 match unsafe { view.look_up(offset, counts) } {
-                    Target::Hunk(hunk) if hunk.mark.set(is_parallel) => {
-                        if let (work, 1..) = hunk.work()
+                    Target::Hunk(hunk, trace) if hunk.mark.set(is_parallel) => {
+                        if let (work, 1..) = hunk.work_as(trace)
                             && let Some((earlier, _)) = next.replace((work, view.base + offset))
                         {
                             arch::prefetch(earlier.address());
@@ -289,12 +295,12 @@ impl Marker<'_> {
 
 /// Calls `each` for the hunks in the batch. Moves the offsets that are unclear to its front, and counts them.
 #[inline(always)]
-fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Hunk)) -> usize {
+fn sort_batch(view: View, batch: &mut [usize], counts: impl Counts, mut each: impl FnMut(Hunk, Trace)) -> usize {
     let mut unclear = 0;
     for position in 0..batch.len() {
         // SAFETY: only offsets below the size get into a batch.
         match unsafe { view.look_up(batch[position], counts) } {
-            Target::Hunk(hunk) => each(hunk),
+            Target::Hunk(hunk, trace) => each(hunk, trace),
             Target::Nothing => {}
             Target::Unclear => {
                 core::hint::cold_path();

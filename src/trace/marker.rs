@@ -67,6 +67,8 @@ pub struct Marker<'a> {
     /// When [`Marker::drain`] is to leave the rest of the work undone, and whether that time has been seen to have come.
     pub(super) deadline_ns: Option<u64>,
     pub(super) is_late: bool,
+    /// Work for the backlog, which is too long to take up now, or has to wait for a pause.
+    pub(super) deferred: Vec<Work>,
 }
 
 /// Runs one trace on the calling thread, with helpers if it turns out long. Returns whether work was dropped.
@@ -130,6 +132,7 @@ impl<'a> Marker<'a> {
             polls: 0,
             deadline_ns: None,
             is_late: false,
+            deferred: Vec::new(),
         }
     }
 
@@ -181,9 +184,14 @@ impl<'a> Marker<'a> {
             side ^= 1;
             self.scan_group(side, core::mem::replace(&mut ready, count));
             self.mark_batch();
-            if self.words_to_poll <= 0 {
-                self.poll();
-            }
+            self.poll_if_due();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn poll_if_due(&mut self) {
+        if self.words_to_poll <= 0 {
+            self.poll();
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! There is one [`Marker`]. A collection, a pack and an audit differ in the [`Visitor`] that they give it.
 
+mod beside;
 pub mod counted;
 mod filter;
 mod mark;
@@ -20,6 +21,7 @@ use core::sync::atomic::AtomicUsize;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::heap::Heap;
+use crate::heap::lasting::HeldPages;
 use crate::heap::page::block::Block;
 use crate::heap::sweep::AtRest;
 use crate::os::kernel::pagemap::Pagemap;
@@ -28,6 +30,7 @@ use crate::runtime::options;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
 
+pub use beside::Beside;
 pub use marker::Marker;
 pub use offsets::Offsets;
 pub use resume::Backlog;
@@ -74,8 +77,9 @@ pub trait Visitor: Sync {
 
 /// A heap that is ready to be traced, as often as needed.
 pub struct Tracer<'a> {
-    pub rest: AtRest<'a>,
-    /// The heap that is at rest.
+    /// The heap is either at rest, or marked beside the program.
+    rest: Option<AtRest<'a>>,
+    beside: Option<Beside>,
     pub heap: &'a Heap,
     /// For trace callbacks.
     pub context: *mut c_void,
@@ -107,9 +111,32 @@ pub enum Thoroughness {
 
 impl<'a> Tracer<'a> {
     pub fn new(rest: AtRest<'a>, context: *mut c_void, own: &'a Context) -> Tracer<'a> {
+        Tracer::of(rest.heap(), Some(rest), None, context, own)
+    }
+
+    /// A tracer for [`Tracer::trace_until`] alone, while the program runs.
+    ///
+    /// # Safety
+    /// The heap's marks must be kept and shared, and no other marker may run in it.
+    pub unsafe fn beside(held: &'a HeldPages, beside: Beside, own: &'a Context) -> Tracer<'a> {
+        Tracer::of(held.heap(), None, Some(beside), core::ptr::null_mut(), own)
+    }
+
+    pub fn rest(&self) -> AtRest<'a> {
+        self.rest.expect("a pause")
+    }
+
+    fn of(
+        heap: &'a Heap,
+        rest: Option<AtRest<'a>>,
+        beside: Option<Beside>,
+        context: *mut c_void,
+        own: &'a Context,
+    ) -> Self {
         Tracer {
             rest,
-            heap: rest.heap(),
+            beside,
+            heap,
             context,
             own,
             roots_visit_weakly: AtomicBool::new(false),
@@ -152,7 +179,7 @@ impl<'a> Tracer<'a> {
 
     /// Adds every marked block.
     pub fn rescan(&self, marker: &mut Marker) {
-        for page in self.rest.pages().filter(|page| page.is_traced()) {
+        for page in self.rest().pages().filter(|page| page.is_traced()) {
             for block in page.marked_blocks() {
                 marker.add_block(block.address());
                 marker.drain();

@@ -4,32 +4,47 @@
 
 use super::marker::Marker;
 use super::parallel::termination::WorkSource;
-use super::types;
-use super::work::{Task, Work};
+use super::types::{self, has_callback};
+use super::work::{LONGEST_PART, LONGEST_SPAN, Task, Work};
 use crate::base::address::Span;
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
-use crate::heap::page::marks::Trace;
 use crate::os::kernel::memory;
 
 /// Items that are taken up at a time. Those that are not done by the deadline have been checked in vain.
 const RESUMED: usize = 32;
 
-/// Work that waits for a later slice. What it names may be freed and unmapped meanwhile.
+/// Work that waits for a later slice, or for the marking thread. What it names may be freed and unmapped meanwhile.
 #[derive(Default)]
-pub struct Backlog(Vec<Work>);
+pub struct Backlog {
+    items: Vec<Work>,
+    /// What cannot be done while the program runs.
+    deferred: Vec<Work>,
+    /// The bytes that have been scanned again, since they were written.
+    pub rescanned: usize,
+}
 
 impl Backlog {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.items.is_empty() && self.deferred.is_empty()
+    }
+
+    /// Whether there is work that may need no pause.
+    pub fn has_work_for_thread(&self) -> bool {
+        !self.items.is_empty()
     }
 
     /// Adds the scan of a manual page, unless memory is short.
     pub fn add_page(&mut self, page: &Page) -> Option<()> {
-        fallible::try_push(&mut self.0, Work::on_block(Task::Page, page.address_of(0)))
+        fallible::try_push(&mut self.items, Work::on_block(Task::Page, page.address_of(0)))
+    }
+
+    /// Adds a part of the heap that has been written, unless memory is short.
+    pub fn add_written(&mut self, span: Span) -> Option<()> {
+        fallible::try_extend(&mut self.items, span.pieces(LONGEST_SPAN).map(Work::on_written))
     }
 }
 
@@ -37,39 +52,88 @@ impl Marker<'_> {
     /// Does this marker's work and the `backlog`. Returns false if the deadline has come first.
     pub fn catch_up(&mut self, backlog: &mut Backlog) -> bool {
         loop {
+            // All of these come before what they lead to, which the marking thread may be able to do.
+            while !self.is_late
+                && self.tracer.beside.is_none()
+                && let Some(work) = backlog.deferred.pop()
+            {
+                self.do_deferred(work);
+                self.poll_if_due();
+            }
             self.drain();
-            if self.is_late || backlog.is_empty() {
+            self.file_deferred(backlog);
+            if self.is_late || backlog.is_empty() || (self.tracer.beside.is_some() && backlog.items.is_empty()) {
                 return !self.is_late;
             }
-            backlog.0.drain(backlog.0.len().saturating_sub(RESUMED)..).for_each(|work| self.resume(work));
+            for _ in 0..RESUMED {
+                let Some(work) = (self.words_to_poll > 0).then(|| backlog.items.pop()).flatten() else { break };
+                if work.is(Task::Written) {
+                    backlog.rescanned += self.add_written(work.span());
+                } else {
+                    self.checked(work).inspect(|&work| self.add(work));
+                }
+            }
             self.poll();
+        }
+    }
+
+    /// Leaves `work` for the backlog.
+    #[cold]
+    pub(super) fn defer(&mut self, work: Work) {
+        if fallible::try_push(&mut self.deferred, work).is_none() {
+            self.shared.overflowed.set(true);
+        }
+    }
+
+    fn file_deferred(&mut self, backlog: &mut Backlog) {
+        for work in self.deferred.drain(..) {
+            let needs_pause = self.tracer.beside.is_some() || !work.is(Task::Words);
+            if fallible::try_push(if needs_pause { &mut backlog.deferred } else { &mut backlog.items }, work).is_none()
+            {
+                self.shared.overflowed.set(true);
+            }
+        }
+    }
+
+    fn do_deferred(&mut self, work: Work) {
+        self.words_to_poll -= 16;
+        if work.is(Task::Words) {
+            self.visit_range(work.span());
+        } else if !work.is(Task::Part) {
+            self.checked(work).inspect(|&work| self.scan(work));
+        } else if let Some(block) = self.tracer.heap.directory.block_at(work.address()) {
+            self.add_touched(Task::Words, Span::sized(work.address(), LONGEST_PART).within(block.span()));
+            self.words_to_poll = 0;
         }
     }
 
     /// Moves all of this marker's work to the `backlog`. Short of memory some is dropped, which the trace reports.
     pub(super) fn set_aside(&mut self, backlog: &mut Backlog) {
         self.mark_all();
+        self.file_deferred(backlog);
         while self.stack_len > 0 || self.take() {
             let items = &self.buffers.stack[..core::mem::take(&mut self.stack_len)];
-            if fallible::try_extend(&mut backlog.0, items.iter().copied()).is_none() {
+            if fallible::try_extend(&mut backlog.items, items.iter().copied()).is_none() {
                 self.shared.overflowed.set(true);
             }
         }
     }
 
-    fn resume(&mut self, work: Work) {
+    /// What is left to do of `work` from before the program ran. A span that may have become unreadable is added at once.
+    fn checked(&mut self, work: Work) -> Option<Work> {
         let directory = &self.tracer.heap.directory;
         let page = directory.page_at(work.address());
         if work.is(Task::Page) {
-            page.filter(|page| page.kind() == Kind::Manual).inspect(|page| self.add_page(page));
+            page.filter(|page| page.kind() == Kind::Manual).map(|page| Work::on_block(Task::Page, page.address_of(0)))
         } else if work.is(Task::Block) {
             let block = directory.block_at(work.address()).filter(|block| block.page.is_traced());
-            block.inspect(|block| self.add(Work::on_block(Task::Block, block.address())));
-        } else if page.is_some_and(|page| page.trace() == Trace::Words && work.span().end <= page.span().end) {
+            block.map(|block| Work::on_block(Task::Block, block.address()))
+        } else if page.is_some_and(|page| self.can_read(page) && work.span().end <= page.span().end) {
             // SAFETY: the span lies in a run of small hunks.
-            self.add(unsafe { Work::new(Task::Words, work.address(), work.span().len()) });
+            Some(unsafe { Work::new(Task::Words, work.address(), work.span().len()) })
         } else {
             self.add_range(work.span());
+            None
         }
     }
 
@@ -84,35 +148,48 @@ impl Marker<'_> {
                 continue;
             }
             let kept = |word| if page.kind() == Kind::Manual { page.live(word) } else { page.marked(word) };
-            page.blocks_over(written, kept).for_each(|block| bytes += self.add_again(block, written));
+            if page.kind() == Kind::Typed {
+                page.blocks_over(written, kept).for_each(|block| bytes += self.add_typed_again(block, written));
+            } else {
+                page.for_each_span_over(written, kept, |span| bytes += self.add_words(page, span.within(written)));
+            }
         }
+        self.words_to_poll -= 16 + (bytes / 64) as isize;
         bytes
     }
 
-    fn add_again(&mut self, block: Block, written: Span) -> usize {
-        let part = block.span().within(written);
-        let is_long = block.size() >= memory::LEAST_SYSTEM_PAGE;
+    fn add_typed_again(&mut self, block: Block, written: Span) -> usize {
         // A long array is not read whole for each of its pages. As nothing moves, its words may count as conservative.
-        if block.page.kind() == Kind::Typed && (!is_long || has_callback(block)) {
-            self.add(Work::on_block(Task::Block, block.address()));
-        } else if is_long {
-            self.add_range(part);
-        } else {
-            // SAFETY: the block is too small for a guard page.
-            self.add(unsafe { Work::new(Task::Words, part.start, part.len()) });
+        if block.size() >= memory::LEAST_SYSTEM_PAGE && !has_callback(block) {
+            return self.add_words(block.page, block.span().within(written));
         }
-        part.len()
+        self.add(Work::on_block(Task::Block, block.address()));
+        block.size()
     }
 
-    /// Adds the marked blocks that have a trace callback. It may read other memory, whose changes are not tracked.
+    /// Adds a `span` of blocks of `page`, and returns its bytes.
+    fn add_words(&mut self, page: &Page, span: Span) -> usize {
+        if !self.can_read(page) {
+            self.add_range(span);
+        } else {
+            // SAFETY: the blocks are too small for a guard page.
+            span.pieces(LONGEST_SPAN).for_each(|it| self.add(unsafe { Work::new(Task::Words, it.start, it.len()) }));
+        }
+        span.len()
+    }
+
+    /// Whether no part of `page` can be a guard page, for as long as this marker runs.
+    fn can_read(&self, page: &Page) -> bool {
+        // While the program runs, a manual page may get guests.
+        let may_have_guests = page.is_mixed() || (page.kind() == Kind::Manual && self.tracer.beside.is_some());
+        page.block_size() < memory::LEAST_SYSTEM_PAGE && !may_have_guests
+    }
+
+    /// Adds the marked blocks that have a trace callback. It may read other memory, where writes are not tracked.
     pub fn add_blocks_with_callbacks(&mut self) {
-        let has_any = types::any_has_callback();
-        for page in self.tracer.rest.pages().take_while(|_| has_any).filter(|page| page.kind() == Kind::Typed) {
+        let (has_any, pages) = (types::any_has_callback(), self.tracer.rest().pages());
+        for page in pages.take_while(|_| has_any).filter(|page| page.kind() == Kind::Typed) {
             page.marked_blocks().filter(|&block| has_callback(block)).for_each(|block| self.add_block(block.address()));
         }
     }
-}
-
-fn has_callback(block: Block) -> bool {
-    types::get(block.type_id()).is_some_and(|known| known.trace.is_some())
 }

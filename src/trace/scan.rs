@@ -4,7 +4,7 @@ use core::ffi::c_void;
 
 use super::marker::{BATCH_LEN, Buffers, Marker};
 use super::types::{self, Type};
-use super::work::{LONGEST_SPAN, SHORT_SPAN, Task, Work};
+use super::work::{LONGEST_PART, LONGEST_SPAN, SHORT_SPAN, Task, Work};
 use super::{Reference, Treat, filter};
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
@@ -20,8 +20,15 @@ use crate::os::kernel::{memory, probe};
 impl Marker<'_> {
     /// Adds conservative roots, which may be scanned later and by another marker.
     pub fn add_range(&mut self, span: Span) {
-        if self.conservative != Treat::Skip {
-            self.add_readable(Task::Words, span.aligned_inward(WORD));
+        match self.tracer.beside {
+            Some(beside) => self.scan_copy(span.aligned_inward(WORD), beside),
+            None if self.conservative == Treat::Skip => {}
+            None if self.is_too_long(span) => {
+                // SAFETY: deferred work is checked before it is done.
+                let unchecked = |piece: Span| unsafe { Work::new(Task::Words, piece.start, piece.len()) };
+                span.aligned_inward(WORD).pieces(LONGEST_SPAN).for_each(|piece| self.defer(unchecked(piece)))
+            }
+            None => self.add_readable(Task::Words, span.aligned_inward(WORD)),
         }
     }
 
@@ -38,6 +45,9 @@ impl Marker<'_> {
     }
 
     fn scan_page(&mut self, page: &'static Page) {
+        if let Some(beside) = self.tracer.beside {
+            return self.scan_copy_of_page(page, beside);
+        }
         // SAFETY: the spans are of blocks of these sizes.
         unsafe {
             page.for_each_live_span(|span| self.scan_blocks(page.block_size(), span));
@@ -62,7 +72,15 @@ impl Marker<'_> {
         }
     }
 
-    fn add_touched(&mut self, task: Task, span: Span) {
+    fn is_too_long(&self, span: Span) -> bool {
+        self.deadline_ns.is_some() && span.len() > LONGEST_PART
+    }
+
+    /// Adds what was ever touched of a `span` of anonymous memory. With a deadline, that has to lie in a block.
+    pub(super) fn add_touched(&mut self, task: Task, span: Span) {
+        if self.is_too_long(span) {
+            return span.step_by(LONGEST_PART).for_each(|start| self.defer(Work::on_block(Task::Part, start)));
+        }
         let untouched = self.tracer.pagemap.for_each_touched(span, |part| self.add_readable(task, part));
         if untouched > 0 {
             self.tracer.untouched.fetch_add(untouched, core::sync::atomic::Ordering::Relaxed);
@@ -174,9 +192,21 @@ impl Marker<'_> {
             } else if done < len && self.buffers.groups[side][done].is_typed_hunk() {
                 done = self.scan_typed_hunks(side, done..len);
             } else if done < len {
-                self.scan(self.buffers.groups[side][done]);
+                self.scan_unless_late(self.buffers.groups[side][done]);
                 done += 1;
             }
+        }
+    }
+
+    /// A whole group of long items would overrun a deadline.
+    #[inline(always)]
+    fn scan_unless_late(&mut self, work: Work) {
+        if self.is_late {
+            return self.push_marked(work);
+        }
+        self.scan(work);
+        if self.deadline_ns.is_some() {
+            self.poll_if_due();
         }
     }
 
@@ -218,10 +248,11 @@ impl Marker<'_> {
             return unsafe { self.scan_pointers(work.span()) };
         }
         let directory = &self.tracer.heap.directory;
+        // Only a program that runs meanwhile can have freed what the work is for.
         if work.is(Task::Page) {
-            return self.scan_page(directory.page_at(work.address()).expect("work is for a page in use"));
+            return directory.page_at(work.address()).map_or((), |page| self.scan_page(page));
         }
-        let block = directory.hunk_at(work.address()).expect("work is for a block");
+        let Some(block) = directory.hunk_at(work.address()) else { return debug_assert!(self.tracer.beside.is_some()) };
         if work.is(Task::Block) {
             self.scan_block(block);
         } else {
@@ -231,7 +262,7 @@ impl Marker<'_> {
 
     /// # Safety
     /// The span must be aligned and readable.
-    unsafe fn scan_words(&mut self, span: Span) {
+    pub(super) unsafe fn scan_words(&mut self, span: Span) {
         self.words_to_poll -= (span.len() / WORD) as isize;
         let mask = self.view.pointer_mask;
         // SAFETY: it is given words of the span.
@@ -269,6 +300,7 @@ impl Marker<'_> {
         match size {
             // SAFETY: blocks that are too small for a guard page are readable.
             ..memory::LEAST_SYSTEM_PAGE => unsafe { self.scan_words(span) },
+            _ if self.tracer.beside.is_some() => self.add_range(span),
             memory::LEAST_SYSTEM_PAGE..=LONGEST_SPAN => self.visit_range(span),
             _ => self.add_anonymous_range(span),
         }
@@ -279,6 +311,7 @@ impl Marker<'_> {
         match block.page.kind() {
             Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, block.span(), known)),
             Kind::Leaf => {}
+            _ if block.size() > LONGEST_SPAN && self.defers(|| Work::on_block(Task::Block, block.address())) => {}
             // SAFETY: the span is a block's.
             Kind::Manual | Kind::Conservative => unsafe { self.scan_blocks(block.size(), block.span()) },
         }
@@ -288,8 +321,9 @@ impl Marker<'_> {
     fn scan_typed(&mut self, block: Block, span: Span, known: &Type) {
         let words = (span.end - span.start) / WORD;
         self.words_to_poll -= words.min(64) as isize;
+        let later = || Work::on_block(Task::Block, span.start);
         if let Some(trace) = known.trace {
-            if self.tracer.is_resumed.get() && !block.is_live() {
+            if self.tracer.is_resumed.get() && (!block.is_live() || self.defers(later)) {
                 return;
             }
             self.page_in_callback = Some(block.page);
@@ -297,7 +331,9 @@ impl Marker<'_> {
             unsafe { trace(self.as_c(), span.start.as_ptr(), self.tracer.context) };
             self.page_in_callback = None;
         } else if words * WORD >= memory::LEAST_SYSTEM_PAGE {
-            self.scan_long_typed(block, known.pointer_words);
+            if !self.defers(later) {
+                self.scan_long_typed(block, known.pointer_words);
+            }
         } else {
             // SAFETY: the block is too small for a guard page, and its type declares these words.
             unsafe {

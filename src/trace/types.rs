@@ -4,6 +4,7 @@ use core::ffi::c_void;
 use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use crate::base::fallible::{self, Zeroable};
+use crate::heap::page::block::Block;
 use crate::heap::page::kind::TypeId;
 use crate::os::libc::threads::Fork;
 use crate::runtime::lock::Lock;
@@ -81,6 +82,10 @@ pub fn get(type_id: TypeId) -> Option<&'static Type> {
     // SAFETY: counted entries are written and never change.
     registered(type_id.0.into())
         .map(|_| unsafe { &*TABLE.load(Ordering::Relaxed).add(type_id.0 as usize - FIRST as usize) })
+}
+
+pub fn has_callback(block: Block) -> bool {
+    get(block.type_id()).is_some_and(|known| known.trace.is_some())
 }
 
 pub fn any_has_callback() -> bool {

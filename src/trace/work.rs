@@ -6,6 +6,8 @@ use crate::heap::page::marks::Trace;
 
 /// The longest span in one item. Longer ones are split, so that markers can share them.
 pub const LONGEST_SPAN: usize = 32 << 10;
+/// The most that a marker with a deadline asks the kernel about at once.
+pub const LONGEST_PART: usize = 1 << 20;
 pub const SHORT_SPAN: usize = 1 << 10;
 
 const SIZE_SHIFT: u32 = 48;
@@ -15,6 +17,8 @@ const TAG_MASK: usize = 7;
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Task {
+    /// Scan the words of a long block from here on, for [`LONGEST_PART`]. Only a backlog has such items.
+    Part = 0,
     /// Scan conservative words.
     Words = Trace::Words as u8,
     /// Scan the block, by its type.
@@ -25,6 +29,8 @@ pub enum Task {
     Notice = 5,
     /// Scan words that are all pointers.
     Pointers = 6,
+    /// Find the blocks that have to be scanned again in a span that was written. Only a backlog has such items.
+    Written = 7,
 }
 
 /// An aligned address, with a task in its low bits and a size in its high ones.
@@ -56,9 +62,14 @@ impl Work {
     /// The work of scanning a block by its type, of scanning the blocks of its page, or of showing it to the visitor.
     #[inline(always)]
     pub fn on_block(task: Task, address: Address) -> Work {
-        debug_assert!(matches!(task, Task::Block | Task::Page | Task::Notice));
+        debug_assert!(matches!(task, Task::Block | Task::Page | Task::Notice | Task::Part));
         // SAFETY: the span is empty.
         unsafe { Work::new(task, address, 0) }
+    }
+
+    pub(super) fn on_written(span: Span) -> Work {
+        // SAFETY: the span itself is not read.
+        unsafe { Work::new(Task::Written, span.start, span.len()) }
     }
 
     /// Whether it is a span of conservative words that is shorter than [`SHORT_SPAN`], and a whole number of pairs.

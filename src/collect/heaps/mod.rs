@@ -7,6 +7,7 @@ use crate::base::relaxed::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::attached::Attachments;
+use super::barrier::Barrier;
 use super::pacer::Pacer;
 use super::pauses::Pauses;
 use super::progress::Progress;
@@ -36,10 +37,13 @@ pub struct Collector {
     /// How many collections must have run before a safepoint packs.
     pub(super) next_pack: AtomicU64,
     pub collections: AtomicU64,
+    /// Those among them in which only young blocks could die.
+    pub young_collections: AtomicU64,
     pub packs: AtomicU64,
     pub moved_bytes: AtomicU64,
     pub pauses: Pauses,
-    pub(super) progress: Progress,
+    pub progress: Progress,
+    pub barrier: Barrier,
 }
 
 /// How a heap collects, and why.
@@ -61,10 +65,12 @@ impl Collector {
             wants_pack: AtomicBool::new(false),
             next_pack: AtomicU64::new(0),
             collections: AtomicU64::new(0),
+            young_collections: AtomicU64::new(0),
             packs: AtomicU64::new(0),
             moved_bytes: AtomicU64::new(0),
             pauses: Pauses::new(),
-            progress: Progress::new(),
+            progress: Progress::new(is_private),
+            barrier: Barrier::new(),
         }
     }
 
@@ -74,19 +80,25 @@ impl Collector {
         self.pacer.is_nth_chance(self.options.collect_every())
     }
 
+    /// The longest pause to aim for. A check of the barrier takes longer than any.
+    #[inline]
+    pub(super) fn target_ns(&self) -> Option<u64> {
+        self.options.pause_ns().filter(|_| !self.barrier.is_checked())
+    }
+
     /// Whether a collection, or a slice of one, is due in a heap that has `allocated` this much of its `budget`.
     #[inline]
     pub fn is_due(&self, allocated: usize, budget: usize) -> bool {
-        self.pacer.is_due(allocated, self.progress.threshold(self.options.pause_ns(), budget))
+        self.pacer.is_due(allocated, self.progress.threshold(self.target_ns(), budget))
     }
 
     /// Whether what is due next is a slice.
     pub fn is_slice_next(&self, allocated: usize) -> bool {
-        self.progress.is_slice_next(self.options.pause_ns(), allocated + self.pacer.outside())
+        self.progress.is_slice_next(self.target_ns(), allocated + self.pacer.outside())
     }
 
     pub fn mode(&self) -> Mode {
-        match self.options.pause_ns() {
+        match self.target_ns() {
             None => Mode::NoTarget,
             Some(_) if self.progress.is_refused.get() => Mode::Refused,
             Some(target) if self.progress.is_needed_for(target) => Mode::Slices,
@@ -102,12 +114,18 @@ impl Collector {
         let mode = match self.mode() {
             Mode::NoTarget => return,
             Mode::WithinTarget => "in one stop, which meets the target",
-            Mode::Slices => "in slices",
+            Mode::Slices if self.barrier.cards().is_some() => "in slices, with the program's barrier",
+            Mode::Slices => "in slices, with the kernel tracking writes",
             Mode::Refused => "in one stop, since writes cannot be tracked",
         };
         let (count, [median, high]) =
             (self.pauses.count(), [50, 99].map(|percent| self.pauses.percentile_ns(percent) / 1000));
         say!("{count} pauses, half within {median} us and 99% within {high} us; collecting {mode}");
+        if self.mode() == Mode::Slices {
+            let next =
+                if self.progress.awaits_young() { "those go on" } else { "those are off until the next whole one" };
+            say!("{} of the collections were young, and {next}", self.young_collections.get());
+        }
     }
 }
 
@@ -197,6 +215,19 @@ impl AnyHeap {
         }
     }
 
+    /// What counts against the budget: the collectable bytes allocated, and memory outside the heap.
+    pub(super) fn spent(self) -> usize {
+        self.heap().allocated() + self.collector().pacer.outside()
+    }
+
+    /// Takes the program's word that it uses the barrier from now on. Returns the table's address.
+    pub fn declare_barrier(self) -> Result<Address, Errno> {
+        self.heap().forbid_callbacks();
+        let cards = self.collector().barrier.declare()?;
+        self.collector().progress.is_refused.set(false);
+        Ok(Address::of(cards))
+    }
+
     /// Whether an allocation may collect.
     #[inline]
     pub(super) fn collects_in_allocations(self) -> bool {
@@ -236,6 +267,10 @@ impl AnyHeap {
         // SAFETY: one thread at a time uses a private heap, and a process's only thread starts none under the guard.
         unsafe { self.collector().attachments.lock_if(is_shared) }
     }
+}
+
+pub fn progress_at_fork(step: Fork) {
+    PROCESS_COLLECTOR.progress.at_fork(step);
 }
 
 pub fn attachments_at_fork(step: Fork) {

@@ -151,7 +151,7 @@ impl BumpBin {
         }
         if page.is_traced() {
             core::hint::cold_path();
-            (0..=more).for_each(|offset| page.mark_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
+            (0..=more).for_each(|offset| page.note_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
         }
         self.change(|| {
             self.bin.next_word.set(word as u32);
@@ -176,6 +176,9 @@ impl BumpBin {
                 for word in self.claimed_words(page) {
                     let claimed = self.claimed(page, word);
                     page.free(word).set(page.free(word).get() | claimed);
+                    if page.is_traced() {
+                        page.note_freed(word, claimed);
+                    }
                     count += claimed.count_ones() as usize * page.block_size();
                 }
             }

@@ -75,6 +75,7 @@ impl PageLists {
     }
 
     /// Takes a page to allocate from, off the list that `list` picks. The child of a `fork` sets inherited ones aside.
+    /// One that awaits its sweep counts as full until then.
     #[inline]
     pub fn pop(&mut self, heap: &Heap, list: impl Fn(&mut PageLists) -> &mut PageList) -> Option<&'static Page> {
         if self.aside.len() > 0 && !heap.inheritance.is_spared() {
@@ -85,6 +86,11 @@ impl PageLists {
         }
         loop {
             let page = list(self).pop(&heap.directory)?;
+            if page.awaits_sweep() {
+                self.full.push(&heap.directory, page);
+                page.set_state(State::Full);
+                continue;
+            }
             if page.kind() != Kind::Manual || !heap.inheritance.spares(page) {
                 return Some(page);
             }
@@ -131,6 +137,13 @@ impl PageLists {
             list.push(&heap.directory, page);
             page.set_state(state);
         }
+    }
+
+    /// Files a page that is on no list as full, whatever room it has, until it is empty or next swept.
+    pub fn file_as_full(&mut self, heap: &Heap, page: &Page, used: usize) {
+        page.set_count(used, 0);
+        self.full.push(&heap.directory, page);
+        page.set_state(State::Full);
     }
 
     /// Files a mixed page that is not empty. Its room counts as known until an eighth of its blocks have been freed.
@@ -195,12 +208,14 @@ impl PageLists {
                 (Some(page), Some(index)) => Block { page, index },
                 _ => Block { page, index },
             };
-            let note_guests = |word: usize, bits| {
-                if let Some(cache) = page.cache().filter(|_| word >= page.words()) {
+            let note_merged = |word: usize, bits| {
+                if page.is_traced() {
+                    page.note_freed(word, bits);
+                } else if let Some(cache) = page.cache().filter(|_| word >= page.words()) {
                     ones(bits).for_each(|bit| cache.gaps.note_freed(block_at(word * 64 + bit).size()));
                 }
             };
-            match remote::merge(&page.owner, words(page).chain(guests.into_iter().flat_map(words)), note_guests) {
+            match remote::merge(&page.owner, words(page).chain(guests.into_iter().flat_map(words)), note_merged) {
                 Ok(count) => self.count_frees(heap, page, count),
                 Err(index) => fault::double_free(block_at(index)),
             }

@@ -192,6 +192,9 @@ impl Cache {
         page.countdown.set(FREES_PER_TICK);
         page.trimmed_at.set(0);
         page.forget(Note::Aged);
+        if page.is_traced() {
+            page.note(Note::Young);
+        }
         page.set_state(State::Current);
         self.bins.get(id).page.set(Some(page));
     }

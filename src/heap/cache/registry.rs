@@ -152,12 +152,14 @@ impl Heap {
     pub fn at_fork(&self, step: Fork) {
         let threads = &self.threads;
         if step == Fork::Before {
+            self.late_sweep.at_fork(step);
             threads.registry.at_fork(step);
         }
         threads.caches().for_each(|cache| cache.lists.at_fork(step));
         self.store.at_fork(step);
         if step != Fork::Before {
             threads.registry.at_fork(step);
+            self.late_sweep.at_fork(step);
         }
     }
 

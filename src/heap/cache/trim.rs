@@ -116,7 +116,8 @@ impl Cache {
         let filed = lists.with_room().chain((depth != Depth::Aged).then_some(lists.full));
         let filed = filed.flat_map(|list| list.iter(&heap.directory).take(most));
         let current = lists.opened().filter(|_| depth != Depth::Aged).filter_map(|id| self.bins.get(id).page.get());
-        filed.chain(current).map(|page| heap.trim_if_due(page, depth, is_still)).sum()
+        let pages = filed.chain(current).take_while(|_| depth == Depth::All || !heap.is_out_of_time());
+        pages.map(|page| heap.trim_if_due(page, depth, is_still)).sum()
     }
 
     /// Trims the cache of another thread, which may be running.

@@ -14,7 +14,7 @@
 use core::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize};
 
 use super::block::Block;
-use super::class::{ALIGNMENT, Class, PAGE};
+use super::class::{ALIGNMENT, PAGE};
 use super::kind::{Kind, TypeId};
 use super::{Page, remote};
 use crate::base::WORD;
@@ -47,9 +47,9 @@ impl Page {
     }
 
     /// The bytes that come before the free bitmap, those up to the types, and those in all.
-    pub(in crate::heap) fn table_layout(kind: Kind, class: Option<Class>, hunks: usize) -> [usize; 3] {
+    pub(in crate::heap) fn table_layout(kind: Kind, is_large: bool, hunks: usize) -> [usize; 3] {
         let bitmap = hunks.div_ceil(64) * WORD;
-        let fixed = if kind == Kind::Manual && class.is_some() { 3 * bitmap } else { 4 * bitmap + size_of::<Extra>() };
+        let fixed = if kind == Kind::Manual && !is_large { 3 * bitmap } else { 4 * bitmap + size_of::<Extra>() };
         [bitmap, fixed, fixed + if kind == Kind::Typed { hunks * size_of::<TypeId>() } else { 0 }]
     }
 
@@ -163,21 +163,38 @@ impl Page {
     /// Like [`Page::blocks`], for those that overlap `span`, which overlaps the run.
     #[inline]
     pub fn blocks_over(&'static self, span: Span, select: impl Fn(usize) -> u64) -> impl Iterator<Item = Block> {
-        let index_at = |address| self.block_at(address).map(|block| block.index);
-        let first = index_at(span.start).unwrap_or(0);
-        let end = index_at(span.end.min(self.span().end) - 1).map_or(0, |last| last + 1);
-        (first / 64..end.div_ceil(64)).flat_map(move |word| {
-            let inside = low_bits(end - word * 64) & !low_bits(first.saturating_sub(word * 64));
+        self.words_over(span).flat_map(move |(word, inside)| {
             ones(select(word) & inside).map(move |bit| Block { page: self, index: word * 64 + bit })
         })
     }
 
+    /// Like [`Page::for_each_span`], for the hunks that overlap `span`, which overlaps the run.
+    #[inline]
+    pub fn for_each_span_over(&'static self, span: Span, select: impl Fn(usize) -> u64, each: impl FnMut(Span)) {
+        self.join_spans(self.words_over(span).map(|(word, inside)| (word, select(word) & inside)), each)
+    }
+
+    /// Each bitmap word with hunks that overlap `span`, and the bits of those.
+    #[inline]
+    fn words_over(&'static self, span: Span) -> impl Iterator<Item = (usize, u64)> {
+        let index_at = |address| self.block_at(address).map(|block| block.index);
+        let first = index_at(span.start).unwrap_or(0);
+        let end = index_at(span.end.min(self.span().end) - 1).map_or(0, |last| last + 1);
+        (first / 64..end.div_ceil(64))
+            .map(move |word| (word, low_bits(end - word * 64) & !low_bits(first.saturating_sub(word * 64))))
+    }
+
     /// Calls `each` with the longest spans of the hunks whose bits `select` sets.
     #[inline]
-    pub fn for_each_span(&self, select: impl Fn(usize) -> u64, mut each: impl FnMut(Span)) {
+    pub fn for_each_span(&self, select: impl Fn(usize) -> u64, each: impl FnMut(Span)) {
+        self.join_spans((0..self.words()).map(|word| (word, select(word))), each)
+    }
+
+    #[inline]
+    fn join_spans(&self, words: impl Iterator<Item = (usize, u64)>, mut each: impl FnMut(Span)) {
         let (first, size, mut open) = (self.first.get(), self.block_size(), Span::EMPTY);
-        for word in 0..self.words() {
-            for run in runs_in(select(word)) {
+        for (word, hunks) in words {
+            for run in runs_in(hunks) {
                 let span = Span::sized(first + (word * 64 + run.start) * size, run.len() * size);
                 if span.start == open.end {
                     open.end = span.end;

@@ -95,9 +95,12 @@ impl Block {
 
     #[inline(always)]
     pub fn is_live(self) -> bool {
-        let freed = remote::freed(self.free_word(), self.remote_word());
-        let claimed = if self.page.kind() == Kind::Manual { 0 } else { self.page.claimed(self.word()) };
-        (freed | claimed) & self.bit() == 0
+        let is_in = |hunks: u64| hunks & self.bit() != 0;
+        let is_freed = || is_in(remote::freed(self.free_word(), self.remote_word()));
+        match self.page.kind() {
+            Kind::Manual => !is_freed(),
+            _ => !(self.is_dead() || is_freed() || is_in(self.page.claimed(self.word()))),
+        }
     }
 
     #[inline(always)]

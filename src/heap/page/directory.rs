@@ -163,10 +163,12 @@ impl Directory {
 
     /// The first page of each run in use that starts in `span`, which starts a page.
     pub fn runs_starting_in(&self, span: Span) -> impl Iterator<Item = &'static Page> {
-        span.step_by(PAGE)
-            .filter_map(|address| self.entry_at(address))
-            .map(|Entry(entry)| entry)
-            .filter(|it| it.is_in_use())
+        let (whole, span) = (self.span(), span.within(self.span()));
+        let numbers = span.start.offset_from(whole.start) / PAGE..span.end.offset_from(whole.start).div_ceil(PAGE);
+        // SAFETY: the pages below the size have entries.
+        let entries =
+            if span.is_empty() { 0..0 } else { numbers }.map(|number| unsafe { self.entry_unchecked(number) });
+        entries.filter(|entry| entry.is_in_use())
     }
 
     #[inline]

@@ -1,20 +1,26 @@
 //! What a trace knows of each block: whether it is *marked*, and whether it is *held* in place. No other file touches
-//! these two bitmaps.
+//! these two bitmaps. A collection that leaves its marks for young ones moves nothing, and holds only the blocks that it
+//! has kept for finalizers: those stay young.
 //!
 //! They mean something only while their page is traced. Its shape cannot change then, so a marker reads that with plain
-//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only. If the program has run since, it may
-//! also mark a hunk that has been claimed or freed.
+//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only. If the program runs before the
+//! marking ends, a marker may also mark a hunk that has only been claimed.
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::{self, AtomicBool, AtomicU64, Ordering};
 
 use super::block::Block;
 use super::class::divide;
 use super::kind::{Kind, TypeId};
-use super::{Note, Page};
+use super::{Note, Page, State};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::heap::sweep::AtRest;
 use crate::os::kernel::memory;
+use crate::runtime::thread::Busy;
+
+/// A marker may be running beside the program, whose changes to marks must then lose none of the marker's. The marker may
+/// lose the program's: a block that starts out marked is scanned once it has been written.
+pub(in crate::heap) static ARE_SHARED: AtomicBool = AtomicBool::new(false);
 
 /// What a marker does with a pointer into a page. The values below `Closely` need no second look.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +34,8 @@ pub enum Trace {
     Closely,
     /// No marker comes here any more: the page waits for its sweep, while the program runs.
     Settled,
+    /// Its free bitmap has been swept, and its marks are being made ready for the next collection.
+    Renewing,
 }
 
 impl Page {
@@ -45,7 +53,7 @@ impl Page {
     #[inline(always)]
     pub fn trace(&self) -> Trace {
         // SAFETY: only values of `Trace` are stored.
-        unsafe { core::mem::transmute(self.trace.get()) }
+        unsafe { core::mem::transmute(self.trace.load(Ordering::Acquire)) }
     }
 
     #[inline(always)]
@@ -56,34 +64,96 @@ impl Page {
     /// Includes the page in a trace, with no block marked.
     pub(in crate::heap) fn begin_trace(&self) {
         self.for_each_live_word(|word, live| self.marks(word).set(!live));
-        self.trace.set(match self.kind() {
+        self.resume_trace();
+    }
+
+    /// Lets markers come to the page, and frees too if it has just been swept.
+    pub(in crate::heap) fn resume_trace(&self) {
+        let trace = match self.kind() {
             _ if self.is_large() || self.is_mixed() || self.holds_guests() => Trace::Closely,
             Kind::Leaf => Trace::Leaf,
             _ if self.block_size() >= memory::LEAST_SYSTEM_PAGE => Trace::Closely,
             Kind::Typed => Trace::Typed,
             _ => Trace::Words,
-        } as u8);
+        };
+        self.trace.store(trace as u8, Ordering::Release);
     }
 
-    /// Ends the marking of a page that will be swept later. The hunks that its bin hands out meanwhile must survive that.
+    /// Includes the page in a trace that outlasts the pause, with all its blocks marked or with none.
+    pub(in crate::heap) fn trace_between_pauses(&self, are_marked: bool) {
+        self.renew_marks(are_marked);
+        self.resume_trace();
+    }
+
+    /// Marks all the blocks that are not held, or none. The hunks that are claimed are unmarked either way, since they
+    /// will be new blocks.
+    pub(in crate::heap) fn renew_marks(&self, are_marked: bool) {
+        // Whoever reads the new marks must not take them for those that decide what has died: see `is_dead`.
+        self.trace.store(Trace::Renewing as u8, Ordering::Release);
+        atomic::fence(Ordering::Release);
+        let (has_held, is_current) = (self.has(Note::HasHeld), self.state() == State::Current);
+        if are_marked {
+            (0..self.words()).for_each(|word| self.marks(word).set(if has_held { !self.held(word).get() } else { !0 }));
+        } else {
+            self.forget(Note::VisitsWeakly);
+            self.for_each_live_word(|word, live| self.marks(word).set(!live));
+        }
+        self.forget_held();
+        if is_current || (are_marked && has_held) {
+            self.note(Note::Young)
+        } else {
+            self.forget(Note::Young)
+        }
+        self.claimed_words().for_each(|word| self.marks(word).set(self.marks(word).get() & !self.claimed(word)));
+    }
+
+    /// Has these marked `blocks` of a word unmarked again after their late sweep. No other marked block may refer to one.
+    pub fn keep_young(&self, word: usize, blocks: u64) {
+        if blocks != 0 {
+            self.note(Note::HasHeld);
+            self.held(word).set(blocks);
+        }
+    }
+
+    /// Ends the marking of a page that will be swept later.
     pub(in crate::heap) fn settle_trace(&self) {
-        self.claimed_words().for_each(|word| self.marks(word).set(self.marks(word).get() | self.claimed(word)));
         self.trace.set(Trace::Settled as u8);
     }
 
-    /// Notes that a bin claims these `hunks` of a word, between two slices of a collection. While the page is being
-    /// marked they start out unmarked, so that new blocks can die too.
+    /// Whether the page is settled, or a thread is still sweeping it.
+    #[inline(always)]
+    pub(in crate::heap) fn awaits_sweep(&self) -> bool {
+        self.trace() as u8 >= Trace::Settled as u8
+    }
+
+    /// Notes that a bin claims these `hunks` of a word of a traced page. They start out unmarked, so that new blocks can die.
     #[inline]
-    pub(in crate::heap) fn mark_claimed(&self, word: usize, hunks: u64) {
-        let marks = self.marks(word).get();
-        self.marks(word).set(if self.trace() == Trace::Settled { marks | hunks } else { marks & !hunks });
+    pub(in crate::heap) fn note_claimed(&self, word: usize, hunks: u64) {
+        match self.marks(word) {
+            marks if ARE_SHARED.get() => _ = marks.fetch_and(!hunks, Ordering::Relaxed),
+            marks => marks.set(marks.get() & !hunks),
+        }
+    }
+
+    /// Notes that the owner has freed these `hunks` of a word of a traced page. A stale pointer then marks nothing.
+    #[inline]
+    pub(in crate::heap) fn note_freed(&self, word: usize, hunks: u64) {
+        match self.marks(word) {
+            marks if ARE_SHARED.get() => _ = marks.fetch_or(hunks, Ordering::Relaxed),
+            marks => marks.set(marks.get() | hunks),
+        }
+    }
+
+    pub fn forget_held(&self) {
+        if self.has(Note::HasHeld) {
+            (0..self.words()).for_each(|word| self.held(word).set(0));
+            self.forget(Note::HasHeld);
+        }
     }
 
     pub(in crate::heap) fn end_trace(&self) {
-        if self.has(Note::HasHeld) {
-            (0..self.words()).for_each(|word| self.held(word).set(0));
-        }
-        self.notes.set(self.notes.get() & !(Note::VisitsWeakly as u8 | Note::Moving as u8 | Note::HasHeld as u8));
+        self.forget_held();
+        self.notes.set(self.notes.get() & !(Note::VisitsWeakly as u8 | Note::Moving as u8));
         self.trace.set(Trace::Off as u8);
     }
 
@@ -151,16 +221,6 @@ impl Page {
         self.extra().first_word.get()
     }
 
-    /// Like [`Page::trace`], with a plain load.
-    ///
-    /// # Safety
-    /// The heap must be at rest.
-    #[inline(always)]
-    pub unsafe fn settled_trace(&self) -> Trace {
-        // SAFETY: the caller vouches that nothing writes it, and only values of `Trace` are stored.
-        unsafe { core::mem::transmute(self.trace.settled()) }
-    }
-
     /// The hunk at `address`, and its type.
     ///
     /// # Safety
@@ -175,13 +235,12 @@ impl Page {
     }
 
     /// # Safety
-    /// The page must be traced, so that it cannot change.
+    /// The page must have been seen to be traced, so that it cannot change.
     #[inline(always)]
     pub unsafe fn geometry(&self) -> Geometry {
         // SAFETY: the caller vouches that nothing writes these.
         unsafe {
             Geometry {
-                trace: self.settled_trace(),
                 first: self.first.settled(),
                 reciprocal: self.reciprocal.settled(),
                 size: self.size.settled() as usize,
@@ -202,7 +261,6 @@ pub fn number_words(pages: impl Iterator<Item = &'static Page>) -> usize {
 
 /// What a marker needs to know of a page of hunks.
 pub struct Geometry {
-    pub trace: Trace,
     pub first: Address,
     pub reciprocal: u64,
     pub size: usize,
@@ -305,6 +363,21 @@ impl Block {
     /// The mark of a collectable block, also between traces. Then it is as the last sweep left it, or clear in a newer page.
     pub fn lasting_mark(self) -> Option<Mark> {
         (self.page.kind() != Kind::Manual).then(|| Mark { word: self.page.marks(self.word()), index: self.index })
+    }
+
+    /// Whether the last collection has found the block dead, although its page has not been swept yet. If this says no,
+    /// the free bitmap has the answer from then on.
+    #[inline(always)]
+    pub(super) fn is_dead(self) -> bool {
+        #[cold]
+        #[inline(never)]
+        fn is_unmarked(block: Block) -> bool {
+            // With no pause in between, a page that is still settled after the load was so before it.
+            let _busy = Busy::enter();
+            let is_unmarked = block.page.marks(block.word()).load(Ordering::Acquire) & block.bit() == 0;
+            is_unmarked && block.page.trace() == Trace::Settled
+        }
+        self.page.trace() == Trace::Settled && is_unmarked(self)
     }
 
     /// Whether the trace under way keeps the block. It keeps all that it does not cover.

@@ -69,10 +69,12 @@ pub enum Note {
     HasHeld = 8,
     /// It has been seen to be sparse, and no bin has allocated from it since.
     Aged = 16,
+    /// It has been allocated from since its last sweep. This is kept up only while it is traced between pauses.
+    Young = 32,
 }
 
-/// The notes above this bit count, modulo 8, the forks that lay before the taking of the page.
-const GENERATION_AT: u32 = 5;
+/// The notes above this bit count, modulo 4, the forks that lay before the taking of the page.
+const GENERATION_AT: u32 = 6;
 
 /// Set in an owner word once a block has had something attached, which `free` has to drop.
 const HAS_ATTACHMENTS: usize = 1 << 62;
@@ -182,8 +184,7 @@ impl Page {
 
     /// The whole run.
     pub fn span(&self) -> Span {
-        let end = self.first.get() + self.hunks() * self.block_size();
-        Span::new(end - self.pages() * PAGE, end)
+        Span::sized(self.first.get().align_down(PAGE), self.pages() * PAGE)
     }
 
     /// The address of a hunk.

@@ -16,10 +16,9 @@ use crate::os::kernel::memory;
 pub enum Which {
     /// Those of manual blocks that are over the allowance.
     Surplus,
-    /// Those that were dirty at the last decay, or all that the kernel has not refused, down to this many.
+    /// Those that were dirty at the last [`Store::age`], until only this many are dirty.
     Aged {
         kept: usize,
-        is_all: bool,
     },
     All,
 }
@@ -169,10 +168,7 @@ impl Store {
     pub(in crate::heap) fn give_back(&mut self, directory: &Directory, which: Which) -> Result<(), MustSplit> {
         match which {
             Which::Surplus => self.give_back_surplus()?,
-            Which::Aged { kept, is_all } => {
-                if is_all {
-                    self.age();
-                }
+            Which::Aged { kept } => {
                 self.discard_down(|it| &it.aged, &|it| it.dirty_pages.saturating_sub(kept), false)?
             }
             Which::All => self.discard_down(|it| &it.dirty, &|it| it.dirty_pages, false)?,

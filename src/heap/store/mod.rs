@@ -9,6 +9,7 @@ use super::page::class::{Class, PAGE};
 use super::page::directory::Directory;
 use super::page::index::{PageIndex, Run};
 use super::page::kind::Kind;
+use super::page::list::PageList;
 use super::page::{Note, Page, State, mixed};
 use crate::base::address::{Address, Span};
 use crate::base::bits::Bits;
@@ -88,8 +89,10 @@ pub struct Store {
     pub(in crate::heap) allowance: Allowance,
     /// How many forks lie before this process, modulo 256.
     pub(in crate::heap) generation: u8,
-    /// A collection is marking in slices, and covers new collectable pages too.
+    /// A trace outlasts its pause, and covers new collectable pages too.
     pub(in crate::heap) traces_new_pages: bool,
+    /// While a marker runs beside the program: the runs that were freed, and that keep their tables and memory for now.
+    held: Option<PageList>,
     pub(in crate::heap) used_pages: usize,
     pub(in crate::heap) dirty_pages: usize,
     pub(in crate::heap) last_put_ns: u64,
@@ -105,6 +108,7 @@ impl Store {
             top: PageIndex::NONE,
             highest_top: PageIndex::NONE,
             traces_new_pages: false,
+            held: None,
             free: FreeRuns::new(),
             dirty: Bits::new(),
             aged: Bits::new(),
@@ -136,6 +140,12 @@ impl Store {
     /// The mapped stretches of pages.
     pub(in crate::heap) fn stretches(&self) -> impl Iterator<Item = Span> {
         self.mapped.runs(PageIndex::NONE..self.top).map(|run| self.addresses(run))
+    }
+
+    /// The first mapped stretch of `span`, which starts and ends with a page.
+    pub(in crate::heap) fn first_stretch_in(&self, span: Span) -> Option<Span> {
+        let index = |address: Address| PageIndex::from_number((address - self.space.base) / PAGE).min(self.top);
+        self.mapped.first_run(index(span.start)..index(span.end)).map(|run| self.addresses(run))
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = Span> {
@@ -180,7 +190,7 @@ impl Store {
     ) -> Option<(&'static Page, DirtyParts)> {
         let RunRequest { kind, class, pages, usage, .. } = request;
         let hunks = class.map_or(1, |class| pages * PAGE / class.size());
-        let [before_free, before_types, table_size] = Page::table_layout(kind, class, hunks);
+        let [before_free, before_types, table_size] = Page::table_layout(kind, class.is_none(), hunks);
         let table = self.tables.take(&mut self.space.tables, table_size)?;
         // SAFETY: the table was just taken. Types need no first value.
         unsafe { memory::clear(Span::sized(table, before_types)) };
@@ -204,6 +214,7 @@ impl Store {
         page.poison_free_hunks();
         page.set_state(if class.is_some() { State::Loose } else { State::Large });
         if self.traces_new_pages && kind != Kind::Manual {
+            page.note(Note::Young);
             page.begin_trace();
         }
         Some((page, dirty_parts))
@@ -283,15 +294,33 @@ impl Store {
     /// Frees the run of `page`.
     pub fn put(&mut self, directory: &Directory, page: &Page) {
         debug_assert!(page.is_in_use());
-        let class = (!page.is_large()).then(|| page.class());
-        let [before_free, _, table_size] = Page::table_layout(page.kind(), class, page.hunks());
         if let Some(guests) = directory.guests_of(page) {
             guests.retire();
             self.tables.put(&self.space.tables, guests.guests_table(), mixed::TABLE_BYTES);
         }
         page.retire();
+        match &mut self.held {
+            Some(held) => held.push(directory, page),
+            None => self.put_retired(directory, page),
+        }
+    }
+
+    fn put_retired(&mut self, directory: &Directory, page: &Page) {
+        let [before_free, _, table_size] = Page::table_layout(page.kind(), page.is_large(), page.hunks());
         self.tables.put(&self.space.tables, Address::new(page.free_bit.get() / 8) - before_free, table_size);
         self.vacate(directory, page, directory.run_of(page));
+    }
+
+    pub(in crate::heap) fn begin_holding(&mut self) {
+        debug_assert!(self.held.is_none());
+        self.held = Some(PageList::default());
+    }
+
+    pub(in crate::heap) fn end_holding(&mut self, directory: &Directory) {
+        let mut held = self.held.take().unwrap_or_default();
+        while let Some(page) = held.pop(directory) {
+            self.put_retired(directory, page);
+        }
     }
 
     /// Frees `run`, which is all or the end of the run of `page`.

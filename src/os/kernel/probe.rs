@@ -1,5 +1,6 @@
 //! Asking what can be read, and reading what other parts of the program own.
 
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU64;
 
@@ -7,6 +8,7 @@ use once_cell::race::OnceBool;
 
 use super::call;
 use super::memory::{LEAST_SYSTEM_PAGE, system_page};
+use super::process::ThreadId;
 use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
@@ -116,6 +118,16 @@ pub fn try_view<T>(address: Address) -> Option<NonNull<T>> {
 pub fn try_read<T: Copy>(address: Address) -> Option<T> {
     // SAFETY: the address is aligned and readable; callers read only integers and structures of them.
     try_view(address).map(|place| unsafe { place.read_volatile() })
+}
+
+/// Fills `copy` from `source`, which another thread may protect or unmap at any moment. Returns whether all was readable.
+pub fn try_copy<T>(source: Address, copy: &mut [MaybeUninit<T>]) -> bool {
+    let len = size_of_val(copy);
+    let (to, from, thread) = ([copy.as_mut_ptr() as usize, len], [source.get(), len], ThreadId::current().0 as usize);
+    // SAFETY: the call writes only to the copy.
+    unsafe {
+        call(libc::SYS_process_vm_readv, [thread, to.as_ptr() as usize, 1, from.as_ptr() as usize, 1, 0]) == Ok(len)
+    }
 }
 
 #[cfg(test)]

@@ -69,6 +69,13 @@ pub fn name_thread(name: &CStr) {
     let _ = unsafe { call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, name.as_ptr() as usize]) };
 }
 
+/// Whether no seccomp filter applies to the calling thread. This needs no descriptor, but a filter may punish it as it
+/// would [`name_thread`].
+pub fn is_unfiltered() -> bool {
+    // SAFETY: the call only answers.
+    unsafe { call(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) == Ok(0) }
+}
+
 /// Returns the soft and the hard limit on a resource, and sets them if `new` is given.
 fn exchange_limits(resource: usize, new: Option<&[usize; 2]>) -> Option<[usize; 2]> {
     let (mut old, new) = ([0; 2], new.map_or(0, |limits| limits.as_ptr() as usize));

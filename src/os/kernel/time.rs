@@ -44,6 +44,11 @@ pub fn now_ns() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
+/// The calling thread's processor time. This is a system call.
+pub fn thread_ns() -> u64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 pub fn since_1970_ns() -> u64 {
     read_clock(libc::CLOCK_REALTIME)
 }

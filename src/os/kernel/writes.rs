@@ -13,6 +13,7 @@ use crate::base::errno::Errno;
 const UFFDIO_API: usize = 0xc018_aa3f;
 const UFFDIO_REGISTER: usize = 0xc020_aa00;
 const UFFDIO_UNREGISTER: usize = 0x8010_aa01;
+const UFFDIO_WRITEPROTECT: usize = 0xc018_aa06;
 const PAGEMAP_SCAN: usize = 0xc060_6610;
 
 /// # Safety
@@ -48,6 +49,10 @@ impl WriteTracker {
         self.identity.is_some() && file::identity(self.descriptor) == self.identity
     }
 
+    pub fn is_usable(&self) -> bool {
+        self.usable().is_ok()
+    }
+
     fn usable(&self) -> Result<i32, Errno> {
         (self.process == ThreadId::first() && self.is_open()).then_some(self.descriptor).ok_or(Errno(libc::EBADF))
     }
@@ -58,6 +63,15 @@ impl WriteTracker {
         // SAFETY: these are the request's words.
         unsafe { control(self.usable()?, UFFDIO_REGISTER, &mut [span.start.get(), span.len(), WRITE_PROTECTION, 0]) }
             .map(drop)
+    }
+
+    /// Makes `spans` count as written, which spares each of their pages a fault.
+    pub fn unprotect(&self, spans: impl Iterator<Item = Span>) {
+        let Ok(descriptor) = self.usable() else { return };
+        for span in spans {
+            // SAFETY: these are the request's words.
+            let _ = unsafe { control(descriptor, UFFDIO_WRITEPROTECT, &mut [span.start.get(), span.len(), 0]) };
+        }
     }
 
     /// Ends all protection in `span`. Closing does that too, but all at once, and only if no child has the descriptor.
@@ -77,29 +91,28 @@ impl Drop for WriteTracker {
 
 impl Pagemap {
     /// Calls `each` with the written parts of a covered `span`, and perhaps `protects` them. Untouched pages are left out.
-    pub fn for_each_written(&self, span: Span, protects: bool, mut each: impl FnMut(Span)) -> Result<(), Errno> {
+    pub fn for_each_written(&self, span: Span, protects: bool, each: impl FnMut(Span)) -> Result<(), Errno> {
+        const PRESENT_OR_SWAPPED: usize = 8 | 16;
+        self.scan(span, protects, PRESENT_OR_SWAPPED, each)
+    }
+
+    /// Calls `each` with the parts of a covered `span` that are written or untouched. The kernel finds those several times
+    /// as fast.
+    pub fn for_each_unprotected(&self, span: Span, each: impl FnMut(Span)) -> Result<(), Errno> {
+        self.scan(span, false, 0, each)
+    }
+
+    /// Finds the unprotected pages that are in `any_of` some categories, if any is given.
+    fn scan(&self, span: Span, protects: bool, any_of: usize, mut each: impl FnMut(Span)) -> Result<(), Errno> {
         // Without this, memory that is no longer covered would look clean.
         const MUST_BE_COVERED: usize = 2;
         const WRITTEN: usize = 2;
-        const PRESENT_OR_SWAPPED: usize = 8 | 16;
         const WALK_END: usize = 4;
         let (file, mut parts, mut at) = (self.file().ok_or(Errno(libc::EMFILE))?, [[0usize; 3]; 64], span.start);
         while at < span.end {
             let (flags, buffer) = (MUST_BE_COVERED | usize::from(protects), parts.as_mut_ptr() as usize);
-            let mut request = [
-                96,
-                flags,
-                at.get(),
-                span.end.get(),
-                0,
-                buffer,
-                parts.len(),
-                0,
-                0,
-                WRITTEN,
-                PRESENT_OR_SWAPPED,
-                WRITTEN,
-            ];
+            let mut request =
+                [96, flags, at.get(), span.end.get(), 0, buffer, parts.len(), 0, 0, WRITTEN, any_of, WRITTEN];
             // SAFETY: these are the request's words, and the buffer has room for that many parts.
             let count = unsafe { control(file.0, PAGEMAP_SCAN, &mut request) }?;
             parts[..count].iter().for_each(|&[start, end, _]| each(Span::new(Address::new(start), Address::new(end))));

@@ -22,6 +22,8 @@ pub static HEAP_LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 pub static MARKERS: AtomicUsize = AtomicUsize::new(0);
 /// Collect at every Nth collectable allocation; 0 is off.
 pub static COLLECT_EVERY: AtomicUsize = AtomicUsize::new(0);
+/// Look for missing write barriers.
+pub static CHECK_BARRIER: AtomicBool = AtomicBool::new(false);
 /// Applied to each conservative word.
 pub static POINTER_MASK: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// How long free memory stays resident, in nanoseconds.
@@ -153,6 +155,7 @@ const OPTIONS: &[(&str, Setter)] = &[
     ("collect_every", |value| heap::period(value).map(|count| COLLECT_EVERY.set(count))),
     ("move", |value| heap::DEFAULTS.set_move(value)),
     ("pause", |value| heap::DEFAULTS.set_pause(value)),
+    ("check_barrier", |value| switch(value).map(|on| CHECK_BARRIER.set(on))),
     ("collect_at_limit", |value| heap::DEFAULTS.set_collect_at_limit(value)),
     ("pointer_mask", |value| {
         let mask = number(value).filter(|&mask| keeps_addresses(mask));

@@ -95,6 +95,9 @@ static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(null_mut());
 static CALLS: AtomicU32 = AtomicU32::new(0);
 /// Helpers that may have seen the job.
 static INSIDE: AtomicU32 = AtomicU32::new(0);
+/// The `fn()` that one helper is to run beside the program, and whether one is at it.
+static ERRAND: AtomicPtr<()> = AtomicPtr::new(null_mut());
+static IS_ON_ERRAND: AtomicBool = AtomicBool::new(false);
 
 pub fn entries() -> impl Iterator<Item = &'static PoolEntry> {
     // SAFETY: entries are never freed.
@@ -166,6 +169,7 @@ extern "C" fn help(entry: *mut c_void) -> *mut c_void {
         while futex::wait(&CALLS, seen, Some(IDLE_LIMIT)) {
             if core::mem::replace(&mut seen, CALLS.load(SeqCst)) != seen && entry.index < wanted_markers() {
                 run_job(entry);
+                run_errands(entry);
             }
         }
         set_registered(entry, None);
@@ -199,6 +203,31 @@ fn run_job(entry: &'static PoolEntry) {
         job(entry);
     }
     INSIDE.fetch_sub(1, SeqCst);
+}
+
+/// Whether a helper could run an errand.
+pub fn has_helper() -> bool {
+    wanted_markers() > 1 && entries().any(|entry| entry.has_thread.get())
+}
+
+/// Has a helper run `errand` once the world runs. Meanwhile it is stopped like any thread of the program's.
+pub fn send_on_errand(errand: fn()) {
+    ERRAND.store(errand as *mut (), SeqCst);
+    CALLS.fetch_add(1, SeqCst);
+    futex::wake(&CALLS, 1);
+}
+
+fn run_errands(entry: &PoolEntry) {
+    while !ERRAND.load(SeqCst).is_null() && !IS_ON_ERRAND.swap(true, SeqCst) {
+        set_registered(entry, None);
+        // SAFETY: only such functions are stored.
+        let next = || unsafe { core::mem::transmute::<*mut (), Option<fn()>>(ERRAND.swap(null_mut(), SeqCst)) };
+        while let Some(errand) = next() {
+            errand();
+        }
+        set_registered(entry, Some(ThreadId::current()));
+        IS_ON_ERRAND.store(false, SeqCst);
+    }
 }
 
 /// While it exists, no helper registers or retires.
@@ -254,6 +283,8 @@ impl Drop for Helpers<'_> {
 pub fn forget_helpers() {
     ENTRIES.iter().for_each(|entry| entry.store(null_mut(), SeqCst));
     JOB.store(null_mut(), SeqCst);
+    ERRAND.store(null_mut(), SeqCst);
+    IS_ON_ERRAND.set(false);
     [&REGISTERED, &INSIDE].iter().for_each(|count| count.set(0));
     [&MEMBERSHIP, &IN_USE].iter().for_each(|lock| lock.release());
 }
