@@ -32,7 +32,7 @@ SCENARIO_WITH(the_heap_keeps_its_usual_size, SHORT_PAUSE) {
   finish(NULL);
   until_collections(NULL, 5);
   at_most("percent of the live bytes", committed_bytes(NULL) * 100 / (CELLS * sizeof *list), 260);
-  CHECK(pause_mode(NULL) == GC_PAUSE_SLICES && slice_count(NULL) > 4 * collection_count(NULL));
+  CHECK(pause_mode(NULL) == GC_PAUSE_SLICES && slice_count(NULL) > 4 * whole_count(NULL));
   uint64_t median = gc_heap_stat(NULL, GC_STAT_PAUSE_MEDIAN_NS), high = gc_heap_stat(NULL, GC_STAT_PAUSE_P99_NS);
   CHECK(median > 0 && median <= high && high <= gc_heap_stat(NULL, GC_STAT_PAUSE_MAX_NS));
 }
@@ -77,12 +77,12 @@ SCENARIO_WITH(finalizers_and_weak_references_settle, SHORT_PAUSE) {
   CHECK(finalized >= MOST_OF(100) && cleared == finalized && intact(gc_weak_value(kept), 1));
 }
 
-// Each other sort of pause comes once after every slice of a collection, those of its sweep too.
+// Each other sort of pause comes once after every slice of a collection, and during its sweep.
 SCENARIO_WITH(other_pauses_come_between, "pause=1ms") {
   list = sparse_list(NULL, CELLS, 1);
   CHECK(gc_set_option("pause", "300us") == 0);
   for (int slices = 1, collections = 0; collections < 3; slices += 1 + slices / 4) {
-    must_collect(NULL);
+    collect_and_drop_marks(NULL);
     uint64_t before = collection_count(NULL);
     for (int i = 0; i < slices; i++) until_next_pause(NULL);
     collections += collection_count(NULL) > before;
@@ -116,7 +116,7 @@ SCENARIO_WITH(long_blocks_are_made_between_the_first_slices, "pause=1us") {
   enum { SIZE = 31 * MIB, SLOTS = 31 };
   list = sparse_list(NULL, CELLS, 1);
   for (int slices = 1; slices <= 6; slices++) {
-    must_collect(NULL);
+    collect_and_drop_marks(NULL);
     for (int i = 0; i < slices; i++) until_next_pause(NULL);
     void *volatile *block = (void **)need(SIZE);
     for (int i = 0; i < SLOTS; i++) block[i * MIB / sizeof *block] = stamped(i);

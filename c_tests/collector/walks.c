@@ -53,6 +53,7 @@ static int allocate_and_pack(void *block, void *context) {
 
 static void holds_still(void) {
   list = sparse_list(heap, CELLS, 4);
+  scrub();
   must_collect(heap);
   uint64_t collections = collection_count(heap);
   walk_sees_each_cell_once(allocate_and_pack);

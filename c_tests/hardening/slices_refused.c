@@ -39,3 +39,15 @@ SCENARIO_WITH(scans_start_to_fail, SHORT_PAUSE) {
   CHECK(intact(list->other, 1));
   check_list(list, CELLS);
 }
+
+SCENARIO_WITH(a_barrier_needs_nothing_of_the_kernel, SHORT_PAUSE) {
+  refuse(SYS_userfaultfd), refuse(SYS_ioctl), refuse(SYS_process_vm_readv);
+  CHECK(test_barrier = gc_heap_barrier(NULL));
+  list = sparse_list(NULL, CELLS, 1);
+  until_marking(NULL);
+  SET(list->other, (struct cell *)stamped(1));
+  scrub();
+  until_collections(NULL, 2);
+  CHECK(pause_mode(NULL) == GC_PAUSE_BARRIER && intact(list->other, 1));
+  check_list(list, CELLS);
+}

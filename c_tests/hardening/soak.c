@@ -3,7 +3,9 @@
 // a reason, and no leak is reported, since there is none.
 //
 // The suite runs a fixed number of threads. `make soak` sets SOAK_SECONDS and SOAK_SEED. To narrow a failure
-// down, SOAK_WITHOUT names events to leave out, of those that `happens` is asked about.
+// down, SOAK_WITHOUT names events to leave out, of those that `happens` is asked about. SOAK_BARRIER declares a
+// barrier. With SOAK_CALM set, a collection in slices has the time to end before the next long pause, three quarters of
+// the time.
 // options: markers=3
 // plugin: yes
 // timeout: 180
@@ -243,10 +245,13 @@ static void fork_and_check(void) {
   INCREMENT(done.forks);
 }
 
+static int is_calm;
+
 static void step(void) {
   unsigned choice = below(10000);
-  INCREMENT(done.steps);
-  if (choice < 1) {
+  if (INCREMENT(done.steps) / 50000 % 4 && is_calm && choice > 0 && choice < 237) {
+    choice < 20 ? switch_stacks(hold_item) : exchange_item();
+  } else if (choice < 1) {
     fork_and_check();
   } else if (choice < 3) {
     check_for_leaks(choice == 1);
@@ -305,6 +310,8 @@ static void *work(void *seed) {
 static void print_totals(void) {
 #define PRINT(name) printf("%ld " #name ", ", done.name);
   EVENTS(PRINT)
+  printf("%ju pauses, %ju young collections, ", gc_heap_stat(NULL, GC_STAT_PAUSES),
+         gc_heap_stat(NULL, GC_STAT_YOUNG_COLLECTIONS));
   printf("%ju collections, %ju packs, %ju MiB moved, %ld finalizers, %ju MiB committed\n", collection_count(NULL),
          gc_heap_stat(NULL, GC_STAT_PACKS), moved_bytes(NULL) / MIB, finalizers_run, committed_bytes(NULL) / MIB);
 }
@@ -314,6 +321,8 @@ static long setting(const char *name) { return getenv(name) ? atol(getenv(name))
 int main(int argc, char **argv) {
   CHECKF(argc == 2, "usage: soak PLUGIN");
   plugin_path = argv[1];
+  is_calm = setting("SOAK_CALM");
+  if (setting("SOAK_BARRIER")) test_barrier = must(gc_heap_barrier(NULL));
   item_type = register_type((gc_type_info){.name = "item", .pointer_words = 3});
   cell_type();
   CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK | SA_RESTART}, NULL) ==

@@ -30,7 +30,7 @@ static void *new_tree(size_t depth, uint64_t id) {
   if (depth == 0) return stamped(id);
   char **node = must(gc_alloc(32));
   CHECK(all_bytes(node, 32, 0));
-  for (int side = 0; side < 2; side++) node[side] = (char *)new_tree(depth - 1, 2 * id + side) + 8;
+  for (int side = 0; side < 2; side++) SET(node[side], (char *)new_tree(depth - 1, 2 * id + side) + 8);
   return node;
 }
 
@@ -71,19 +71,19 @@ static struct item *new_item(uint64_t *random) {
   size_t size = kind == TREE ? next_random(random) % 7 : kind <= LEAF ? buffer_size(random) : random_size(random, 8);
   *item = (struct item){.kind = kind, .size = size, .byte = next_random(random)};
   if (kind <= LEAF) {
-    item->parts[0] = must(kind == LEAF ? gc_alloc_leaf(size) : memalign(random_size(random, 7), size));
+    SET(item->parts[0], must(kind == LEAF ? gc_alloc_leaf(size) : memalign(random_size(random, 7), size)));
     fill_item(item, size, random);
   } else if (kind == TREE) {
-    item->parts[0] = new_tree(size, item->byte);
+    SET(item->parts[0], new_tree(size, item->byte));
   } else {
     if (kind == PRIVATE_HEAP) item->heap = heap_rooted_at(&item->parts[0], 0);
-    item->parts[0] = sparse_list(item->heap, size, 1 + next_random(random) % 4);
+    SET(item->parts[0], sparse_list(item->heap, size, 1 + next_random(random) % 4));
     if (next_random(random) % 4 == 0) CHECK(gc_set_finalizer(item->parts[0], check_finalized, NULL) == 0);
   }
   if (kind == WEAK) {
     void *key = stamped(0);
-    item->parts[1] = must(gc_weak_new(key, item->parts[0]));
-    item->parts[0] = key;
+    SET(item->parts[1], must(gc_weak_new(key, item->parts[0])));
+    SET(item->parts[0], key);
   }
   return item;
 }
@@ -102,11 +102,12 @@ static void rebuild_in_road(struct item *item, uint64_t *random) {
 static void change_item(struct item *item, uint64_t *random) {
   if (item->kind <= LEAF) {
     size_t size = buffer_size(random);
-    item->parts[0] = must(realloc(EXCHANGE(item->parts[0], NULL), size));
+    SET(item->parts[0], must(realloc(EXCHANGE(item->parts[0], NULL), size)));
     CHECK(all_bytes(item->parts[0], size < item->size ? size : item->size, item->byte));
     fill_item(item, size, random);
   } else if (item->kind == LIST) {
-    item->parts[0] = must(gc_realloc(EXCHANGE(item->parts[0], NULL), sizeof(struct cell) + random_size(random, 10)));
+    SET(item->parts[0],
+        must(gc_realloc(EXCHANGE(item->parts[0], NULL), sizeof(struct cell) + random_size(random, 10))));
   } else if (item->kind == PRIVATE_HEAP) {
     rebuild_in_road(item, random);
   }

@@ -1,6 +1,17 @@
 // Lists of exactly typed cells, which a pack may move. A NULL heap is the process heap.
 #pragma once
 #include "collector.h"
+#include <hunkgc_inline.h>
+
+// A test that declares a barrier keeps it here. Then it and these helpers store every pointer by SET.
+static gc_barrier *test_barrier;
+#define SET(place, value)                   \
+  do {                                      \
+    if (test_barrier)                       \
+      GC_STORE(test_barrier, place, value); \
+    else                                    \
+      (place) = (value);                    \
+  } while (0)
 
 struct cell {
   struct cell *next, *other;
@@ -32,7 +43,9 @@ static inline gc_heap *heap_rooted_at(void *slot, size_t limit) {
 // `size` is at least a cell's. Gives NULL if the heap is full.
 static inline struct cell *try_cell(gc_heap *heap, size_t size, struct cell *next, uint64_t id) {
   struct cell *cell = gc_heap_alloc(heap, cell_type(), size);
-  if (cell) *cell = (struct cell){next, NULL, id, ~id};
+  if (!cell) return NULL;
+  *cell = (struct cell){NULL, NULL, id, ~id};
+  SET(cell->next, next);
   return cell;
 }
 
@@ -54,7 +67,7 @@ static inline size_t thin_list(struct cell *list, size_t step) {
     cell->inverse = ~cell->id;
     for (size_t i = 1; i < step && cell->next; i++) {
       struct cell *dropped = cell->next;
-      cell->next = dropped->next;
+      SET(cell->next, dropped->next);
       dropped->next = NULL;
     }
   }

@@ -6,6 +6,8 @@
 #define SHORT_PAUSE "pause=60us"
 
 static inline uint64_t pause_mode(gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_PAUSE_MODE); }
+static inline uint64_t young_count(gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_YOUNG_COLLECTIONS); }
+static inline uint64_t whole_count(gc_heap *heap) { return collection_count(heap) - young_count(heap); }
 static inline uint64_t slice_count(gc_heap *heap) {
   return gc_heap_stat(heap, GC_STAT_PAUSES) - collection_count(heap);
 }
@@ -25,13 +27,25 @@ static inline void require_slices(gc_heap *heap) {
   CHECKF(slice_count(heap) > 4, "only %ju slices", slice_count(heap));
 }
 
+// Collects, and leaves no marks for young collections, so that the next slice starts on the whole heap.
+static inline void collect_and_drop_marks(gc_heap *heap) {
+  must_collect(heap);
+  CHECK(gc_heap_verify(heap) == 0);
+}
+
 // Allocates until the next collection is some slices into its marking.
 static inline void until_marking(gc_heap *heap) {
-  must_collect(heap);
+  collect_and_drop_marks(heap);
   for (int i = 0; i < 6; i++) until_next_pause(heap);
   require_slices(heap);
 }
 
+// Allocates until there have been so many more collections of the whole heap.
 static inline void until_collections(gc_heap *heap, uint64_t count) {
-  for (uint64_t end = collection_count(heap) + count; collection_count(heap) < end;) until_next_pause(heap);
+  for (uint64_t end = whole_count(heap) + count; whole_count(heap) < end;) until_next_pause(heap);
+}
+
+// Allocates until there has been one more young collection. A whole one may come first.
+static inline void until_young(gc_heap *heap) {
+  for (uint64_t before = young_count(heap); young_count(heap) == before;) until_next_pause(heap);
 }

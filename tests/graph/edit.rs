@@ -62,6 +62,7 @@ impl Subject {
     fn write(&mut self, id: Id, index: usize, word: Word) {
         let node = &self.graph.nodes[&id];
         words(node.address, node.size)[index] = self.bits(node, index, word);
+        self.note_store(node.address + index * WORD);
         self.node(id).words.insert(index, word);
     }
 

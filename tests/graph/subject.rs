@@ -12,6 +12,7 @@ use hunkgc::ffi::stats::{gc_heap_stat, gc_stat_id};
 use super::dice::Dice;
 use super::layout::{Context, FINALIZED, ROOT_WORDS, WORD, visit_roots};
 use super::model::{Graph, Id, Ids, Kind, Node, ROOTS};
+use super::slices::Mode;
 
 #[global_allocator]
 static METADATA: hunkgc::embed::Metadata = hunkgc::embed::Metadata;
@@ -35,6 +36,9 @@ pub struct Tally {
     pub refused: usize,
     /// Unreachable, but kept by a stale word.
     pub spared: usize,
+    /// The collections that the budget asked for, and the young ones among them.
+    pub paced: usize,
+    pub young: usize,
 }
 
 pub struct Subject {
@@ -46,6 +50,9 @@ pub struct Subject {
     pub depth: usize,
     pub next_id: Id,
     pub tally: Tally,
+    pub mode: Mode,
+    /// The barrier's table, or null.
+    pub cards: *mut u8,
     _roots: Vec<usize>,
 }
 
@@ -54,7 +61,18 @@ impl Subject {
         let (mut roots, mut graph, size) = (vec![0; ROOT_WORDS], Graph::default(), ROOT_WORDS * WORD);
         let context = Box::new(Context { roots: roots.as_mut_ptr() as usize, ..Context::default() });
         graph.nodes.insert(ROOTS, Node::new(Kind::Roots, context.roots, size, size, 0));
-        let mut it = Subject { heap: null_mut(), limit: 0, context, graph, depth: 0, next_id: 1, tally, _roots: roots };
+        let mut it = Subject {
+            heap: null_mut(),
+            limit: 0,
+            context,
+            graph,
+            depth: 0,
+            next_id: 1,
+            tally,
+            mode: Mode::OnRequest,
+            cards: null_mut(),
+            _roots: roots,
+        };
         // SAFETY: the context outlives the heap, and the callback's registration.
         unsafe {
             if let Place::Private { limit } = place {
@@ -84,7 +102,13 @@ impl Subject {
 
     /// Does one thing, chosen by `dice`.
     pub fn step(&mut self, dice: &mut Dice) {
+        let is_paced = self.mode != Mode::OnRequest;
+        if is_paced {
+            self.advance(dice);
+        }
         match dice.below(256) {
+            // Each of these would end a collection that is under way.
+            243.. if is_paced && !dice.one_in(16) => {}
             0..70 => self.add(dice),
             70..76 => self.add_many(dice),
             76..160 => self.overwrite(dice),
