@@ -52,6 +52,8 @@ for program in lisp/programs/*.lisp; do
   program=$(basename "$program" .lisp)
   check "$program.lisp" gives_expected_output "$program" 16
 done
+HUNKGC_OPTIONS=check_barrier=1:collect_every=1 check "no barrier is missing" gives_expected_output fragment 16
+HUNKGC_OPTIONS=pause=60us check "fragment.lisp in slices" gives_expected_output fragment 16
 check "basics.lisp in the smallest heap" gives_expected_output basics 1
 check "a stray parenthesis" is_refused ')' 'unexpected )'
 check "a bad number" is_refused '12x' '12x is not a number'

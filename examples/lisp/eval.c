@@ -57,7 +57,7 @@ static struct machine descend(struct lisp *lisp, struct frame frame) {
 
 static struct machine start_body(struct lisp *lisp, value forms, value environment, value frames) {
   if (cdr(lisp, forms) == NIL) return evaluating(car(lisp, forms), environment, frames);
-  return descend(lisp, (struct frame){FRAME_BODY, forms, NIL, environment, frames});
+  return descend(lisp, (struct frame){FRAME_BODY, forms, NIL, NIL, environment, frames});
 }
 
 static struct machine start_special(struct lisp *lisp, enum special special, value forms, value environment,
@@ -68,9 +68,10 @@ static struct machine start_special(struct lisp *lisp, enum special special, val
   value first = car(lisp, forms), rest = cdr(lisp, forms);
   switch (special) {
     case QUOTE: return returning(first, frames);
-    case IF: return descend(lisp, (struct frame){FRAME_IF, forms, NIL, environment, frames});
+    case IF: return descend(lisp, (struct frame){FRAME_IF, forms, NIL, NIL, environment, frames});
     case DEFINE:
-      return descend(lisp, (struct frame){FRAME_DEFINE, rest, expect(lisp, first, TAG_SYMBOL), environment, frames});
+      return descend(lisp,
+                     (struct frame){FRAME_DEFINE, rest, expect(lisp, first, TAG_SYMBOL), NIL, environment, frames});
     case LAMBDA:
       for (value names = first; names != NIL; names = cdr(lisp, names)) expect(lisp, car(lisp, names), TAG_SYMBOL);
       return returning(new_closure(lisp, (struct closure){first, rest, environment}), frames);
@@ -84,7 +85,7 @@ static struct machine evaluate(struct lisp *lisp, value form, value environment,
   value head = car(lisp, form);
   if (tag_of(head) == TAG_SYMBOL) head = look_up(lisp, head, environment);
   if (tag_of(head) == TAG_SPECIAL) return start_special(lisp, payload_of(head), cdr(lisp, form), environment, frames);
-  return descend(lisp, (struct frame){FRAME_CALL, form, NIL, environment, frames});
+  return descend(lisp, (struct frame){FRAME_CALL, form, NIL, NIL, environment, frames});
 }
 
 static struct machine apply(struct lisp *lisp, value function, value arguments, value frames) {
@@ -99,6 +100,16 @@ static struct machine apply(struct lisp *lisp, value function, value arguments, 
   return start_body(lisp, closure->body, environment, frames);
 }
 
+/* A step that is run again only overwrites its own store. */
+static void add_result(struct lisp *lisp, struct frame *frame, value result) {
+  value last = cons(lisp, result, NIL);
+  if (frame->last == NIL)
+    frame->results = last;
+  else
+    GC_STORE(lisp->barrier, pair_of(frame->last)->cdr, last);
+  frame->last = last;
+}
+
 /* Hands a result to a copy of the frame that waited for it. */
 static struct machine resume(struct lisp *lisp, struct frame frame, value result) {
   switch (frame.kind) {
@@ -109,10 +120,9 @@ static struct machine resume(struct lisp *lisp, struct frame frame, value result
     case FRAME_DEFINE: symbol_of(frame.results)->entry->global = result; return returning(frame.results, frame.next);
     case FRAME_BODY: return start_body(lisp, frame.forms, frame.environment, frame.next);
     default: {
-      frame.results = cons(lisp, result, frame.results);
+      add_result(lisp, &frame, result);
       if (frame.forms != NIL) return descend(lisp, frame);
-      value call = reverse(lisp, frame.results);
-      return apply(lisp, car(lisp, call), cdr(lisp, call), frame.next);
+      return apply(lisp, car(lisp, frame.results), cdr(lisp, frame.results), frame.next);
     }
   }
 }

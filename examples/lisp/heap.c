@@ -25,6 +25,7 @@ static void trace_frame(gc_visitor *visitor, void *block, void *context) {
   struct frame *frame = block;
   visit_value(visitor, &frame->forms);
   visit_value(visitor, &frame->results);
+  visit_value(visitor, &frame->last);
   visit_value(visitor, &frame->environment);
   visit_value(visitor, &frame->next);
 }
@@ -44,7 +45,7 @@ bool open_heap(struct lisp *lisp, size_t limit) {
   if (!lisp->pair_type || !lisp->closure_type || !lisp->frame_type) return false;
   lisp->limit = limit;
   lisp->heap = gc_heap_new(limit, visit_roots, lisp);
-  return lisp->heap != NULL;
+  return lisp->heap && (lisp->barrier = gc_heap_barrier(lisp->heap));
 }
 
 void close_heap(struct lisp *lisp) {

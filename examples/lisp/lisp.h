@@ -4,7 +4,7 @@
  * Between steps, where blocks do move, every value is in `struct lisp`. */
 #ifndef LISP_H
 #define LISP_H
-#include <hunkgc.h>
+#include <hunkgc_inline.h>
 #include <setjmp.h>
 #include <stdio.h>
 
@@ -33,6 +33,7 @@ enum outcome { DONE, FAILED, HEAP_FULL };
 
 struct lisp {
   gc_heap *heap;
+  gc_barrier *barrier;
   size_t limit;
   gc_type pair_type, closure_type, frame_type;
   struct machine machine;

@@ -40,7 +40,7 @@ static inline double number_of(value v) {
   return number;
 }
 
-/* The blocks. None is changed once it is made, so a block can only point to older ones. */
+/* The blocks. None is changed once it is made, but for the last pair of a call's results. */
 
 struct pair {
   value car, cdr;
@@ -53,8 +53,8 @@ struct closure {
 /* Work that waits for a result. */
 struct frame {
   enum frame_kind { FRAME_IF, FRAME_DEFINE, FRAME_BODY, FRAME_CALL } kind;
-  value forms;   /* those that are still to come */
-  value results; /* of a call's forms so far, the latest first; or the name to define */
+  value forms;         /* those that are still to come */
+  value results, last; /* of a call's forms so far, and their last pair; or the name to define */
   value environment, next;
 };
 
