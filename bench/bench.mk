@@ -30,7 +30,8 @@ BENCH_NEEDS_rust := bench-rust
 BENCH_NEEDS_leaks := $(BENCH_OUT)/plain/leaks/check $(BENCH_OUT)/plain/leaks/growth
 BENCH_NEEDS_collector := $(foreach suffix,% %-inline,$(patsubst %,$(suffix),$(call bench_collector,hunkgc))) \
   $(call bench_collector,boehm)
-BENCH_NEEDS_pauses := $(call bench_programs,hunkgc,pauses/*) $(call bench_programs,boehm,pauses/*)
+BENCH_NEEDS_pauses := $(call bench_programs,hunkgc,pauses/*) $(call bench_programs,boehm,pauses/*) \
+  $(addsuffix -barrier,$(call bench_programs,hunkgc,pauses/*))
 BENCH_NEEDS_finalizers := $(BENCH_OUT)/hunkgc/finalizers/attached $(BENCH_OUT)/boehm/finalizers/attached
 BENCH_NEEDS_stacks := $(BENCH_OUT)/hunkgc/stacks/costly
 BENCH_NEEDS_libgc := $(BENCH_OUT)/boehm/libgc/debug $(if $(shell command -v crystal),$(BENCH_OUT)/boehm/libgc/fibers)
@@ -79,6 +80,10 @@ $(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | 
 $(BENCH_OUT)/hunkgc/%-inline: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
 	@mkdir -p $(@D)
 	@$(CC) $(BENCH_CFLAGS) -DINLINE_ALLOCATION $< -o $@ $(BENCH_LINK_HUNKGC)
+
+$(BENCH_OUT)/hunkgc/%-barrier: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) include/hunkgc.h | all
+	@mkdir -p $(@D)
+	@$(CC) $(BENCH_CFLAGS) -DWRITE_BARRIER $< -o $@ $(BENCH_LINK_HUNKGC)
 
 $(BENCH_OUT)/hunkgc/%: $(BENCH_SOURCES)/%.cpp $(BENCH_HEADERS) | all
 	@mkdir -p $(@D)

@@ -70,8 +70,12 @@ impl Contestant {
         Self { name: name.into(), role, preload: None, setting: None }
     }
 
+    pub fn renamed(&self, name: String) -> Self {
+        Self { name, ..self.clone() }
+    }
+
     pub fn control(&self) -> Self {
-        Self { name: "control".into(), role: Role::Control, ..self.clone() }
+        Self { role: Role::Control, ..self.renamed("control".into()) }
     }
 
     fn with_background(&self) -> Self {

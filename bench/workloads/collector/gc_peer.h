@@ -35,6 +35,7 @@ static inline void peer_start(void) {
   GC_set_on_collection_event(boehm_event);
 }
 static inline struct peer_stats peer_stats(void) { return boehm_stats; }
+static inline uint64_t peer_pause_total_ns(void) { return boehm_stats.pause_total_ns; }
 #else
 #include <hunkgc_inline.h>
 #ifdef INLINE_ALLOCATION
@@ -42,8 +43,9 @@ static inline struct peer_stats peer_stats(void) { return boehm_stats; }
 #define gc_alloc_leaf(size) gc_inline_alloc(NULL, GC_LEAF, size)
 #endif
 static inline void peer_start(void) {}
+static inline uint64_t peer_pause_total_ns(void) { return gc_heap_stat(NULL, GC_STAT_PAUSE_TOTAL_NS); }
 static inline struct peer_stats peer_stats(void) {
-  struct peer_stats stats = {gc_heap_stat(NULL, GC_STAT_COLLECTIONS), gc_heap_stat(NULL, GC_STAT_PAUSE_TOTAL_NS),
+  struct peer_stats stats = {gc_heap_stat(NULL, GC_STAT_COLLECTIONS), peer_pause_total_ns(),
                              gc_heap_stat(NULL, GC_STAT_PAUSE_MAX_NS)};
   return stats;
 }
