@@ -8,14 +8,12 @@
 
 use core::sync::atomic::Ordering;
 
-use super::Treat;
-use super::marker::{BATCH_LEN, Buffers, FEW, Marker};
+use super::marker::{BATCH_LEN, Buffers, Marker};
 use super::work::{Task, Work};
-use crate::base::WORD;
 use crate::base::address::Address;
 use crate::base::bits::ones;
 use crate::heap::page::block::Block;
-use crate::heap::page::class::{ALIGNMENT, PAGE, divide};
+use crate::heap::page::class::{PAGE, divide};
 use crate::heap::page::directory::Directory;
 use crate::heap::page::kind::Kind;
 use crate::heap::page::marks::{Geometry, Mark, Trace};
@@ -57,7 +55,7 @@ enum Target {
 }
 
 /// Says whether a pointer this far into a block keeps it. The usual answer, yes, compiles to nothing.
-trait Counts: Fn(usize) -> bool + Copy {}
+pub(super) trait Counts: Fn(usize) -> bool + Copy {}
 impl<F: Fn(usize) -> bool + Copy> Counts for F {}
 
 /// What the inner loops need to know of the heap, small enough to stay in registers.
@@ -137,6 +135,23 @@ impl Marker<'_> {
         let block = self.offsets.and_then(|_| self.tracer.heap.directory.hunk_at(address));
         if block.is_none_or(|block| counts(address - block.address())) {
             self.mark(address);
+        }
+    }
+
+    /// Marks the block at an `offset` below the heap's size, with no batch, and has it scanned.
+    #[inline(never)]
+    pub(super) fn mark_at_once(&mut self, offset: usize, counts: impl Counts) {
+        assert!(offset < self.view.size);
+        // SAFETY: the offset was just checked.
+        match unsafe { self.view.look_up(offset, counts) } {
+            Target::Hunk(hunk, trace) if hunk.mark.set(self.is_parallel()) => {
+                if let (work, 1..) = hunk.work_as(trace) {
+                    arch::prefetch(work.address());
+                    self.push_marked(work);
+                }
+            }
+            Target::Unclear => self.mark_if(self.view.base + offset, counts),
+            _ => {}
         }
     }
 
@@ -223,71 +238,6 @@ impl Marker<'_> {
                 && let (work, 1..) = hunk.work()
             {
                 self.push_marked(work);
-            }
-        }
-    }
-
-    /// Does the work item by item, while there are only a few and no poll is due. All is marked before and after.
-    #[inline(always)]
-    pub(super) fn follow_few(&mut self) {
-        match self.offsets {
-            None => self.follow_few_if(|_| true),
-            Some(offsets) => self.follow_few_if(|offset| offsets.has(offset)),
-        }
-    }
-
-    #[inline(never)]
-    fn follow_few_if(&mut self, counts: impl Counts) {
-        while (1..FEW).contains(&self.stack_len) && self.words_to_poll > 0 {
-            self.words_to_poll -= 1;
-            self.stack_len -= 1;
-            let work = self.buffers.stack[self.stack_len];
-            if work.is_short_words() && self.conservative == Treat::Mark {
-                self.follow_words(work, counts);
-            } else {
-                self.scan(work);
-            }
-            self.mark_all();
-        }
-    }
-
-    /// Scans a short conservative block, and goes on with the last such block that it marks.
-    #[inline(always)]
-    fn follow_words(&mut self, mut work: Work, counts: impl Counts) {
-        let (view, is_parallel) = (self.view, self.is_parallel());
-        let mut at = work.address();
-        loop {
-            let (end, mut next) = (at + work.span().len(), None);
-            while at < end {
-                // SAFETY: an item's span is readable.
-                let offset = view.offset_of(unsafe { at.read() });
-                at += WORD;
-                if offset >= view.size {
-                    continue;
-                }
-                // SAFETY: the offset was just checked.
-                match unsafe { view.look_up(offset, counts) } {
-                    Target::Hunk(hunk, trace) if hunk.mark.set(is_parallel) => {
-                        if let (work, 1..) = hunk.work_as(trace)
-                            && let Some((earlier, _)) = next.replace((work, view.base + offset))
-                        {
-                            arch::prefetch(earlier.address());
-                            self.push_marked(earlier);
-                        }
-                    }
-                    Target::Unclear => self.mark_if(view.base + offset, counts),
-                    _ => {}
-                }
-            }
-            let Some((found, pointer)) = next else { return };
-            self.words_to_poll -= 1;
-            if self.stack_len >= FEW || !found.is_short_words() || self.words_to_poll <= 0 {
-                return self.push_marked(found);
-            }
-            // A pointer is usually to the start of its block. A branch on that lets the next load start at once.
-            (work, at) = (found, arch::materialize(pointer.align_down(ALIGNMENT)));
-            if pointer.align_down(ALIGNMENT) != found.address() {
-                at = arch::materialize(found.address());
             }
         }
     }

@@ -2,7 +2,8 @@
 //!
 //! Items leave the private stack in groups, and each group is prefetched while [`scan`](super::scan) reads the one
 //! before. The words that point into the heap gather in a batch for [`mark`](super::mark), which pushes the blocks that
-//! it is the first to reach. With only a few items, as in a list, it takes them one by one. Nothing recurses.
+//! it is the first to reach. With only a few items, or while each leads to many in its own page, [`follow`](super::follow)
+//! takes them one by one. Nothing recurses.
 
 use super::mark::{Hunk, View};
 use super::parallel::packets::PACKET_LEN;
@@ -10,7 +11,7 @@ use super::parallel::pool::Job;
 use super::parallel::share::{Rank, Shared};
 use super::parallel::termination::{Termination, WorkSource};
 use super::work::{Task, Work};
-use super::{Offsets, Reference, Tracer, Treat, Visitor};
+use super::{Offsets, Reference, Tracer, Treat, Visitor, follow};
 use crate::base::address::Address;
 use crate::base::fallible::{self, Zeroable};
 use crate::base::relaxed::Relaxed;
@@ -64,6 +65,8 @@ pub struct Marker<'a> {
     pub(super) page_in_callback: Option<&'static Page>,
     pub(super) words_to_poll: isize,
     pub(super) polls: usize,
+    /// While this is above 0, taking items one by one has paid lately.
+    pub(super) nearness: isize,
     /// When [`Marker::drain`] is to leave the rest of the work undone, and whether that time has been seen to have come.
     pub(super) deadline_ns: Option<u64>,
     pub(super) is_late: bool,
@@ -130,6 +133,7 @@ impl<'a> Marker<'a> {
             page_in_callback: None,
             words_to_poll: POLL_WORDS,
             polls: 0,
+            nearness: follow::MOST_NEARNESS,
             deadline_ns: None,
             is_late: false,
             deferred: Vec::new(),
@@ -165,14 +169,14 @@ impl<'a> Marker<'a> {
             if ready == 0 && self.is_late {
                 return self.mark_all();
             }
-            if ready == 0 && self.stack_len < FEW {
+            if ready == 0 && (self.stack_len < FEW || self.nearness > 0) {
                 self.mark_all();
-                self.follow_few();
+                self.follow();
                 if self.stack_len == 0 {
                     return;
                 }
             }
-            let count = if self.is_late { 0 } else { self.stack_len.min(GROUP_LEN) };
+            let count = if self.is_late || self.nearness > 0 { 0 } else { self.stack_len.min(GROUP_LEN) };
             self.stack_len -= count;
             for (slot, &work) in
                 self.buffers.groups[side].iter_mut().zip(&self.buffers.stack[self.stack_len..][..count])

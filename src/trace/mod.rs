@@ -5,6 +5,7 @@
 mod beside;
 pub mod counted;
 mod filter;
+mod follow;
 mod mark;
 mod marker;
 mod offsets;

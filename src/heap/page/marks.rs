@@ -244,6 +244,7 @@ impl Page {
                 first: self.first.settled(),
                 reciprocal: self.reciprocal.settled(),
                 size: self.size.settled() as usize,
+                hunks: self.hunks.settled() as usize,
                 marks_end: (self.free_bit.settled() / 8) as *const AtomicU64,
             }
         }
@@ -264,6 +265,7 @@ pub struct Geometry {
     pub first: Address,
     pub reciprocal: u64,
     pub size: usize,
+    pub hunks: usize,
     /// Just past the first word of marks. The others lie before that.
     marks_end: *const AtomicU64,
 }

@@ -82,6 +82,7 @@ impl Marker<'_> {
     #[inline(never)]
     pub(in crate::trace) fn poll(&mut self) {
         (self.words_to_poll, self.polls) = (POLL_WORDS, self.polls + 1);
+        self.try_following_again();
         self.is_late = self.deadline_ns.is_some_and(|deadline| time::now_ns() >= deadline);
         if let Rank::Alone(Some(job)) = self.rank
             && self.polls >= POLLS_BEFORE_HELP
