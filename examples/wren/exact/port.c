@@ -144,6 +144,15 @@ void open_heap(WrenVM *vm) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, register_types);
   vm->heap = checked(gc_heap_new(0, visit_roots, vm));
+  vm->barrier = checked(gc_heap_barrier(vm->heap));
+}
+
+/* The running fiber's stack changes all the time, and with it what its open upvalues refer to. So these count as
+ * changed whenever a fiber starts or goes on. */
+void fiber_runs(WrenVM *vm) {
+  if (!vm->fiber) return;
+  CHANGED(vm->fiber);
+  for (ObjUpvalue *upvalue = vm->fiber->openUpvalues; upvalue; upvalue = upvalue->next) CHANGED(upvalue);
 }
 
 static int give_class(void *block, void *string_class) {
@@ -163,12 +172,14 @@ void finish_core(WrenVM *vm) {
 /* The code that sets a VM up holds pointers across its one run of the interpreter. */
 void safepoint(WrenVM *vm) {
   if (vm->stringClass) gc_heap_safepoint(vm->heap);
+  fiber_runs(vm);
 }
 
 /* Primitives and foreign methods call this with pointers in hand, so it must not pack. The compiler's objects are not
  * roots. */
 void wrenCollectGarbage(WrenVM *vm) {
   if (!vm->compiler) gc_heap_collect(vm->heap);
+  fiber_runs(vm);
 }
 
 void wrenFreeVM(WrenVM *vm) {

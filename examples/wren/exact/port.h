@@ -12,6 +12,7 @@ void open_heap(WrenVM *vm);
 void finish_core(WrenVM *vm);
 void watch_foreign(WrenVM *vm, ObjForeign *object);
 void safepoint(WrenVM *vm);
+void fiber_runs(WrenVM *vm);
 
 static inline void *checked(void *block) {
   if (!block) err(70, "wren");
@@ -42,6 +43,9 @@ static inline void *wrenReallocate(WrenVM *vm, void *block, size_t, size_t size)
   if (size == 0) return gc_free(block), NULL;
   return block ? checked(gc_realloc(block, size)) : allocate(vm, GC_LEAF, size);
 }
+
+/* One byte of an object stands for all that its callback visits, its arrays too. */
+#define CHANGED(object) gc_inline_written(vm->barrier, object, 1)
 
 /* The interpreter caches five pointers in C variables. They go into the fiber before anything moves, and come back. */
 #define SAFEPOINT()                           \
