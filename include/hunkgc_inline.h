@@ -70,6 +70,8 @@ static inline void *gc_inline_alloc(gc_heap *heap, gc_type type, size_t size) {
       return (void *)block;
     }
   }
+  if (__builtin_constant_p(!heap && !is_registered) && !heap && type - 1u < GC_LEAF)
+    return type == GC_LEAF ? gc_alloc_leaf(size) : gc_alloc(size);
   return gc_heap_alloc(heap, type, size);
 }
 

@@ -44,6 +44,11 @@ fn nearby(cache: &Cache, size: usize) -> Option<Address> {
 #[inline(always)]
 fn slowly(size: usize, allocator: Allocator, alignment: usize) -> Answer {
     #[inline(never)]
+    extern "C" fn from_next_word(size: usize) -> Answer {
+        let next = process::existing_cache().and_then(|cache| cache.allocate_from_next_word(size));
+        next.map_or_else(|| plainly(size), Address::as_ptr)
+    }
+    #[inline(never)]
     extern "C" fn plainly(size: usize) -> Answer {
         allocated(manual(Allocator::Malloc.request(size, ALIGNMENT)))
     }
@@ -55,7 +60,11 @@ fn slowly(size: usize, allocator: Allocator, alignment: usize) -> Answer {
         let nearby = sampled::nearby(size, allocator, alignment);
         return nearby.unwrap_or_else(|| recorded::allocate(size, allocator, alignment));
     }
-    if allocator.request(size, alignment).is_plain() { plainly(size) } else { specially(size, allocator, alignment) }
+    match allocator {
+        Allocator::Malloc => from_next_word(size),
+        _ if allocator.request(size, alignment).is_plain() => plainly(size),
+        _ => specially(size, allocator, alignment),
+    }
 }
 
 #[inline(always)]

@@ -14,7 +14,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::heap::page::class::MANUAL_CLASSES;
-use crate::heap::page::class::{BySize, CLASSES, Class, PAGE, divide};
+use crate::heap::page::class::{ByExactSize, BySize, CLASSES, Class, LARGEST_LISTED, PAGE, divide};
 use crate::heap::page::directory::Directory;
 use crate::heap::page::kind::{Kind, TypeId};
 use crate::os::arch;
@@ -58,6 +58,15 @@ pub struct Bin {
     pub(in crate::heap) version: AtomicU32,
 }
 
+impl Bin {
+    /// The current page, with its next word that has a free hunk.
+    #[inline(always)]
+    pub(super) fn next_free_word(&self) -> Option<(&'static Page, usize)> {
+        let page = self.page.get()?;
+        (self.next_word.get() as usize..page.words()).find(|&word| page.free(word).get() != 0).map(|word| (page, word))
+    }
+}
+
 /// All the bins of a cache.
 #[repr(C)]
 pub struct Bins {
@@ -69,6 +78,8 @@ pub struct Bins {
     base: Cell<Address>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
+    /// The fast paths serve the sizes below this. In blank bins it is 0, so a thread that samples loses little time there.
+    served: Cell<usize>,
     manual: [ManualBin; MANUAL_CLASSES],
     collectable: [BumpBin; BinId::COUNT - MANUAL_CLASSES],
 }
@@ -78,7 +89,7 @@ const fn manual_offset(index: usize) -> usize {
 }
 
 /// Where the manual bin of each small size lies. Fitted classes change it.
-static MANUAL: BySize = BySize::new(manual_offset(0), size_of::<ManualBin>());
+static MANUAL: ByExactSize = BySize::new(manual_offset(0), size_of::<ManualBin>());
 
 const _: () = assert!(offset_of!(Bins, is_settled) == 0);
 
@@ -114,20 +125,39 @@ impl Bins {
         }
     }
 
+    /// The `size`, if the fast paths serve it.
+    #[inline(always)]
+    fn small(&self, size: usize) -> Option<usize> {
+        (size < self.served.get()).then(|| {
+            // SAFETY: no greater limit is stored.
+            unsafe { core::hint::assert_unchecked(size <= LARGEST_LISTED) };
+            size
+        })
+    }
+
+    /// The manual bin of a small size.
+    #[inline(always)]
+    pub(super) fn manual_for(&self, size: usize) -> Option<&ManualBin> {
+        let bin = materialize(Address::of(self) + MANUAL.get(size)?);
+        // SAFETY: the offset is that of a class's manual bin.
+        unsafe {
+            core::hint::assert_unchecked(!bin.is_null());
+            Some(&*bin.as_ptr())
+        }
+    }
+
     /// Like [`Bins::take`] for a small size, with the bin one look-up away.
     #[inline(always)]
     pub fn take_small(&self, type_id: TypeId, size: usize) -> Option<Address> {
         static COLLECTABLE: BySize = BySize::new(offset_of!(Bins, collectable), size_of::<BumpBin>());
-        let bins = self as *const Bins;
-        // SAFETY: the offsets are those of a class's manual bin, and of its first collectable one.
-        unsafe {
-            match type_id.kind() {
-                Kind::Manual => (*materialize(Address::of(bins) + MANUAL.get(size)?).as_ptr::<ManualBin>()).take(self),
-                kind => {
-                    let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
-                    (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
-                }
-            }
+        let (bins, size) = (self as *const Bins, self.small(size)?);
+        match type_id.kind() {
+            Kind::Manual => self.manual_for(size)?.take(self),
+            // SAFETY: the offset is that of a class's first collectable bin.
+            kind => unsafe {
+                let first = bins.byte_add(COLLECTABLE.get(size)?).cast::<BumpBin>();
+                (*first.add((kind as usize - 1) * CLASSES)).take(type_id)
+            },
         }
     }
 
@@ -166,6 +196,7 @@ impl Bins {
         let span = directory.span();
         self.base.set(span.start);
         self.size.set(span.len());
+        self.served.set(LARGEST_LISTED + 1);
         self.entries.set(directory.entries().wrapping_sub(span.start.get() / PAGE));
     }
 

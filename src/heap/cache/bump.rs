@@ -23,8 +23,9 @@ use crate::os::arch::materialize;
 use crate::os::kernel::memory;
 use crate::os::sanitizer;
 
-/// The most bytes zeroed at once. They should still be in the first-level cache when they are used.
-const CLAIM_BYTES: usize = 4096;
+/// The most bytes zeroed at once. They should still be in the first-level cache when they are used. A page's first claim
+/// is half of that, since a class may be used very little.
+const CLAIM_BYTES: usize = 8192;
 /// A bin's *position* is a hunk's address. In a typed bin it also has the hunk's index above its address, so that one addition advances both.
 const INDEX_SHIFT: u32 = 48;
 const ADDRESS: usize = (1 << INDEX_SHIFT) - 1;
@@ -131,7 +132,9 @@ impl BumpBin {
         let (free, size) = (page.free(word).get(), page.size.get() as usize);
         let most = match demand {
             Demand::AtLeast(count) if !sanitizer::is_present() => {
-                divide(CLAIM_BYTES, page.reciprocal.get()).0.max(count)
+                divide(if word == 0 && free & 1 != 0 { CLAIM_BYTES / 2 } else { CLAIM_BYTES }, page.reciprocal.get())
+                    .0
+                    .max(count)
             }
             _ => 1,
         };
@@ -224,7 +227,7 @@ impl Page {
         if self.state() == State::Current { self.claimed_by_bin(word) } else { 0 }
     }
 
-    /// The words of a collectable page at rest for which [`Page::claimed`] may not be 0.
+    /// The words of a collectable page for which [`Page::claimed`] may not be 0, while its bin is not claiming.
     #[inline]
     pub(in crate::heap) fn claimed_words(&self) -> Range<usize> {
         self.read_claims(|owner| owner.claimed_words(self)).unwrap_or(0..0)

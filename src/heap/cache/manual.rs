@@ -7,6 +7,7 @@
 //! A bitmap changes with one store, after the block's address is in a register, so a thread may be stopped anywhere.
 
 use core::cell::Cell;
+use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, Ordering, compiler_fence};
 
 use super::bin::Bin;
@@ -158,6 +159,14 @@ impl ManualBin {
         self.word.set((page.free(word).as_ptr() as usize).wrapping_sub(self.word.as_ptr() as usize));
     }
 
+    /// Goes on to the next word of the current page that has a free hunk, and takes that. The stack is empty.
+    #[inline(always)]
+    pub(super) fn take_from_next_word(&self, bins: &Bins) -> Option<Address> {
+        let (page, word) = self.bin.next_free_word()?;
+        self.select(page, word);
+        self.take(bins)
+    }
+
     /// Makes the fast path fail once the stack is empty.
     pub(in crate::heap) fn deselect(&self) {
         self.word.set(0);
@@ -165,12 +174,14 @@ impl ManualBin {
 
     #[inline(always)]
     fn take_from_word(&self) -> Option<Address> {
+        let distance = self.word.get();
         // SAFETY: the distance leads to a word of the current page's bitmap, or to the field itself.
-        let bitmap = unsafe { &*((self.word.as_ptr() as usize).wrapping_add(self.word.get()) as *const AtomicU64) };
+        let bitmap = unsafe { &*((self.word.as_ptr() as usize).wrapping_add(distance) as *const AtomicU64) };
         let bits = bitmap.get();
         let bit = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
         let address = materialize(self.base.get() + bit * self.size.get());
-        bitmap.store(bits & (bits - 1), Ordering::Release);
+        // SAFETY: that is the same word, which only this thread writes.
+        unsafe { arch::keep_bits::<{ offset_of!(ManualBin, word) }>(Address::of(self), distance, bits - 1) };
         Some(address)
     }
 

@@ -113,17 +113,19 @@ impl Cache {
         self.bins.manual(class).take(&self.bins)
     }
 
+    /// Allocates a small manual block for which the fast path had nothing, if its bin's current page has a hunk.
+    #[inline(always)]
+    pub fn allocate_from_next_word(&self, size: usize) -> Option<Address> {
+        self.bins.manual_for(size)?.take_from_next_word(&self.bins)
+    }
+
     /// Aims a bin at the next free hunks of its current page.
     #[inline(always)]
     pub(in crate::heap) fn advance(&self, id: BinId, demand: Demand) -> bool {
         if id.kind != Kind::Manual && self.bins.collectable(id).next_run().is_some() {
             return true;
         }
-        let bin = self.bins.get(id);
-        let Some(page) = bin.page.get() else { return false };
-        let Some(word) = (bin.next_word.get() as usize..page.words()).find(|&word| page.free(word).get() != 0) else {
-            return false;
-        };
+        let Some((page, word)) = self.bins.get(id).next_free_word() else { return false };
         if id.kind == Kind::Manual {
             self.bins.manual(id.class).select(page, word);
         } else {

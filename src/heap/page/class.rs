@@ -33,13 +33,18 @@ const _: () = assert!(Class(CLASSES as u8 - 1).fixed_size() == LARGEST_HUNK);
 
 /// A table with an entry for each small size: `first`, plus `step` for each class before that of the size.
 #[repr(transparent)]
-pub struct BySize([AtomicU16; LARGEST_LISTED / ALIGNMENT + 1]);
+pub struct BySize<const LEN: usize = { LARGEST_LISTED / ALIGNMENT + 1 }>([AtomicU16; LEN]);
 
-impl BySize {
-    pub const fn new(first: usize, step: usize) -> BySize {
+/// The same with an entry for each byte, which takes 8 KiB and saves rounding the size.
+pub type ByExactSize = BySize<{ LARGEST_LISTED + 1 }>;
+
+impl<const LEN: usize> BySize<LEN> {
+    const UNIT: usize = LARGEST_LISTED / (LEN - 1);
+
+    pub const fn new(first: usize, step: usize) -> Self {
         let (mut table, mut position) = (BySize([const { AtomicU16::new(0) }; _]), 0);
-        while position < table.0.len() {
-            let entry = first + step * Class::compute(position * ALIGNMENT).0 as usize;
+        while position < LEN {
+            let entry = first + step * Class::compute((position * Self::UNIT).next_multiple_of(ALIGNMENT)).0 as usize;
             assert!(entry <= u16::MAX as usize);
             table.0[position] = AtomicU16::new(entry as u16);
             position += 1;
@@ -49,12 +54,12 @@ impl BySize {
 
     #[inline(always)]
     pub fn get(&self, size: usize) -> Option<usize> {
-        (size <= LARGEST_LISTED).then(|| arch::entry_of(&self.0, (size + (ALIGNMENT - 1)) >> ALIGNMENT.ilog2()))
+        (size <= LARGEST_LISTED).then(|| arch::entry_of(&self.0, (size + (Self::UNIT - 1)) >> Self::UNIT.ilog2()))
     }
 
     /// Gives the entry `new` to the sizes up to `size` that have `old`.
     pub fn replace(&self, size: usize, old: usize, new: usize) {
-        let entries = self.0.iter().take(size / ALIGNMENT + 1).filter(|entry| usize::from(entry.get()) == old);
+        let entries = self.0.iter().take(size / Self::UNIT + 1).filter(|entry| usize::from(entry.get()) == old);
         entries.for_each(|entry| entry.set(new as u16));
     }
 }

@@ -176,6 +176,17 @@ pub unsafe fn clear_bit(bit: usize) {
     word.store(word.load(Ordering::Relaxed) & !(1 << (bit % 64)), Ordering::Release);
 }
 
+/// Clears the bits outside `mask` with a release store, in the word at `base + OFFSET + distance`.
+///
+/// # Safety
+/// The word must be mapped, and no other thread may write it.
+#[inline(always)]
+pub unsafe fn keep_bits<const OFFSET: usize>(base: Address, distance: usize, mask: u64) {
+    // SAFETY: the caller vouches for the word.
+    let word = unsafe { &*((base + OFFSET).get().wrapping_add(distance) as *const core::sync::atomic::AtomicU64) };
+    word.store(word.load(Ordering::Relaxed) & mask, Ordering::Release);
+}
+
 /// Reads a flag that is seldom set, after every earlier store as far as the compiler is concerned.
 ///
 /// # Safety

@@ -166,6 +166,19 @@ pub unsafe fn clear_bit(bit: usize) {
     }
 }
 
+/// Clears the bits outside `mask` with a release store, in the word at `base + OFFSET + distance`.
+///
+/// # Safety
+/// The word must be mapped, and no other thread may write it.
+#[inline(always)]
+pub unsafe fn keep_bits<const OFFSET: usize>(base: Address, distance: usize, mask: u64) {
+    // SAFETY: the caller vouches for the word. The compiler would need a second register.
+    unsafe {
+        asm!("and [{base} + {distance} + {offset}], {mask}", base = in(reg) base.get(), distance = in(reg) distance,
+            offset = const OFFSET, mask = in(reg) mask, options(nostack));
+    }
+}
+
 /// Reads a flag that is seldom set, after every earlier store as far as the compiler is concerned.
 ///
 /// # Safety
