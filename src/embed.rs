@@ -24,7 +24,6 @@ pub use crate::leaks::garbage::{self, GarbageCheck};
 pub use crate::heap::allocate::Request;
 pub use crate::heap::cache::Cache;
 pub use crate::heap::fault::Call;
-pub use crate::heap::lasting::Marks;
 pub use crate::heap::page::block::Block;
 pub use crate::heap::page::class::{ALIGNMENT, Class, PAGE};
 pub use crate::heap::page::kind::{Kind, TypeId};

@@ -3,13 +3,13 @@
 #include "scenario.h"
 #include "slices.h"
 
-enum { CELLS = 1000000, WATCHED = 2000, STEP = CELLS / WATCHED };
+enum { CELLS = 1000000, WATCHED = 2000, STEP = CELLS / WATCHED, LIMIT = 3 * CELLS * 32 };
 static struct cell *list;
 static uintptr_t dead[WATCHED], large;
 
 // Returns just after the pause that has found a cell in each of the heap's pages dead. Only allocation sweeps them.
 static gc_heap *until_unswept(void) {
-  gc_heap *heap = heap_rooted_at(&list, 0);
+  gc_heap *heap = heap_rooted_at(&list, LIMIT);
   CHECK((test_barrier = gc_heap_barrier(heap)) && gc_heap_set_option(heap, "pause", "200us") == 0);
   list = sparse_list(heap, CELLS, 1);
   SET(list->other, (struct cell *)gc_heap_alloc(heap, GC_LEAF, MIB));
@@ -32,6 +32,8 @@ SCENARIO(a_dead_block_is_gone_at_once) {
   CHECK(!gc_base(show(large)) && !gc_base((char *)show(large) + MIB / 2));
   for (struct cell *cell = list; cell; cell = cell->next) CHECK(is_cell(cell, cell->id));
 }
+
+SCENARIO(its_room_serves_an_allocation_at_the_limit) { CHECK(gc_heap_alloc(until_unswept(), GC_LEAF, LIMIT / 5 * 3)); }
 
 static void free_dead(void *block) { gc_free(blame(block)); }
 
@@ -88,4 +90,27 @@ SCENARIO(threads_use_their_blocks_meanwhile) {
   for (size_t i = 0; i < COUNT(threads); i++) join_thread(threads[i]);
   CHECK(gc_heap_verify(NULL) == 0);
   check_list(list, CELLS / 2);
+}
+
+static void *free_cells(void *unused) {
+  for (struct cell *cell = list; cell && !LOAD(is_done); cell = cell->next) gc_free(EXCHANGE(cell->other, NULL));
+  return unused;
+}
+
+// A fork may come between a remote free and the telling of the page's owner.
+SCENARIO(a_child_counts_the_frees_that_its_fork_cut_short) {
+  list = sparse_list(NULL, CELLS / 2, 1);
+  for (int round = 0; round < 4; round++) {
+    for (struct cell *cell = list; cell; cell = cell->next)
+      cell->other = cell->other ?: cell->id % 128 ? NULL : gc_alloc(8000);
+    must_collect(NULL);
+    pthread_t thread = start_thread(free_cells, 0);
+    for (int i = 0; i < 3; i++) {
+      pid_t child = fork();
+      if (child == 0) must_collect(NULL), _exit(gc_heap_verify(NULL) != 0);
+      usleep(100);
+    }
+    join_thread(thread);
+    for (int status; wait(&status) > 0;) CHECK(status == 0);
+  }
 }

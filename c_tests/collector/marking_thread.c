@@ -77,3 +77,10 @@ SCENARIO(blocks_are_protected_and_freed_under_it) {
   require_slices(NULL);
   CHECK(gc_heap_verify(NULL) == 0);
 }
+
+SCENARIO_WITH(a_freed_block_makes_room_at_once, "heap_limit=400M") {
+  list = sparse_list(NULL, CELLS, 1);
+  until_marking(NULL);
+  for (uint64_t end = whole_count(NULL) + 2; whole_count(NULL) < end; until_next_pause(NULL))
+    for (int i = 0; i < 3; i++) free(need(200 * MIB));
+}

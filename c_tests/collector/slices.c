@@ -162,3 +162,13 @@ SCENARIO_WITH(no_descriptor_is_left, SHORT_PAUSE) {
   finish(NULL);
   CHECK(slice_count(NULL) > before + 8);
 }
+
+SCENARIO_WITH(frequent_other_pauses_do_not_keep_it_from_ending, SHORT_PAUSE) {
+  gc_heap *heap = heap_rooted_at(&list, 32 * MIB);
+  start(heap);
+  for (uint64_t end = whole_count(heap) + 3; whole_count(heap) < end;) {
+    CHECK(gc_heap_enter(heap) == 0 && gc_heap_leave(heap, visit_slot, &list) == 0);
+    until_next_pause(heap);
+  }
+  check_list(list, CELLS);
+}

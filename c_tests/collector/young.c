@@ -34,10 +34,10 @@ static void free_only_new_garbage(gc_heap *heap) {
     uint64_t committed = committed_bytes(heap), old = hide(list->next);
     wholes = whole_count(heap);
     SET(list->next, list->next->next);
-    for (int i = 0; i < 20; i++) until_young(heap);
+    for (int i = 0; i < 8; i++) until_young(heap);
     if (wholes != whole_count(heap)) continue;
     CHECK(gc_base(show(old)));
-    at_most("KiB of growth", ((long)committed_bytes(heap) - (long)committed) / 1024, 6 * KIB);
+    at_most("KiB of growth", ((long)committed_bytes(heap) - (long)committed) / 1024, 3 * KIB);
   }
   for (struct cell *cell = list; cell; cell = cell->next) CHECK(is_cell(cell, cell->id));
 }

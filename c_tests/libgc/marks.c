@@ -53,6 +53,16 @@ SCENARIO(marks_last_and_can_be_changed) {
 
 static void *is_marked(void *block) { return GC_is_marked(block) ? block : NULL; }
 
+// It is swept after the pause.
+SCENARIO(so_it_is_in_a_large_heap) {
+  static void *volatile ballast;
+  GC_INIT();
+  CHECK(ballast = GC_malloc_atomic(32 * MIB));
+  marks_last_and_can_be_changed();
+  GC_disable();
+  CHECK(!GC_call_with_alloc_lock(is_marked, GC_malloc(1500)));
+}
+
 SCENARIO(a_new_block_is_not_marked) {
   start();
   collect();

@@ -5,8 +5,8 @@ use core::ffi::{c_int, c_uint};
 
 use hunkgc::embed::Coverage;
 use hunkgc::embed::{
-    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Marking, Marks, Offsets, Pause, Rules, StopError,
-    Terms, World, collect, exit, help_to_sweep, options, process, start_markers,
+    Address, AnyHeap, Busy, Cycle, Errno, GarbageCheck, HEAP, Marker, Marking, Offsets, Pause, Rules, StopError, Terms,
+    World, collect, exit, help_to_sweep, options, process, start_markers,
 };
 
 use crate::disclaim::{self, Pending};
@@ -59,7 +59,11 @@ impl Marking for Boehm<'_> {
 
 impl Rules for Boehm<'_> {
     fn needs_sweep_in_pause(&self) -> bool {
-        disclaim::is_used() || leaks::are_sought() || (marks::ARE_WANTED.get() && !incremental::is_sliced())
+        disclaim::is_used() || leaks::are_sought()
+    }
+
+    fn shows_marks(&self) -> bool {
+        true
     }
 
     fn visit_roots(&self, cycle: &Cycle, marker: &mut Marker) -> usize {
@@ -110,7 +114,7 @@ fn run(held: &Held, paced_by: Option<usize>, leak_check: Option<&mut GarbageChec
     let collected = collect(AnyHeap::Process, Terms { paced_by, ..world::terms(held) }, &rules);
     // SAFETY: nothing is lent.
     unsafe { world::lend(held, None) };
-    marks::ARE_VOID.set(collected.is_none() || HEAP.marks() != Marks::Off);
+    marks::ARE_VOID.set(collected.is_none() || incremental::is_sliced());
     let pending = rules.pending.take();
     pending.unmark(held);
     if let Some(collected) = collected {

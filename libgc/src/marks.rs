@@ -2,34 +2,24 @@
 
 use core::ffi::c_int;
 
-use hunkgc::embed::{Address, Block, HEAP, Marks, fallible, holding};
+use hunkgc::embed::{Address, AnyHeap, Block, HEAP, Relaxed, fallible, holding};
 
 use crate::messages::fail;
 use crate::settings::Variable;
 use crate::threads::in_heap;
 use crate::{kinds, lock, roots, world};
 
-/// The marks are in use between two pauses, or the last collection gave up while it was marking. Every block then counts as marked.
+/// Collections go in slices, or the last one gave up while it was marking. Every block then counts as marked.
 pub static ARE_VOID: Variable<bool> = Variable::new(false);
 
-/// The client has used a mark outside a collection, so a large heap keeps them as a small one does, unless it has slices.
-pub static ARE_WANTED: Variable<bool> = Variable::new(false);
-
-/// Whether the next collection relies on the marks. Changing one could then free a live block.
+/// Whether a collection relies on the marks while the program runs. Changing one could then free a live block.
 fn are_in_use() -> bool {
-    note_use();
-    HEAP.marks() != Marks::Off && !HEAP.is_tracing()
-}
-
-fn note_use() {
-    if !HEAP.is_tracing() {
-        ARE_WANTED.set(true);
-    }
+    let progress = &AnyHeap::Process.collector().progress;
+    (progress.is_marking() || progress.awaits_young() || progress.has_chores.get()) && !HEAP.is_tracing()
 }
 
 /// Whether a live block is marked. An uncollectable one always is.
 pub fn is_set(block: Block) -> bool {
-    note_use();
     ARE_VOID.get()
         || block.type_id() == kinds::ATOMIC_UNCOLLECTABLE
         || block.lasting_mark().is_none_or(|mark| mark.count_if_clear() == 0)
@@ -49,8 +39,8 @@ extern "C" fn GC_is_marked(pointer: Address) -> c_int {
     holding(pointer, || HEAP.directory.block_at(pointer).is_some_and(is_set).into())
 }
 
-/// Among the roots, it also keeps what the block refers to. Between collections it keeps nothing, since each starts with
-/// no marks.
+/// Among the roots, it also keeps what the block refers to. Between collections it keeps nothing, since it takes effect
+/// only where the next starts with no marks.
 #[unsafe(no_mangle)]
 extern "C" fn GC_set_mark_bit(pointer: Address) {
     if roots::with_lent(|marker| marker.mark(pointer)).is_none() {

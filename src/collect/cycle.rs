@@ -16,7 +16,6 @@ use super::sweeper;
 use super::visitors::{HoldVisitor, MarkVisitor};
 use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
-use crate::heap::lasting::Marks;
 use crate::heap::late_sweep::Sweep;
 use crate::heap::store;
 use crate::heap::sweep::{Age, Condemned, Swept};
@@ -52,7 +51,12 @@ pub trait Rules: Marking {
         false
     }
 
-    /// Whether the sweep has to come in the pause, and leave the survivors marked.
+    /// Whether the program may ask between two collections which blocks the first has marked.
+    fn shows_marks(&self) -> bool {
+        false
+    }
+
+    /// Whether the sweep has to come in the pause.
     fn needs_sweep_in_pause(&self) -> bool {
         self.may_pack()
     }
@@ -171,8 +175,8 @@ fn in_pause<T, U>(
 fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Result<(), StopError> {
     pause.owner().collector().barrier.forget_all();
     let mut head_start = resumes.then(|| HeadStart::take(pause)).flatten();
-    if head_start.is_none() && pause.owner().heap().marks() == Marks::Kept {
-        pause.drop_marks();
+    if head_start.is_none() {
+        pause.stop_watching();
     }
     let (tracing, age) = (pause.begin_tracing(), head_start.as_ref().map_or(Age::Any, HeadStart::age));
     if head_start.is_none() {
@@ -186,7 +190,11 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
         Some(head_start) => head_start.end(pause, census),
         None => {
             pause.owner().collector().progress.note_marking(pause.elapsed_ns());
-            Ending::new(Sweep { age, keeps_marks: slices::watch_for_young(pause).is_some(), retires: false }, census)
+            let keeps_marks = slices::watch_for_young(pause).is_some() || rules.shows_marks();
+            // This takes a descriptor, which only a program that has asked for slices should meet while it runs.
+            let survivors = pause.pages().filter(|page| page.is_large() && page.is_traced() && page.marked(0) != 0);
+            let untouched_leaves = sweeper::untouched_leaves(&pause.tracer().pagemap, survivors);
+            Ending { untouched_leaves, ..Ending::new(Sweep { age, keeps_marks, retires: false }, census) }
         }
     };
     sweeper::begin(pause.owner(), &pause.begin_tracing(), ending);
@@ -196,8 +204,8 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
 fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopError> {
     let (heap, collector) = (pause.owner().heap(), pause.owner().collector());
     collector.barrier.forget_new_blocks(heap);
-    collector.progress.note_fresh_start();
     pause.drop_marks();
+    collector.progress.note_fresh_start();
     let committed = heap.footprint().committed();
     let mut condemned = pause.begin_tracing().condemn_all();
     let outcome = run(pause, &mut condemned, rules);

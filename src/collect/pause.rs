@@ -15,7 +15,7 @@ use crate::base::address::{Address, Span};
 use crate::heap::lasting::Marks;
 use crate::heap::page::Page;
 use crate::heap::process;
-use crate::heap::sweep::{AtRest, Tracing};
+use crate::heap::sweep::{Age, AtRest, Tracing};
 use crate::heap::verify::Broken;
 use crate::os::kernel::time;
 use crate::os::libc::threads::Fork;
@@ -202,13 +202,19 @@ fn stop_world<'a>(own: &'a Context, terms: Terms<'a>, pool: &FrozenPool) -> Resu
 impl<'a> Pause<'a> {
     /// Leaves no page traced, and nothing that relies on a mark.
     pub(super) fn drop_marks(&self) {
-        let progress = &self.owner.collector().progress;
         if self.owner.heap().marks() != Marks::Off {
-            progress.take();
-            sweeper::release(self.owner, &mut progress.lock());
-            sweeper::finish(self.owner);
+            self.stop_watching();
             self.begin_tracing().drop_marks();
         }
+    }
+
+    /// Ends all that relies on the marks. A collection that this cuts short is made again in one stop, since pauses that
+    /// come often enough could keep slices from ever ending.
+    pub(super) fn stop_watching(&self) {
+        let progress = &self.owner.collector().progress;
+        progress.take().filter(|sliced| sliced.age == Age::Any).inspect(|_| progress.note_failure());
+        sweeper::release(self.owner, &mut progress.lock());
+        sweeper::finish(self.owner);
     }
 
     /// Gives a marker the static data in `span`, or only what has been written if its marks account for the rest.

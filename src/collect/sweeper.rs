@@ -75,7 +75,8 @@ fn step(owner: AnyHeap) {
         let (start_ns, (passed, swept)) = (processor_ns(), heap.sweep_some(STEP));
         ending.cost_ns += processor_ns().saturating_sub(start_ns);
         if ending.plan.age == Age::Any {
-            ending.untouched_leaves += untouched_leaves(&Pagemap::new(), heap.directory.runs_starting_in(passed));
+            let uncounted = heap.directory.runs_starting_in(passed).take_while(|_| ending.was_sliced);
+            ending.untouched_leaves += untouched_leaves(&Pagemap::new(), uncounted);
             state.writes.iter().filter(|_| ending.plan.keeps_marks).for_each(|it| it.spare_free_pages(heap, passed));
         }
         if let Some(swept) = swept {

@@ -16,7 +16,7 @@ use super::store::{DirtyParts, RunRequest};
 use crate::base::address::{Address, Span};
 use crate::base::relaxed::Relaxed;
 use crate::os::arch::materialize;
-use crate::os::kernel::memory;
+use crate::os::kernel::{memory, time};
 use crate::os::output::fatal;
 use crate::runtime::thread::Busy;
 
@@ -79,6 +79,11 @@ impl DirtyParts {
 }
 
 impl Cache {
+    /// The collectable bytes that it has claimed, and of which the heap has not heard yet.
+    pub fn unreported(&self) -> usize {
+        self.allocated.get().max(0) as usize
+    }
+
     /// Allocates a hunk from its bin's current page. That takes no lock and makes no system call.
     #[inline(always)]
     pub fn allocate_nearby(&self, type_id: TypeId, class: Class) -> Option<Address> {
@@ -205,8 +210,10 @@ impl Heap {
         self.inheritance.note_growth(if taken.is_some() { store.used_pages } else { usize::MAX });
         drop(store);
         let (page, dirty_parts) = taken.or_else(|| {
+            self.sweep_some(usize::MAX);
             cache.retire_empty(self);
             self.threads.scavenge(self);
+            (0..).take_while(|_| self.store.lock().holds_freed_pages()).for_each(time::back_off);
             self.give_back_free_pages();
             // This makes room under `ulimit -v`.
             let mut store = self.store.lock();

@@ -128,6 +128,7 @@ impl Tracing<'_> {
     pub fn drop_marks(&self) {
         for page in self.all_pages().filter(|page| page.is_traced()) {
             page.forget(Note::Young);
+            page.unmark_free_hunks();
             page.end_trace();
         }
         self.set_marks(Marks::Off);

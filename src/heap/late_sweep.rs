@@ -134,12 +134,14 @@ impl Heap {
         if live == 0 {
             return self.store.lock().put(&self.directory, page);
         }
+        // A `fork` can leave a remote free of which the owner was never told. It counts until it is merged.
+        let used = page.hunks() - page.free_count();
         if late.plan.retires && !page.is_large() && live >= page.hunks().div_ceil(OLD_SHARE) {
             home.own(lists, page);
-            lists.file_as_full(self, page, live);
+            lists.file_as_full(self, page, used);
             late.swept.retired += (page.hunks() - live) * page.block_size();
         } else {
-            home.accept(self, lists, page, live);
+            home.accept(self, lists, page, used);
         }
         page.resume_trace();
     }

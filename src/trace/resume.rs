@@ -2,7 +2,7 @@
 //!
 //! A block that was scanned and then written may hold the only pointer to an unmarked one, so it is scanned again.
 
-use super::marker::Marker;
+use super::marker::{Marker, POLL_WORDS};
 use super::parallel::termination::WorkSource;
 use super::types::{self, has_callback};
 use super::work::{LONGEST_PART, LONGEST_SPAN, Task, Work};
@@ -16,6 +16,8 @@ use crate::os::kernel::memory;
 
 /// Items that are taken up at a time. Those that are not done by the deadline have been checked in vain.
 const RESUMED: usize = 32;
+/// A long item counts as several.
+const BYTES_PER_ITEM: usize = 1 << 10;
 
 /// Work that waits for a later slice, or for the marking thread. What it names may be freed and unmapped meanwhile.
 #[derive(Default)]
@@ -65,15 +67,26 @@ impl Marker<'_> {
             if self.is_late || backlog.is_empty() || (self.tracer.beside.is_some() && backlog.items.is_empty()) {
                 return !self.is_late;
             }
-            for _ in 0..RESUMED {
-                let Some(work) = (self.words_to_poll > 0).then(|| backlog.items.pop()).flatten() else { break };
-                if work.is(Task::Written) {
-                    backlog.rescanned += self.add_written(work.span());
-                } else {
-                    self.checked(work).inspect(|&work| self.add(work));
-                }
-            }
+            self.take_up(backlog);
+            // However short the slice, some of that is done before the next look at the clock.
+            self.words_to_poll = POLL_WORDS;
+            self.drain();
             self.poll();
+        }
+    }
+
+    /// Moves some of the `backlog` to this marker's stack.
+    fn take_up(&mut self, backlog: &mut Backlog) {
+        let mut left = RESUMED;
+        while left > 0
+            && let Some(work) = backlog.items.pop()
+        {
+            left = left.saturating_sub(1 + work.span().len() / BYTES_PER_ITEM);
+            if work.is(Task::Written) {
+                backlog.rescanned += self.add_written(work.span());
+            } else {
+                self.checked(work).inspect(|&work| self.add(work));
+            }
         }
     }
 
@@ -154,7 +167,6 @@ impl Marker<'_> {
                 page.for_each_span_over(written, kept, |span| bytes += self.add_words(page, span.within(written)));
             }
         }
-        self.words_to_poll -= 16 + (bytes / 64) as isize;
         bytes
     }
 

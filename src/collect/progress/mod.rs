@@ -25,7 +25,7 @@ use writes::Writes;
 const ROOM_TENTHS: usize = 3;
 const FIRST_TENTHS_FOR_THREAD: usize = 6;
 const MOST_TENTHS_FOR_THREAD: usize = 8;
-/// The fewest bytes between two slices. A bin claims this many at once.
+/// The fewest bytes between two slices. A bin claims about this many at once.
 const LEAST_INTERVAL: usize = 4 << 10;
 /// Slices that are kept in hand for the rounds, whose work is not known in advance.
 const SPARE_SLICES: u64 = 32;
@@ -118,6 +118,8 @@ impl Sliced {
 #[derive(Clone, Copy)]
 pub struct Ending {
     pub plan: Sweep,
+    /// It was marked in slices.
+    pub was_sliced: bool,
     /// What the roots amounted to.
     pub census: Census,
     /// The bytes that were allocated while it marked, and those of surviving leaves that were never touched.
@@ -129,7 +131,7 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(plan: Sweep, census: Census) -> Ending {
-        Ending { plan, census, during_marking: 0, untouched_leaves: 0, cost_ns: 0 }
+        Ending { plan, was_sliced: false, census, during_marking: 0, untouched_leaves: 0, cost_ns: 0 }
     }
 }
 

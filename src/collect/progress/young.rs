@@ -20,7 +20,7 @@ const LEAST_INTERVAL: usize = 256 << 10;
 const AGING_SHARE: usize = 16;
 
 /// In the small heaps of tests they seldom pay. So a build with assertions makes this many in any case.
-const FREE_TRIES: u32 = if cfg!(debug_assertions) { 4 } else { 0 };
+const FREE_TRIES: u32 = if cfg!(debug_assertions) { 10 } else { 0 };
 
 #[derive(Clone, Copy)]
 pub struct Account {

@@ -34,6 +34,8 @@ const ROUNDS_THAT_SPARE: u32 = 2;
 /// Makes one slice. `roots` gives the marker as many of the roots as it can.
 pub(super) fn run(pause: &Pause, budget: usize, offsets: Option<&'static Offsets>, roots: &dyn Fn(&mut Marker)) {
     let (owner, progress) = (pause.owner(), &pause.owner().collector().progress);
+    // The slice takes this thread's claims back. Making them again must not bring the next one on.
+    let with_claims = owner.spent() + owner.existing_cache().map_or(0, |cache| cache.unreported());
     let Some(mut sliced) = progress.take().or_else(|| start(pause, budget)) else { return };
     sliced.offsets = offsets;
     let (deadline_ns, start_ns) = (time::now_ns() + sliced.slice_ns, time::thread_ns());
@@ -52,7 +54,7 @@ pub(super) fn run(pause: &Pause, budget: usize, offsets: Option<&'static Offsets
         // Its marks are of no more use, and the next collection of the whole heap clears them.
         return sweeper::release(owner, &mut progress.lock());
     }
-    let interval = progress.pace(&mut sliced, owner.spent());
+    let interval = progress.pace(&mut sliced, with_claims) + with_claims.saturating_sub(owner.spent());
     owner.existing_cache().inspect(|cache| owner.heap().ask_for_report(cache, interval));
     if has_thread && sliced.backlog.has_work_for_thread() {
         pause.begin_tracing().share_marks();
@@ -277,6 +279,7 @@ impl HeadStart {
         let keeps_marks = is_young || collector.progress.wants_slices(collector.target_ns());
         let plan = Sweep { age: sliced.age, keeps_marks, retires: is_young && self.is_by_kernel };
         Ending {
+            was_sliced: true,
             during_marking: spent.saturating_sub(sliced.started_at),
             cost_ns: sliced.cost_ns() + time::thread_ns().saturating_sub(self.start_ns),
             ..Ending::new(plan, Census { untouched: sliced.untouched, ..census })

@@ -177,7 +177,8 @@ impl PageLists {
 
     /// Lists a page that another thread has freed into.
     pub fn add_pending(&mut self, heap: &Heap, page: &Page) {
-        if remote::flag(&page.owner) {
+        // A free sweeps its page first. So one that awaits its sweep has had another use since, and has nothing to merge.
+        if !page.awaits_sweep() && remote::flag(&page.owner) {
             self.pending_pages += 1;
             self.relist(heap, page);
         }

@@ -119,7 +119,7 @@ impl Page {
     }
 
     /// Calls `each` with what [`Page::live`] says of every word, and asks the bin only about those that it may have
-    /// claimed from. The heap is at rest.
+    /// claimed from. No bin may be changing its claim on the page.
     #[inline(always)]
     pub(in crate::heap) fn for_each_live_word(&self, mut each: impl FnMut(usize, u64)) {
         let (words, claims) = (self.words(), if self.kind() == Kind::Manual { 0..0 } else { self.claimed_words() });

@@ -2,8 +2,8 @@
 //! these two bitmaps. A collection that leaves its marks for young ones moves nothing, and holds only the blocks that it
 //! has kept for finalizers: those stay young.
 //!
-//! They mean something only while their page is traced. Its shape cannot change then, so a marker reads that with plain
-//! loads. Hunks that are no blocks start out marked, so a marker tests one bit only. If the program runs before the
+//! They mean something only while their page is traced. The shape of a page of hunks cannot change then, so a marker reads
+//! that with plain loads. Hunks that are no blocks start out marked, so a marker tests one bit only. If the program runs before the
 //! marking ends, a marker may also mark a hunk that has only been claimed.
 
 use core::sync::atomic::{self, AtomicBool, AtomicU64, Ordering};
@@ -142,6 +142,11 @@ impl Page {
             marks if ARE_SHARED.get() => _ = marks.fetch_or(hunks, Ordering::Relaxed),
             marks => marks.set(marks.get() | hunks),
         }
+    }
+
+    /// Leaves only blocks marked, as a sweep in the pause does: see [`Block::lasting_mark`].
+    pub(in crate::heap) fn unmark_free_hunks(&self) {
+        self.for_each_live_word(|word, live| self.marks(word).set(self.marks(word).get() & live));
     }
 
     pub fn forget_held(&self) {
@@ -362,7 +367,8 @@ impl Block {
         self.page.is_traced().then(|| Mark { word: self.page.marks(self.word()), index: self.index })
     }
 
-    /// The mark of a collectable block, also between traces. Then it is as the last sweep left it, or clear in a newer page.
+    /// The mark of a collectable block, also between traces. Then it is set if the block has survived the last
+    /// collection, unless the marks have been cleared for the next.
     pub fn lasting_mark(self) -> Option<Mark> {
         (self.page.kind() != Kind::Manual).then(|| Mark { word: self.page.marks(self.word()), index: self.index })
     }

@@ -316,6 +316,10 @@ impl Store {
         self.held = Some(PageList::default());
     }
 
+    pub(in crate::heap) fn holds_freed_pages(&self) -> bool {
+        self.held.is_some_and(|held| held.len() > 0)
+    }
+
     pub(in crate::heap) fn end_holding(&mut self, directory: &Directory) {
         let mut held = self.held.take().unwrap_or_default();
         while let Some(page) = held.pop(directory) {
