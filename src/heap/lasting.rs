@@ -50,6 +50,13 @@ impl Heap {
         [Marks::Off, Marks::Clear, Marks::Kept][usize::from(self.marks.get()).min(2)]
     }
 
+    /// Has the next collection clear the marks. A `fork` may have come between a free and the marking of its hunk.
+    pub(super) fn distrust_clear_marks(&self) {
+        if self.marks() == Marks::Clear {
+            self.marks.set(Marks::Kept as u8);
+        }
+    }
+
     /// One thread at a time may hold a heap's pages, and no pause may come meanwhile.
     pub fn hold_pages(&self) -> HeldPages<'_> {
         self.store.lock().begin_holding();

@@ -165,6 +165,7 @@ impl Heap {
 
     /// In the child of a `fork`, parks the caches of the threads that were left behind.
     pub fn forget_other_threads(&self, own: Option<&Cache>) {
+        self.distrust_clear_marks();
         let mut registry = self.threads.registry.lock();
         for cache in self.threads.caches().filter(|cache| cache.holder.get() > PARKED) {
             if own.is_some_and(|own| core::ptr::eq(own, cache)) {
