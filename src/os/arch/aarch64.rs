@@ -22,10 +22,10 @@ pub type SavedRegisters = [usize; 19];
 #[inline]
 pub unsafe fn syscall(number: libc::c_long, args: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the caller vouches for the call; the kernel changes only x0.
+    // SAFETY: the caller vouches for the call; the kernel changes only x0, and x8 when it resumes a timed wait.
     unsafe {
-        asm!("svc 0", in("x8") number, inlateout("x0") args[0] as isize => result, in("x1") args[1], in("x2") args[2],
-            in("x3") args[3], in("x4") args[4], in("x5") args[5], options(nostack));
+        asm!("svc 0", inlateout("x8") number => _, inlateout("x0") args[0] as isize => result, in("x1") args[1],
+            in("x2") args[2], in("x3") args[3], in("x4") args[4], in("x5") args[5], options(nostack));
     }
     result
 }
@@ -70,7 +70,7 @@ pub fn second_local() -> Address {
     // SAFETY: reads a word that the loader filled in, and then this thread's own storage.
     unsafe {
         asm!("adrp {0}, :gottprel:hunkgc_second_local", "ldr {0}, [{0}, :gottprel_lo12:hunkgc_second_local]",
-            "ldr {0}, [{1}, {0}]", out(reg) word, in(reg) thread_pointer(),
+            "ldr {0}, [{1}, {0}]", out(reg) word, in(reg) thread_pointer().get(),
             options(nostack, pure, readonly, preserves_flags));
     }
     Address::new(word)
