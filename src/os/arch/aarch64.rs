@@ -212,48 +212,33 @@ pub fn prefetch_to_write(address: Address) {
     unsafe { asm!("prfm pstl1keep, [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
-/// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
-macro_rules! weak_symbol {
-    ($name:expr) => {{
-        let address: usize;
-        #[allow(unused_unsafe)]
-        // SAFETY: reads a word that the loader filled in.
-        unsafe {
-            core::arch::asm!(concat!(".weak ", $name), concat!("adrp {0}, :got:", $name),
-                concat!("ldr {0}, [{0}, :got_lo12:", $name, "]"),
-                out(reg) address, options(nostack, pure, nomem, preserves_flags));
-        }
-        $crate::base::address::Address::new(address)
-    }};
+/// Assembly that loads a symbol's entry in the global offset table into the first operand.
+macro_rules! load_entry_text {
+    ($name:expr) => {
+        concat!("adrp {0}, :got:", $name, "\nldr {0}, [{0}, :got_lo12:", $name, "]")
+    };
 }
-pub(crate) use weak_symbol;
+pub(crate) use load_entry_text;
 
-/// The body of a naked function that takes a pointer and then any number of words. It calls `$function` with the pointer
-/// and the address of an array of those words, which it makes by putting the registers below the ones on the stack.
 #[cfg(feature = "c-library")]
-macro_rules! call_with_list {
-    ($function:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "stp x30, x1, [sp, -64]!",
-            ".cfi_def_cfa_offset 64",
-            ".cfi_offset x30, -64",
-            "stp x2, x3, [sp, 16]",
-            "stp x4, x5, [sp, 32]",
-            "stp x6, x7, [sp, 48]",
-            "add x1, sp, 8",
-            "bl {function}",
-            "ldr x30, [sp], 64",
-            ".cfi_def_cfa_offset 0",
-            ".cfi_restore x30",
-            "ret",
-            ".cfi_endproc",
-            function = sym $function,
-        )
+macro_rules! call_with_list_text {
+    () => {
+        "stp x30, x1, [sp, -64]!
+        .cfi_def_cfa_offset 64
+        .cfi_offset x30, -64
+        stp x2, x3, [sp, 16]
+        stp x4, x5, [sp, 32]
+        stp x6, x7, [sp, 48]
+        add x1, sp, 8
+        bl {function}
+        ldr x30, [sp], 64
+        .cfi_def_cfa_offset 0
+        .cfi_restore x30
+        ret"
     };
 }
 #[cfg(feature = "c-library")]
-pub(crate) use call_with_list;
+pub(crate) use call_with_list_text;
 
 /// A relaxed load of an entry of a table.
 #[inline(always)]

@@ -220,47 +220,34 @@ pub fn prefetch_to_write(address: Address) {
     unsafe { asm!("prefetchw [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
-/// The address of a symbol, or 0 if no loaded object defines it. Unlike `dlsym`, this takes no lock.
-macro_rules! weak_symbol {
-    ($name:expr) => {{
-        let address: usize;
-        #[allow(unused_unsafe)]
-        // SAFETY: reads a word that the loader filled in.
-        unsafe { core::arch::asm!(concat!(".weak ", $name), concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]"),
-                out(reg) address, options(nostack, pure, nomem, preserves_flags));
-        }
-        $crate::base::address::Address::new(address)
-    }};
+/// Assembly that loads a symbol's entry in the global offset table into the first operand.
+macro_rules! load_entry_text {
+    ($name:expr) => {
+        concat!("mov {0}, qword ptr [rip + ", $name, "@GOTPCREL]")
+    };
 }
-pub(crate) use weak_symbol;
+pub(crate) use load_entry_text;
 
-/// The body of a naked function that takes a pointer and then any number of words. It calls `$function` with the pointer
-/// and the address of an array of those words, which it makes by putting the registers below the ones on the stack.
 #[cfg(feature = "c-library")]
-macro_rules! call_with_list {
-    ($function:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "pop r11",
-            ".cfi_def_cfa_offset 0",
-            ".cfi_register rip, r11",
-            "sub rsp, 48",
-            ".cfi_def_cfa_offset 48",
-            "mov [rsp], r11",
-            ".cfi_offset rip, -48",
-            "mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9",
-            "lea rsi, [rsp + 8]",
-            "call {function}",
-            "mov r11, [rsp]",
-            "mov [rsp + 40], r11",
-            ".cfi_offset rip, -8",
-            "add rsp, 40",
-            ".cfi_def_cfa_offset 8",
-            "ret",
-            ".cfi_endproc",
-            function = sym $function,
-        )
+macro_rules! call_with_list_text {
+    () => {
+        "pop r11
+        .cfi_def_cfa_offset 0
+        .cfi_register rip, r11
+        sub rsp, 48
+        .cfi_def_cfa_offset 48
+        mov [rsp], r11
+        .cfi_offset rip, -48
+        mov [rsp + 8], rsi; mov [rsp + 16], rdx; mov [rsp + 24], rcx; mov [rsp + 32], r8; mov [rsp + 40], r9
+        lea rsi, [rsp + 8]
+        call {function}
+        mov r11, [rsp]
+        mov [rsp + 40], r11
+        .cfi_offset rip, -8
+        add rsp, 40
+        .cfi_def_cfa_offset 8
+        ret"
     };
 }
 #[cfg(feature = "c-library")]
-pub(crate) use call_with_list;
+pub(crate) use call_with_list_text;

@@ -43,63 +43,53 @@ pub fn follows_call(address: Address) -> bool {
     probe::try_read(address.saturating_sub(size_of::<u32>())).is_some_and(is_call)
 }
 
-/// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
-/// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
-macro_rules! call_with_frame {
-    ($function:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "stp x29, x30, [sp, -16]!",
-            ".cfi_def_cfa_offset 16",
-            ".cfi_offset x30, -8",
-            "mov x3, sp",
-            "bl {function}",
-            ".irp n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17",
-            "mov x\\n, 0",
-            ".endr",
-            "ldp x29, x30, [sp], 16",
-            ".cfi_def_cfa_offset 0",
-            ".cfi_restore x30",
-            "ret",
-            ".cfi_endproc",
-            function = sym $function,
+macro_rules! clear_scratch_text {
+    () => {
+        ".irp n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17
+        mov x\\n, 0
+        .endr"
+    };
+}
+pub(crate) use clear_scratch_text;
+
+macro_rules! call_with_frame_text {
+    ($after_call:expr) => {
+        concat!(
+            "stp x29, x30, [sp, -16]!
+            .cfi_def_cfa_offset 16
+            .cfi_offset x30, -8
+            mov x3, sp
+            bl {function}\n",
+            $after_call,
+            "\nldp x29, x30, [sp], 16
+            .cfi_def_cfa_offset 0
+            .cfi_restore x30
+            ret"
         )
     };
 }
+pub(crate) use call_with_frame_text;
 
-pub(crate) use call_with_frame;
-
-/// The body of a naked function that calls its fourth argument with the first three. It returns two words: the result and
-/// 0, or else the exception that `$personality` has stopped, second.
 #[cfg(feature = "c-library")]
-macro_rules! call_and_catch {
-    ($personality:path) => {
-        core::arch::naked_asm!(
-            "2: .cfi_startproc",
-            ".cfi_personality 0x1b, {personality}",
-            ".cfi_lsda 0x1b, .Lhunkgc_catch_all",
-            "stp x29, x30, [sp, -16]!",
-            ".cfi_def_cfa_offset 16",
-            ".cfi_offset x29, -16",
-            ".cfi_offset x30, -8",
-            "3: blr x3",
-            "mov x1, 0",
-            "b 6f",
-            "4: mov x1, x0",
-            "6: ldp x29, x30, [sp], 16",
-            ".cfi_def_cfa_offset 0",
-            ".cfi_restore x29",
-            ".cfi_restore x30",
-            "ret",
-            ".cfi_endproc",
-            $crate::os::unwind::catch_all_table!(),
-            personality = sym $personality,
-        )
+macro_rules! call_and_catch_text {
+    () => {
+        "stp x29, x30, [sp, -16]!
+        .cfi_def_cfa_offset 16
+        .cfi_offset x29, -16
+        .cfi_offset x30, -8
+        3: blr x3
+        mov x1, 0
+        b 6f
+        4: mov x1, x0
+        6: ldp x29, x30, [sp], 16
+        .cfi_def_cfa_offset 0
+        .cfi_restore x29
+        .cfi_restore x30
+        ret"
     };
 }
-
 #[cfg(feature = "c-library")]
-pub(crate) use call_and_catch;
+pub(crate) use call_and_catch_text;
 
 /// Calls `function(argument)` with the stack pointer at `top`.
 #[unsafe(naked)]
@@ -114,6 +104,7 @@ pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(u
         ".cfi_def_cfa_register x29",
         "mov sp, x2",
         "blr x1",
+        clear_scratch_text!(),
         "mov sp, x29",
         "ldp x29, x30, [sp], 16",
         ".cfi_def_cfa sp, 0",

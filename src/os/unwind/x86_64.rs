@@ -31,56 +31,46 @@ pub fn follows_call(address: Address) -> bool {
     code[LONGEST - 5] == 0xe8 || [2, 3, 4, 6, 7].into_iter().any(is_indirect)
 }
 
-/// The body of a naked function with at most three arguments, which calls `$function` with a fourth: the address of its
-/// caller's frame pointer and return address. Copies of the result in scratch registers would hide a leak, and are cleared.
-macro_rules! call_with_frame {
-    ($function:path) => {
-        core::arch::naked_asm!(
-            ".cfi_startproc",
-            "push rbp",
-            ".cfi_def_cfa_offset 16",
-            "mov rcx, rsp",
-            "call {function}",
-            "xor ecx, ecx; xor edx, edx; xor esi, esi; xor edi, edi",
-            "xor r8d, r8d; xor r9d, r9d; xor r10d, r10d; xor r11d, r11d",
-            "pop rbp",
-            ".cfi_def_cfa_offset 8",
-            "ret",
-            ".cfi_endproc",
-            function = sym $function,
+macro_rules! clear_scratch_text {
+    () => {
+        "xor ecx, ecx; xor edx, edx; xor esi, esi; xor edi, edi
+        xor r8d, r8d; xor r9d, r9d; xor r10d, r10d; xor r11d, r11d"
+    };
+}
+pub(crate) use clear_scratch_text;
+
+macro_rules! call_with_frame_text {
+    ($after_call:expr) => {
+        concat!(
+            "push rbp
+            .cfi_def_cfa_offset 16
+            mov rcx, rsp
+            call {function}\n",
+            $after_call,
+            "\npop rbp
+            .cfi_def_cfa_offset 8
+            ret"
         )
     };
 }
+pub(crate) use call_with_frame_text;
 
-pub(crate) use call_with_frame;
-
-/// The body of a naked function that calls its fourth argument with the first three. It returns two words: the result and
-/// 0, or else the exception that `$personality` has stopped, second.
 #[cfg(feature = "c-library")]
-macro_rules! call_and_catch {
-    ($personality:path) => {
-        core::arch::naked_asm!(
-            "2: .cfi_startproc",
-            ".cfi_personality 0x1b, {personality}",
-            ".cfi_lsda 0x1b, .Lhunkgc_catch_all",
-            "push rax",
-            ".cfi_def_cfa_offset 16",
-            "3: call rcx",
-            "xor edx, edx",
-            "jmp 6f",
-            "4: mov rdx, rax",
-            "6: pop rcx",
-            ".cfi_def_cfa_offset 8",
-            "ret",
-            ".cfi_endproc",
-            $crate::os::unwind::catch_all_table!(),
-            personality = sym $personality,
-        )
+macro_rules! call_and_catch_text {
+    () => {
+        "push rax
+        .cfi_def_cfa_offset 16
+        3: call rcx
+        xor edx, edx
+        jmp 6f
+        4: mov rdx, rax
+        6: pop rcx
+        .cfi_def_cfa_offset 8
+        ret"
     };
 }
-
 #[cfg(feature = "c-library")]
-pub(crate) use call_and_catch;
+pub(crate) use call_and_catch_text;
 
 /// Calls `function(argument)` with the stack pointer at `top`.
 #[unsafe(naked)]
@@ -94,8 +84,7 @@ pub unsafe extern "C" fn switch_stack(argument: usize, function: extern "C" fn(u
         ".cfi_def_cfa_register rbp",
         "mov rsp, rdx",
         "call rsi",
-        "xor ecx, ecx; xor edx, edx; xor esi, esi; xor edi, edi",
-        "xor r8d, r8d; xor r9d, r9d; xor r10d, r10d; xor r11d, r11d",
+        clear_scratch_text!(),
         "leave",
         ".cfi_def_cfa rsp, 8",
         "ret",
