@@ -18,7 +18,9 @@ pub fn apply<'a>(
             SiteSet::One { .. } if suppressions.is_empty() => None,
             SiteSet::One { site } => {
                 let stack = namer.stack(findings, site.stack);
-                matcher.get_or_insert_with(|| suppressions.matcher()).first_match(&namer.code, &stack, site.indirect)
+                let modules = findings.modules.iter().map(|module| String::from_utf8_lossy(&module.path).into());
+                let matcher = matcher.get_or_insert_with(|| suppressions.matcher().among(modules));
+                matcher.first_match(&namer.code, &stack, site.indirect)
             }
             SiteSet::Union { low, high } => [low, high].into_iter().filter_map(|part| rules[part as usize]).min(),
         });

@@ -5,9 +5,10 @@
 
 use super::glob::{self, Glob};
 use super::valgrind::{Aliases, FramePattern};
-use super::{Rule, Test};
+use super::{Rule, Test, allocators};
 use crate::report::path::Call;
 use crate::report::{Code, Frame};
+use crate::symbols::demangle;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use std::cell::LazyCell;
 use std::cmp::Reverse;
@@ -23,10 +24,14 @@ pub struct Matcher<'a> {
     /// The rules under each key, in order. Those with no literal text are under the empty key, which every name holds.
     filed: Vec<Vec<usize>>,
     frames: HashMap<usize, Searched>,
+    /// The paths of the C++ runtimes that the process had loaded.
+    runtimes: Vec<String>,
 }
 
 /// What is known of one frame.
 struct Searched {
+    /// What LeakSanitizer's patterns are matched against.
+    names: Vec<String>,
     aliases: Aliases,
     keys: Vec<usize>,
 }
@@ -53,11 +58,6 @@ fn first_word(call: &Call) -> Option<&[u8]> {
         .filter(|it| !it.is_empty())
 }
 
-/// What LeakSanitizer's patterns are matched against.
-fn names<'a>(code: &'a Code, frame: &'a Frame) -> impl Iterator<Item = &'a str> {
-    [frame.function.as_deref(), frame.file.as_deref(), code.module_path(frame)].into_iter().flatten()
-}
-
 impl<'a> Matcher<'a> {
     pub(super) fn new(rules: &'a [Rule]) -> Self {
         let mut uses = HashMap::<&[u8], usize>::new();
@@ -70,19 +70,31 @@ impl<'a> Matcher<'a> {
         let (keys, filed): (Vec<_>, _) = filed.into_iter().unzip();
         // The other kinds take longer to build than a report's names take to search.
         let keys = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(keys);
-        Self { rules, keys: keys.expect("the rules are under 2 GiB"), filed, frames: HashMap::new() }
+        Self {
+            rules,
+            keys: keys.expect("the rules are under 2 GiB"),
+            filed,
+            frames: HashMap::new(),
+            runtimes: Vec::new(),
+        }
+    }
+
+    /// Tells it the paths of all that the process had loaded, so that a rule may look for `operator new` in the C++ runtime.
+    pub fn among(self, modules: impl Iterator<Item = String>) -> Self {
+        Self { runtimes: modules.filter(|path| allocators::is_cpp_runtime(path)).collect(), ..self }
     }
 
     /// The first rule that hides a leak from this stack.
     pub fn first_match(&mut self, code: &Code, stack: &[usize], indirect: bool) -> Option<usize> {
         for &id in stack {
-            self.frames.entry(id).or_insert_with(|| Searched::of(&self.keys, code, &code.frames[id]));
+            self.frames.entry(id).or_insert_with(|| Searched::of(&self.keys, code, &code.frames[id], &self.runtimes));
         }
         let aliases: Vec<_> = stack.iter().map(|id| &self.frames[id].aliases).collect();
         let path = LazyCell::new(|| code.path(stack));
         let matches = |&rule: &usize| match &self.rules[rule].test {
             Test::AnyFrame(glob) => {
-                code.own_frames(stack).flat_map(|it| names(code, it)).any(|name| glob.matches(name))
+                let own = stack.iter().filter(|&&id| !code.frames[id].startup);
+                own.flat_map(|id| &self.frames[id].names).any(|name| glob.matches(name))
             }
             Test::Path(calls) => glob::matches(calls, &path, Option::is_none, |wanted, (call, _)| {
                 wanted.as_ref().is_some_and(|wanted| wanted.may_be(call))
@@ -95,10 +107,17 @@ impl<'a> Matcher<'a> {
 }
 
 impl Searched {
-    fn of(keys: &AhoCorasick, code: &Code, frame: &Frame) -> Self {
-        let aliases = Aliases::of(code, frame);
-        let found = names(code, frame).chain(aliases.all()).flat_map(|name| keys.find_overlapping_iter(name));
-        Self { keys: distinct(found.map(|found| found.pattern().as_usize())), aliases }
+    fn of(keys: &AhoCorasick, code: &Code, frame: &Frame, runtimes: &[String]) -> Self {
+        let given = [frame.function.as_deref(), frame.file.as_deref(), code.module_path(frame)];
+        let mut names = Vec::from_iter(given.into_iter().flatten().map(String::from));
+        let operator = allocators::own_operator(frame);
+        let runtimes = if operator.is_some() { runtimes } else { &[] };
+        names.extend(operator.and_then(allocators::plain_form).map(demangle));
+        names.extend_from_slice(runtimes);
+        let aliases = Aliases::of(code, frame, runtimes);
+        let all = names.iter().map(String::as_str).chain(aliases.all());
+        let found = all.flat_map(|name| keys.find_overlapping_iter(name));
+        Self { keys: distinct(found.map(|found| found.pattern().as_usize())), names, aliases }
     }
 }
 

@@ -38,7 +38,8 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    pub fn of(code: &Code, frame: &Frame) -> Self {
+    /// The frame also counts as lying in each of the `runtimes`.
+    pub fn of(code: &Code, frame: &Frame, runtimes: &[String]) -> Self {
         let symbol = frame.symbol.as_deref().unwrap_or("???");
         let mut functions = vec![symbol.to_owned()];
         functions.extend(symbol.split_once('.').map(|(original, _copy)| original.into()));
@@ -52,7 +53,9 @@ impl Aliases {
         let path = code.module_path(frame);
         let mut modules = vec![path.unwrap_or("???").to_owned()];
         // valgrind names the file itself, where the loader may have been given a link to it.
-        modules.extend(path.and_then(|path| std::fs::canonicalize(path).ok()).map(|it| it.to_string_lossy().into()));
+        let paths = path.into_iter().chain(runtimes.iter().map(String::as_str));
+        modules.extend(paths.flat_map(std::fs::canonicalize).map(|it| it.to_string_lossy().into()));
+        modules.extend_from_slice(runtimes);
         let files = frame.file.iter().flat_map(|file| [base_name(file).into(), file.clone()]).collect();
         let is_replaced = symbol.starts_with("_Znw")
             || symbol.starts_with("_Zna")
@@ -60,7 +63,7 @@ impl Aliases {
         let mut stand_ins = Vec::new();
         if frame.address == 0 && frame.module.is_none() {
             modules.push(ALLOCATOR_MODULE.into());
-            let run = |names: &&[&str]| names.iter().map(|name| Self::in_allocator(name)).collect();
+            let run = |names: &&[&str]| names.iter().map(|name| Self::in_allocator(name, &modules)).collect();
             stand_ins.extend(allocators::in_valgrind(symbol).iter().map(run));
             if let Some(plain) = allocators::plain_form(symbol) {
                 stand_ins.extend([&[plain][..], &[plain, symbol]].iter().map(run));
@@ -70,8 +73,8 @@ impl Aliases {
         Self { functions, modules, files, line: frame.line, is_replaced, stand_ins }
     }
 
-    fn in_allocator(function: &str) -> Self {
-        Self { functions: vec![function.into()], modules: vec![ALLOCATOR_MODULE.into()], ..Self::default() }
+    fn in_allocator(function: &str, modules: &[String]) -> Self {
+        Self { functions: vec![function.into()], modules: modules.into(), ..Self::default() }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &str> {
