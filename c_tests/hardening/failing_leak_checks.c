@@ -165,7 +165,6 @@ SCENARIO(in_a_child_under_the_command) {
   fail_each_call_of("TO_LEAK=1 $HUNKGC run --top 1 --children --stacks off bash -c '$SELF; exit 0'");
 }
 
-#ifdef __x86_64__
 static const char *ask(const char *request) {
   char text[100];
   snprintf(text, sizeof text, "exec $HUNKGC %s --top 1 --pid %d", request, getpid());
@@ -197,4 +196,3 @@ SCENARIO_WITH(while_running, "stacks=all:leaks=1") {
   prepare_shell();
   fail_each_call(1, be_checked_and_recover);
 }
-#endif

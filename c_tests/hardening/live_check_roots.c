@@ -21,7 +21,7 @@ static void holds_from_a_mapping(void) { advise_and_fill(map_memory(MIB)); }
 static void holds_from_a_block(void) { advise_and_fill(table = memset(aligned_alloc(page_size(), MIB), 0, MIB)); }
 
 static void holds_from_static_data(void) {
-  static char data[MIB] __attribute__((aligned(4096))) = {1};
+  static char data[MIB] __attribute__((aligned(1 << 16))) = {1};
   advise_and_fill(data);
 }
 
@@ -199,14 +199,21 @@ SCENARIO(an_inhibition_is_waited_for_but_not_for_ever) {
   check_target(SMALL, stays_inhibited);
 }
 
-#ifdef __x86_64__
 // It takes the pointer into a register, clears the disguise, and waits for good.
 static int hold_in_a_register(void *unused UNUSED) {
+#ifdef __x86_64__
   __asm__ volatile(
       "mov (%0), %%r12\n not %%r12\n movq $0, (%0)\n"
       "1: mov %1, %%eax\n syscall\n jmp 1b" ::"b"(&disguised),
       "i"(SYS_pause)
       : "rax", "rcx", "r11", "r12", "memory");
+#else
+  __asm__ volatile(
+      "ldr x19, [%0]\n mvn x19, x19\n str xzr, [%0]\n"
+      "1: mov x0, 0\n mov x1, 0\n mov x2, 0\n mov x3, 0\n mov x8, %1\n svc 0\n b 1b" ::"r"(&disguised),
+      "i"(SYS_ppoll)
+      : "x0", "x1", "x2", "x3", "x8", "x19", "memory");
+#endif
   return 0;
 }
 
@@ -222,5 +229,41 @@ static void holds_from_a_bare_thread(void) {
 
 SCENARIO(what_only_a_thread_unknown_to_glibc_holds) {
   FOR_BOTH_SIZES(size) check_target(size, holds_from_a_bare_thread);
+}
+
+#ifdef __aarch64__
+#include <sys/auxv.h>
+
+static int *is_done;
+
+// The pointer is in the last lane of a scalable vector, which any system call would discard. x7 is the kernel's while a
+// traced thread is at a call, and has to come back too.
+static void holds_from_a_long_vector(void) {
+  errno = ENOSYS;
+  if (!(getauxval(AT_HWCAP) & HWCAP_SVE)) skip("no scalable vectors");
+  without_traces(disguise_a_block, NULL);
+  say_ready();
+  uintptr_t found, seventh;
+  __asm__ volatile(
+      ".arch_extension sve\n ldr %0, [%2]\n mvn %0, %0\n dup z0.d, 0\n insr z0.d, %0\n rev z0.d, z0.d\n"
+      "mov %0, 0\n mov x7, 77\n mov w9, 1\n stlr w9, [%3]\n"
+      "1: ldar w9, [%3]\n cmp w9, 2\n b.ne 1b\n"
+      "ptrue p0.d\n lastb %0, p0, z0.d\n mov %1, x7"
+      : "=&r"(found), "=&r"(seventh)
+      : "r"(&disguised), "r"(is_done)
+      : "x7", "x9", "v0", "memory", "cc");
+  CHECKF(found == ~disguised && seventh == 77, "a register was changed");
+}
+
+SCENARIO(a_long_vector_is_a_root_and_is_kept) {
+  is_done = mmap(NULL, sizeof *is_done, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  FOR_BOTH_SIZES(size) {
+    STORE(*is_done, 0);
+    struct target target = start_target(size, holds_from_a_long_vector);
+    while (!LOAD(*is_done)) sched_yield();
+    ask(target.pid, "leaks", 23, ONE_LEAK);
+    STORE(*is_done, 2);
+    end_target(&target);
+  }
 }
 #endif

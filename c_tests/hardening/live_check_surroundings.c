@@ -176,6 +176,7 @@ static void dispatches_its_calls(void) {
 }
 
 SCENARIO(under_syscall_user_dispatch) { CHECK(!check_target(LARGE, dispatches_its_calls)); }
+#endif
 
 // It stays in a restartable sequence, which only an abort may leave, until the pipe of orders is closed.
 static void spins_in_a_sequence(void) {
@@ -188,6 +189,7 @@ static void spins_in_a_sequence(void) {
   say_ready();
   for (char order; read(orders, &order, 1) != 0;) {
     int was_aborted = 1;
+#ifdef __x86_64__
     __asm__ volatile(
         ".pushsection .data\n.balign 32\n9: .long 0, 0\n.quad 1f, 2f - 1f, 4f\n.popsection\n"
         "lea 9b(%%rip), %%rax\n mov %%rax, (%1)\n"
@@ -196,6 +198,16 @@ static void spins_in_a_sequence(void) {
         : "+r"(was_aborted)
         : "r"(current)
         : "rax", "memory", "cc");
+#else
+    __asm__ volatile(
+        ".pushsection .data\n.balign 32\n9: .long 0, 0\n.quad 1f, 2f - 1f, 4f\n.popsection\n"
+        "adrp x9, 9b\n add x9, x9, :lo12:9b\n str x9, [%1]\n"
+        "1: ldr x9, [%1]\n cbnz x9, 1b\n"
+        "2: mov %w0, 0\n b 4f\n.inst 0xd428bc00\n4:"
+        : "+r"(was_aborted)
+        : "r"(current)
+        : "x9", "memory");
+#endif
     CHECKF(was_aborted, "the sequence went on after an interruption");
   }
 }
@@ -212,7 +224,6 @@ SCENARIO(a_restartable_sequence_is_aborted) {
     CHECKF(status == 0, "the target ended with status %#x", status);
   }
 }
-#endif
 
 static void never_returns(struct gc_visitor *visitor UNUSED, void *context UNUSED) {
   for (;;) opaque(0);
@@ -264,6 +275,11 @@ SCENARIO(code_in_a_snapshot_affects_nothing_outside) {
 static void mock_control_groups(void) {
   enter(CLONE_NEWNS);
   CHECK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0);
+  // A process is in no group until a hierarchy has been mounted once.
+  char groups[2];
+  if (read(open("/proc/self/cgroup", O_RDONLY | O_CLOEXEC), groups, sizeof groups) <= 0 &&
+      mount("none", "/sys/fs/cgroup", "cgroup2", 0, NULL) != 0)
+    skip("no control groups");
   if (mount("none", "/sys/fs/cgroup", "tmpfs", 0, NULL) != 0) skip("no control groups");
 }
 

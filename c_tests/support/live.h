@@ -66,10 +66,6 @@ static inline void await_ready(const struct target *target) {
 
 // `body` has to call serve or say_ready.
 static inline struct target start_target(enum size size, void (*body)(void)) {
-#ifndef __x86_64__
-  errno = ENOSYS;
-  skip("live checks need x86-64");
-#endif
   int down[2], up[2];
   CHECK(pipe2(down, O_CLOEXEC) == 0 && pipe2(up, O_CLOEXEC) == 0);
   struct target target = {fork(), down[1], up[0]};

@@ -2,15 +2,17 @@
 //!
 //! The process stands still while they are read. So the buffers are made resident beforehand, and all processors copy.
 
-use super::maps::{PAGE, Span};
+use super::maps::Span;
 use super::memory::{MOST_SPANS, Memory, Pages, length};
 use super::tracee::Tracee;
 use memmap2::{Advice, MmapMut};
 use std::io::Result;
 use std::sync::Mutex;
 
+/// No system page is smaller.
+const LEAST_PAGE: usize = 4096;
 /// One system call can move this much, even if no two pages are neighbours.
-const BATCH: usize = MOST_SPANS * PAGE as usize;
+const BATCH: usize = MOST_SPANS * LEAST_PAGE;
 /// More than this many threads only compete for the memory bus.
 const MOST_THREADS: usize = 8;
 
@@ -30,7 +32,7 @@ impl Buffers {
         let missing = (bytes as usize).div_ceil(BATCH).saturating_sub(ready.len());
         ready.extend(in_parallel(vec![(); missing], |()| {
             let mut buffer = new_buffer()?;
-            buffer.iter_mut().step_by(PAGE as usize).for_each(|byte| *byte = 1);
+            buffer.iter_mut().step_by(LEAST_PAGE).for_each(|byte| *byte = 1);
             Ok(buffer)
         })?);
         Ok(())

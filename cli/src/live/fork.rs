@@ -4,7 +4,7 @@
 //! the kernel has shown that nothing could come of it but success or an error. The child has no exit signal, so the
 //! program's own waits do not see it, and it is never an orphan that someone else would have to reap.
 
-use super::arch::{self, Registers};
+use super::arch::{self, Loan, Registers};
 use super::maps::{self, Mapping};
 use super::memory::Memory;
 use super::ptrace::{self, Stop, SystemCall, Tid};
@@ -124,22 +124,22 @@ struct Borrowed {
     instruction: u64,
     registers: Registers,
     mask: u64,
+    loan: Loan,
 }
 
 impl Borrowed {
     /// Nothing if it could not be put back exactly, or is not known to be allowed the `calls`.
     fn new(tid: Tid, mappings: &[Mapping], calls: &[SystemCall]) -> Result<Option<Self>> {
         let memory = Memory::of(tid)?;
-        let registers = out_of_sequence(tid, &memory, Registers::of(tid)?).ok();
-        let Some((registers, instruction)) = registers.zip(tracee::find_instruction(&memory, mappings)) else {
-            return Ok(None);
-        };
+        let Some(instruction) = tracee::find_instruction(&memory, mappings) else { return Ok(None) };
         if !seccomp::allows(tid, calls, instruction + arch::SYSTEM_CALL.len() as u64) {
             return Ok(None);
         }
+        let Some(loan) = Loan::begin(tid)? else { return Ok(None) };
+        let Ok(registers) = out_of_sequence(tid, &memory, Registers::of(tid)?) else { return Ok(None) };
         // Syscall user dispatch refuses a call with `SIGSYS`, and resets the program's handler if that is blocked.
         let mask = ptrace::swap_signal_mask(tid, !(1 << (libc::SIGSYS - 1)))?;
-        Ok(Some(Self { tid, instruction, registers, mask }))
+        Ok(Some(Self { tid, instruction, registers, mask, loan }))
     }
 
     /// Gives the result, and the child if the call made one.
@@ -182,7 +182,8 @@ impl Borrowed {
             };
         }
         self.registers.give_to(self.tid)?;
-        ptrace::swap_signal_mask(self.tid, self.mask).map(drop)
+        ptrace::swap_signal_mask(self.tid, self.mask)?;
+        self.loan.end(self.tid)
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! An entry may change while it is read. One that makes no sense is taken for a free page, so each byte counts once.
 
-use super::maps::Span;
+use super::maps::{Span, page_size};
 use super::memory::{MOST_SPANS, Memory, Pages, length};
 use super::resident::Resident;
 use crate::report::account::{Account, Row, Tally};
@@ -87,7 +87,7 @@ impl Heaps<'_> {
         let mut next = self.word(self.outline.own_mappings, 0).ok()?;
         while next != 0 && spans.len() < MOST_MAPPINGS {
             let size = self.word(next, fields.size).ok().filter(|&size| size > 0)?;
-            spans.push(next..next.checked_add(size)?.checked_next_multiple_of(super::memory::system_page())?);
+            spans.push(next..next.checked_add(size)?.checked_next_multiple_of(page_size())?);
             next = self.word(next, fields.next).ok()?;
         }
         Some(spans)

@@ -1,12 +1,15 @@
 //! A process's mappings, as `maps` and `smaps` in `/proc` list them.
 
+use super::arch::user_end;
 use std::ops::Range;
 
 pub type Span = Range<u64>;
 
-pub const PAGE: u64 = 4096;
-/// Addresses from here on are the kernel's, or need five levels of page tables.
-pub const USER_END: u64 = (1 << 47) - PAGE;
+/// That of a system page.
+pub fn page_size() -> u64 {
+    // SAFETY: it only gives a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
@@ -108,16 +111,16 @@ impl Mapping {
 
 /// The middle of the widest gap between `spans`, where neither a stack nor a heap is about to grow.
 pub fn vacancy<'a>(spans: impl Iterator<Item = &'a Span>) -> u64 {
-    let mut spans: Vec<Span> = spans.filter(|span| span.start < USER_END).cloned().collect();
+    let mut spans: Vec<Span> = spans.filter(|span| span.start < user_end()).cloned().collect();
     spans.sort_by_key(|span| span.start);
     let (mut from, mut widest) = (0, 0..0);
-    for span in spans.into_iter().chain(std::iter::once(USER_END..USER_END)) {
+    for span in spans.into_iter().chain(std::iter::once(user_end()..user_end())) {
         if span.start.saturating_sub(from) > widest.end - widest.start {
             widest = from..span.start;
         }
         from = from.max(span.end);
     }
-    widest.start.midpoint(widest.end).next_multiple_of(PAGE)
+    widest.start.midpoint(widest.end).next_multiple_of(page_size())
 }
 
 #[cfg(test)]
@@ -137,7 +140,8 @@ mod tests {
 
     #[test]
     fn a_vacancy_is_outside_spans_that_overlap() {
-        let spans = [0..1 << 46, PAGE..2 * PAGE, (1 << 46) + 2 * PAGE..USER_END];
-        assert_eq!(vacancy(spans.iter()), (1 << 46) + PAGE);
+        let (middle, page) = (user_end().next_power_of_two() / 2, page_size());
+        let spans = [0..middle, page..2 * page, middle + 2 * page..user_end()];
+        assert_eq!(vacancy(spans.iter()), middle + page);
     }
 }

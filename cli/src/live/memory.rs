@@ -1,6 +1,6 @@
 //! Another process's memory, read and written from outside.
 
-use super::maps::{PAGE, Span};
+use super::maps::{Span, page_size};
 use super::ptrace::{self, Plain, Tid};
 use std::fs::File;
 use std::io::{Error, ErrorKind, Result};
@@ -81,8 +81,9 @@ impl Memory {
                         Ok(0) => return Err(Error::from_raw_os_error(libc::ESRCH)),
                         Ok(count) => count as u64,
                         Err(error) if matches!(error.raw_os_error(), Some(libc::EIO | libc::EFAULT)) => {
-                            extend(&mut unreadable, at..at + PAGE);
-                            PAGE
+                            let end = (at + 1).next_multiple_of(page_size()).min(span.end);
+                            extend(&mut unreadable, at..end);
+                            end - at
                         }
                         Err(error) => return Err(error),
                     }
@@ -126,13 +127,8 @@ impl Memory {
 
     /// Whether [`Memory::touched`] leaves out the pages that were only read, and share the kernel's page of zeros.
     pub fn tells_zero_pages(&self) -> bool {
-        self.pagemap.as_ref().is_some_and(|pagemap| scan(pagemap, &(0..system_page())).is_ok())
+        self.pagemap.as_ref().is_some_and(|pagemap| scan(pagemap, &(0..page_size())).is_ok())
     }
-}
-
-pub fn system_page() -> u64 {
-    // SAFETY: it only gives a number.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
 type Transfer = unsafe extern "C" fn(i32, *const libc::iovec, u64, *const libc::iovec, u64, u64) -> isize;
@@ -200,7 +196,7 @@ fn list(pagemap: &File, span: &Span) -> Result<Vec<Pages>> {
     const PRESENT: u64 = 1 << 63;
     const SWAPPED: u64 = 1 << 62;
     const STEP: usize = 32 << 20;
-    let (mut touched, page) = (Vec::<Pages>::new(), system_page());
+    let (mut touched, page) = (Vec::<Pages>::new(), page_size());
     for start in span.clone().step_by(STEP) {
         let mut entries = vec![0; length(&(start..span.end)).min(STEP) / page as usize * 8];
         pagemap.read_exact_at(&mut entries, start / page * 8)?;
@@ -217,7 +213,7 @@ fn list(pagemap: &File, span: &Span) -> Result<Vec<Pages>> {
     Ok(touched)
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use memmap2::{Advice, MmapMut};
@@ -225,27 +221,31 @@ mod tests {
     #[test]
     fn old_and_new_kernels_find_the_written_pages() {
         const PAGES: u64 = 20_000;
-        let mut map = MmapMut::map_anon((PAGES * PAGE) as usize).unwrap();
+        let mut map = MmapMut::map_anon((PAGES * page_size()) as usize).unwrap();
         let _ = map.advise(Advice::NoHugePage);
         let (start, written) = (map.as_ptr() as u64, (3..PAGES).step_by(7));
-        written.clone().for_each(|page| map[(page * PAGE) as usize] = 1);
-        let pages = |page| Pages { span: start + page * PAGE..start + (page + 1) * PAGE, are_resident: true };
-        let (memory, span) = (Memory::of(std::process::id()).unwrap(), start..start + PAGES * PAGE);
+        written.clone().for_each(|page| map[(page * page_size()) as usize] = 1);
+        let pages =
+            |page| Pages { span: start + page * page_size()..start + (page + 1) * page_size(), are_resident: true };
+        let (memory, span) = (Memory::of(std::process::id()).unwrap(), start..start + PAGES * page_size());
         assert_eq!(memory.touched(&span).unwrap(), Vec::from_iter(written.clone().map(pages)));
         assert_eq!(list(memory.pagemap.as_ref().unwrap(), &span).unwrap(), Vec::from_iter(written.map(pages)));
     }
 
     #[test]
     fn pages_beyond_the_end_of_a_file_are_unreadable_and_later_ones_keep_their_place() {
-        let (file, later) = (tempfile::tempfile().unwrap(), vec![9_u8; PAGE as usize]);
-        file.write_all_at(&[7; PAGE as usize], 0).unwrap();
+        let (file, later) = (tempfile::tempfile().unwrap(), vec![9_u8; page_size() as usize]);
+        file.write_all_at(&vec![7; page_size() as usize], 0).unwrap();
         // SAFETY: the file is this test's, and only the kernel reads the mapping.
-        let map = unsafe { memmap2::MmapOptions::new().len(3 * PAGE as usize).map(&file) }.unwrap();
-        let pages =
-            |start: *const u8, count| Pages { span: start as u64..start as u64 + count * PAGE, are_resident: true };
-        let (pages, mut buffer) = ([pages(map.as_ptr(), 3), pages(later.as_ptr(), 1)], vec![0; 4 * PAGE as usize]);
+        let map = unsafe { memmap2::MmapOptions::new().len(3 * page_size() as usize).map(&file) }.unwrap();
+        let pages = |start: *const u8, count| Pages {
+            span: start as u64..start as u64 + count * page_size(),
+            are_resident: true,
+        };
+        let (pages, mut buffer) =
+            ([pages(map.as_ptr(), 3), pages(later.as_ptr(), 1)], vec![0; 4 * page_size() as usize]);
         let unreadable = Memory::of(std::process::id()).unwrap().gather(&pages, &mut buffer).unwrap();
-        assert_eq!(unreadable, Vec::from_iter(Some(pages[0].span.start + PAGE..pages[0].span.end)));
-        assert_eq!(Vec::from_iter(buffer.into_iter().step_by(PAGE as usize)), [7, 0, 0, 9]);
+        assert_eq!(unreadable, Vec::from_iter(Some(pages[0].span.start + page_size()..pages[0].span.end)));
+        assert_eq!(Vec::from_iter(buffer.into_iter().step_by(page_size() as usize)), [7, 0, 0, 9]);
     }
 }

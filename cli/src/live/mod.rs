@@ -15,8 +15,6 @@
 //! Whatever goes wrong, every thread is let go as it was and the snapshot is ended: each of those duties belongs to the
 //! `Drop` of a value.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "unsupported.rs")]
 mod arch;
 mod contents;
 mod fork;
@@ -29,7 +27,6 @@ mod memory;
 mod objects;
 mod process;
 mod profile;
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 mod ptrace;
 mod recording;
 mod resident;
@@ -90,9 +87,6 @@ pub fn receive(mut input: impl Read) -> Result<Findings> {
 
 /// Repeats an `attempt` until it gives something, and lets the process run in between.
 fn persist<T>(process: &Process, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    if !cfg!(target_arch = "x86_64") {
-        bail!("a running process can be asked only on x86-64; `hunkgc run` checks one when it exits");
-    }
     let (mut waited, mut respite) = (Duration::ZERO, Duration::from_millis(1));
     while waited < PATIENCE {
         // Ending in the middle, as by Ctrl-C, could leave a broken wait or a zombie behind.

@@ -126,6 +126,14 @@ pub fn set_registers(tid: Tid, set: i32, bytes: &[u8]) -> Result<()> {
     unsafe { request(libc::PTRACE_SETREGSET, tid, set as usize, &raw mut buffer as usize) }
 }
 
+/// Reads a word of a stopped thread's memory.
+#[cfg(target_arch = "aarch64")]
+pub fn peek(tid: Tid, address: u64) -> Result<u64> {
+    let mut word = 0_u64;
+    // SAFETY: the request writes one word.
+    unsafe { request(libc::PTRACE_PEEKDATA, tid, address as usize, &raw mut word as usize) }.map(|()| word)
+}
+
 /// Writes a word of a stopped thread's memory.
 pub fn poke(tid: Tid, address: u64, word: u64) -> Result<()> {
     // SAFETY: `data` is the word itself.

@@ -1,7 +1,6 @@
 //! Changes what a process records. The command only leaves a wish in its memory, but the recording itself makes
 //! a few system calls that a plain allocator does not, so a seccomp filter must be known to bear those.
 
-use super::maps::PAGE;
 use super::objects::Note;
 use super::ptrace::{SystemCall, Tid};
 use super::rest::AtRest;
@@ -10,6 +9,9 @@ use super::{Process, process};
 use anyhow::{Result, ensure};
 use hunkgc_report_format::StackMode;
 use std::path::Path;
+
+/// Stands for any size in the calls that a filter is asked about.
+const SIZE: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wish<'a> {
@@ -42,15 +44,15 @@ pub fn attempt(process: &Process, wish: Wish, is_forced: bool) -> Result<Option<
 /// The calls that recording makes, each with the worst outcome that it can do with. `address` is any in the library.
 fn calls(address: u64) -> [(&'static str, SystemCall, Outcome); 7] {
     let (writable, anonymous) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    let advise = |advice: i32| (libc::SYS_madvise, [address, PAGE, advice as u64, 0, 0, 0]);
+    let advise = |advice: i32| (libc::SYS_madvise, [address, SIZE, advice as u64, 0, 0, 0]);
     [
-        ("mmap", (libc::SYS_mmap, [0, PAGE, writable as u64, anonymous as u64, u64::MAX, 0]), Outcome::Fails),
-        ("munmap", (libc::SYS_munmap, [address, PAGE, 0, 0, 0, 0]), Outcome::Fails),
+        ("mmap", (libc::SYS_mmap, [0, SIZE, writable as u64, anonymous as u64, u64::MAX, 0]), Outcome::Fails),
+        ("munmap", (libc::SYS_munmap, [address, SIZE, 0, 0, 0, 0]), Outcome::Fails),
         ("madvise", advise(libc::MADV_DONTNEED), Outcome::Fails),
         ("madvise", advise(libc::MADV_POPULATE_READ), Outcome::Fails),
         ("rt_sigprocmask", (libc::SYS_rt_sigprocmask, [u64::MAX, address, 0, 8, 0, 0]), Outcome::Allowed),
-        ("readlinkat", (libc::SYS_readlinkat, [libc::AT_FDCWD as u64, address, address, PAGE, 0, 0]), Outcome::Fails),
-        ("getcwd", (libc::SYS_getcwd, [address, PAGE, 0, 0, 0, 0]), Outcome::Fails),
+        ("readlinkat", (libc::SYS_readlinkat, [libc::AT_FDCWD as u64, address, address, SIZE, 0, 0]), Outcome::Fails),
+        ("getcwd", (libc::SYS_getcwd, [address, SIZE, 0, 0, 0, 0]), Outcome::Fails),
     ]
 }
 
@@ -60,7 +62,7 @@ fn calls_for_profile(address: u64) -> [(&'static str, SystemCall, Outcome); 19] 
     const FILE: u64 = 3;
     let (here, writable) = (AT_FDCWD as u64, (PROT_READ | PROT_WRITE) as u64);
     let open = |flags: i32| (SYS_openat, [here, address, (flags | O_CLOEXEC) as u64, 0o600, 0, 0]);
-    let advise = |advice: i32| (SYS_madvise, [address, PAGE, advice as u64, 0, 0, 0]);
+    let advise = |advice: i32| (SYS_madvise, [address, SIZE, advice as u64, 0, 0, 0]);
     let on_file = |number, second| (number, [FILE, second, 0, 0, 0, 0]);
     let on_path = |number| (number, [here, address, 0, 0, 0, 0]);
     [
@@ -74,12 +76,12 @@ fn calls_for_profile(address: u64) -> [(&'static str, SystemCall, Outcome); 19] 
         ("pread64", on_file(SYS_pread64, address)),
         ("write", on_file(SYS_write, address)),
         ("fchmod", on_file(SYS_fchmod, 0o600)),
-        ("ftruncate", on_file(SYS_ftruncate, PAGE)),
+        ("ftruncate", on_file(SYS_ftruncate, SIZE)),
         ("close", on_file(SYS_close, 0)),
         ("newfstatat", on_path(SYS_newfstatat)),
         ("renameat2", on_path(SYS_renameat2)),
         ("unlinkat", on_path(SYS_unlinkat)),
-        ("mmap", (SYS_mmap, [0, PAGE, writable, MAP_SHARED as u64, FILE, 0])),
+        ("mmap", (SYS_mmap, [0, SIZE, writable, MAP_SHARED as u64, FILE, 0])),
         ("madvise", advise(MADV_WIPEONFORK)),
         ("madvise", advise(MADV_RANDOM)),
         ("madvise", advise(MADV_DONTFORK)),

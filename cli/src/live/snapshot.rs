@@ -6,7 +6,7 @@
 use super::contents::Buffers;
 use super::fork::{self, Child};
 use super::image::{self, Image, Plan};
-use super::maps::{self, Mapping, PAGE, Span};
+use super::maps::{self, Mapping, Span, page_size};
 use super::memory::Memory;
 use super::objects::Note;
 use super::rest::AtRest;
@@ -220,9 +220,9 @@ impl<'a> Check<'a> {
             }
         };
         // One page is the snapshot's own, and the next guards the stack.
-        let stack = vacancy + 2 * PAGE..vacancy + 2 * PAGE + live::STACK_SIZE;
+        let stack = vacancy + 2 * page_size()..vacancy + 2 * page_size() + live::STACK_SIZE;
         let request = self.request(capture, stack.end);
-        let end = stack.end + (request.len() as u64).next_multiple_of(PAGE);
+        let end = stack.end + (request.len() as u64).next_multiple_of(page_size());
         tracee.map(&(stack.start..end), libc::PROT_READ | libc::PROT_WRITE)?;
         tracee.write(stack.end, &request)?;
         let thread_pointer = capture.threads[0].0.thread_pointer;

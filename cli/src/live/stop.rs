@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 /// The other threads stand still for this long if one cannot stop.
-const STOP_LIMIT: Duration = Duration::from_secs(2);
+pub const LIMIT: Duration = Duration::from_secs(2);
 /// Long enough for a thread to be scheduled and to leave the allocator.
 const NUDGE: Duration = Duration::from_micros(100);
 
@@ -21,7 +21,7 @@ pub struct Stopped<'a> {
 impl<'a> Stopped<'a> {
     pub fn all(process: &'a Process) -> Result<Self> {
         let mut stopped = Self { process, tids: Vec::new() };
-        stopped.stop_newcomers()?;
+        stopped.stop_newcomers(true)?;
         Ok(stopped)
     }
 
@@ -37,11 +37,12 @@ impl<'a> Stopped<'a> {
             let _ = ptrace::detach(tid);
         }
         std::thread::sleep(NUDGE);
-        self.stop_newcomers()
+        self.stop_newcomers(false)
     }
 
-    /// A running thread may start another, so this lists them until it finds none.
-    fn stop_newcomers(&mut self) -> Result<()> {
+    /// A running thread may start another, so this lists them until it finds none. `is_first` says that the pause has yet
+    /// to begin.
+    fn stop_newcomers(&mut self, mut is_first: bool) -> Result<()> {
         let mut seen: HashSet<Tid> = self.tids.iter().copied().collect();
         loop {
             let new: Vec<Tid> = self.process.threads().into_iter().filter(|&tid| seen.insert(tid)).collect();
@@ -52,13 +53,15 @@ impl<'a> Stopped<'a> {
                     Ok(())
                 };
             }
+            let waits = arch::Waits::of(&new, std::mem::take(&mut is_first));
             let asked: Vec<_> =
                 new.iter().map(|&tid| ptrace::seize(tid).and_then(|()| ptrace::interrupt(tid))).collect();
             // Even after a failure, every thread that was asked must be waited for, or it could not be let go.
             let mut failure = None;
             for (tid, asked) in new.into_iter().zip(asked) {
-                match asked.and_then(|()| await_interrupt(tid)) {
-                    Ok(true) => self.tids.push(tid),
+                match asked.and_then(|()| await_interrupt(tid)).and_then(|()| waits.restart(tid)) {
+                    Ok(()) => self.tids.push(tid),
+                    Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     Err(error) if process::can_run(tid) => failure = Some(self.describe(tid, error)),
                     _ => {}
                 }
@@ -84,12 +87,12 @@ impl Drop for Stopped<'_> {
     }
 }
 
-/// Waits for a thread that has been asked to stop. False if it ended instead.
-fn await_interrupt(tid: Tid) -> io::Result<bool> {
+/// Waits for a thread that has been asked to stop. The error is `ESRCH` if it ends instead.
+pub fn await_interrupt(tid: Tid) -> io::Result<()> {
     loop {
-        let signal = match ptrace::wait(tid, STOP_LIMIT)? {
-            Stop::Interrupted => return arch::restart_broken_wait(tid).map(|()| true),
-            Stop::Gone => return Ok(false),
+        let signal = match ptrace::wait(tid, LIMIT)? {
+            Stop::Interrupted => return Ok(()),
+            Stop::Gone => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
             Stop::Signal(signal) => signal,
             Stop::SystemCall | Stop::Cloned(_) => 0,
         };

@@ -5,7 +5,7 @@
 
 use super::arch::Registers;
 use super::image::Withheld;
-use super::maps::{PAGE, Span};
+use super::maps::{Span, page_size};
 use super::memory::length;
 use super::ptrace::{self, Stop, SystemCall, Tid};
 use super::tracee::Tracee;
@@ -181,7 +181,7 @@ impl<'a, 'b> Supervisor<'a, 'b> {
     /// The name in the process's own folder of `/proc`, if the path at `address` leads there.
     fn own_file(&mut self, address: u64) -> Result<Option<Vec<u8>>> {
         const LONGEST: u64 = 64;
-        let mut path = self.get(address, LONGEST.min(PAGE - address % PAGE))?;
+        let mut path = self.get(address, LONGEST.min(page_size() - address % page_size()))?;
         if !path.contains(&0) {
             path = self.get(address, LONGEST)?;
         }

@@ -1,7 +1,7 @@
 //! A process with one thread that exists only for a check, and runs only when the command steps it.
 
 use super::arch::{self, Registers};
-use super::maps::{self, Mapping, PAGE, Span, USER_END};
+use super::maps::{self, Mapping, Span, page_size};
 use super::memory::{Memory, length};
 use super::ptrace::{self, Stop, Tid};
 use crate::signals;
@@ -37,7 +37,8 @@ pub fn find_instruction(memory: &Memory, mappings: &[Mapping]) -> Option<u64> {
     let is_code = |mapping: &&Mapping| mapping.protection == libc::PROT_READ | libc::PROT_EXEC && !mapping.is_shared;
     mappings.iter().rev().filter(is_code).find_map(|Mapping { span, .. }| {
         let code = memory.read(span.start, length(span).min(SEARCHED)).ok()?;
-        Some(span.start + code.windows(arch::SYSTEM_CALL.len()).position(|bytes| bytes == arch::SYSTEM_CALL)? as u64)
+        let mut offsets = (0..code.len()).step_by(arch::CODE_ALIGNMENT);
+        Some(span.start + offsets.find(|&at| code[at..].starts_with(arch::SYSTEM_CALL))? as u64)
     })
 }
 
@@ -114,17 +115,18 @@ impl Tracee {
 
     /// Unmaps all but one new page at `address`, from which it makes its system calls from then on.
     pub fn empty(&self, address: u64) -> Result<()> {
-        self.map(&(address..address + PAGE), libc::PROT_READ | libc::PROT_WRITE)?;
+        let page = address..address + page_size();
+        self.map(&page, libc::PROT_READ | libc::PROT_WRITE)?;
         self.write(address, arch::SYSTEM_CALL)?;
-        self.protect(&(address..address + PAGE), libc::PROT_READ | libc::PROT_EXEC)?;
+        self.protect(&page, libc::PROT_READ | libc::PROT_EXEC)?;
         self.instruction.set(address);
         self.call(libc::SYS_munmap, &[0, address])?;
-        self.call(libc::SYS_munmap, &[address + PAGE, USER_END - (address + PAGE)]).map(drop)
+        self.call(libc::SYS_munmap, &[page.end, arch::user_end() - page.end]).map(drop)
     }
 
     /// Names it for `ps`. It must be on a stack of its own.
     pub fn take_name(&self) -> Result<()> {
-        let scratch = Registers::of(self.pid)?.stack_pointer() - PAGE;
+        let scratch = Registers::of(self.pid)?.stack_pointer() - page_size();
         self.write(scratch, b"hunkgc-snapshot\0")?;
         self.call(libc::SYS_prctl, &[libc::PR_SET_NAME as u64, scratch]).map(drop)
     }

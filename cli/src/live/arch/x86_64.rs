@@ -1,15 +1,15 @@
-//! All that live checks know about the processor.
+//! x86-64.
 
-use super::memory::Memory;
-use super::ptrace::{self, Plain, SystemCall, Tid};
-use super::seccomp;
+use super::{RESTART_UNLESS_HANDLED, is_broken};
+use crate::live::memory::Memory;
+use crate::live::ptrace::{self, Plain, SystemCall, Tid};
+use crate::live::seccomp;
 use libc::user_regs_struct as General;
 use std::io::{ErrorKind, Result};
 
-/// The instruction.
+/// `syscall`.
 pub const SYSTEM_CALL: &[u8] = &[0x0f, 0x05];
-
-/// What a seccomp filter is told of the processor.
+pub const CODE_ALIGNMENT: usize = 1;
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
 
 /// Room for a thread's vector registers. The largest so far, with AMX tiles, take 11 KiB.
@@ -20,38 +20,11 @@ const CODE_SEGMENT: u64 = 0x33;
 /// In `orig_rax`: no system call is under way, so the kernel must not step back to restart one.
 const NO_CALL: u64 = u64::MAX;
 const DIRECTION_FLAG: u64 = 1 << 10;
-/// The kernel's own result for "restart, unless a signal handler runs".
-const ERESTARTNOHAND: i64 = 514;
-/// The same, but by `restart_syscall`.
-const ERESTART_RESTARTBLOCK: i64 = 516;
 
-/// The waits that fail with `EINTR` after a mere stop (see signal(7)), and that have then done nothing.
-const BROKEN_BY_A_STOP: &[i64] = {
-    use libc::*;
-    &[
-        SYS_epoll_wait,
-        SYS_epoll_pwait,
-        SYS_epoll_pwait2,
-        SYS_rt_sigtimedwait,
-        SYS_semop,
-        SYS_semtimedop,
-        SYS_io_getevents,
-        SYS_io_uring_enter,
-        SYS_accept,
-        SYS_accept4,
-        SYS_connect,
-        SYS_read,
-        SYS_readv,
-        SYS_recvfrom,
-        SYS_recvmsg,
-        SYS_recvmmsg,
-        SYS_write,
-        SYS_writev,
-        SYS_sendto,
-        SYS_sendmsg,
-        SYS_sendmmsg,
-    ]
-};
+/// The last page is never mapped.
+pub fn user_end() -> u64 {
+    (1 << 47) - 4096
+}
 
 // SAFETY: a `repr(C)` struct of `u64`s.
 unsafe impl Plain for General {}
@@ -129,20 +102,33 @@ impl Registers {
     }
 }
 
-/// Has the kernel restart a wait that our stop has broken. One with a timeout starts that anew.
-///
-/// The kernel resumes some waits itself, by having the thread call `restart_syscall`. A seccomp filter may kill it for
-/// that, so unless it is known to be allowed, the thread repeats its own call instead.
-pub fn restart_broken_wait(tid: Tid) -> Result<()> {
-    let Registers(now) = Registers::of(tid)?;
-    let restart = (libc::SYS_restart_syscall, [now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9]);
-    let is_broken = match (now.rax.wrapping_neg() as i64, now.orig_rax as i64) {
-        (error, call) if error == i64::from(libc::EINTR) => BROKEN_BY_A_STOP.contains(&call),
-        (ERESTART_RESTARTBLOCK, 0..) => !seccomp::allows(tid, &[restart], now.rip),
-        _ => false,
-    };
-    if is_broken {
-        Registers(General { rax: -ERESTARTNOHAND as u64, ..now }).give_to(tid)?;
+/// A stopped thread's registers tell all about its wait, so nothing has to be known beforehand.
+pub struct Waits;
+
+impl Waits {
+    pub fn of(_: &[Tid], _: bool) -> Self {
+        Self
     }
-    Ok(())
+
+    pub fn restart(&self, tid: Tid) -> Result<()> {
+        let Registers(now) = Registers::of(tid)?;
+        let resume = (libc::SYS_restart_syscall, [now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9]);
+        if is_broken(now.orig_rax as i64, now.rax as i64, || seccomp::allows(tid, &[resume], now.rip)) {
+            Registers(General { rax: RESTART_UNLESS_HANDLED as u64, ..now }).give_to(tid)?;
+        }
+        Ok(())
+    }
+}
+
+/// A system call changes nothing but [`Registers`].
+pub struct Loan;
+
+impl Loan {
+    pub fn begin(_: Tid) -> Result<Option<Self>> {
+        Ok(Some(Self))
+    }
+
+    pub fn end(&self, _: Tid) -> Result<()> {
+        Ok(())
+    }
 }
