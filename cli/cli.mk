@@ -46,3 +46,8 @@ demo-profile: all build/examples/peak
 build/examples/leak build/examples/peak: build/examples/%: examples/%.c
 	@mkdir -p $(@D)
 	$(CC) -g -Wall -Wextra -Werror $< -o $@
+
+.PHONY: test-live-aarch64
+
+test-live-aarch64:
+	@cli/tests/aarch64/run '$(ONLY)'
