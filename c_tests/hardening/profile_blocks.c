@@ -102,7 +102,9 @@ SCENARIO(a_sample_is_a_block_like_any_other) {
 static int step;
 
 static void *reuse_one_block(void *unused) {
-  for (; LOAD(step) < 2; STORE(step, LOAD(step) ?: 1)) free(steady(64));
+  free(steady(64));
+  STORE(step, 1);
+  while (LOAD(step) < 2) free(steady(64));
   for (int i = 0; i < 1000; i++) free(late(64));
   return unused;
 }
@@ -128,7 +130,10 @@ SCENARIO(the_profile_can_be_stopped_and_started_again) {
   const char *json = read_profile("heap");
   CHECK_BYTES(json, steady, 20, 20, 20);
   CHECK_BYTES(json, late, 0, 0, 0);
-  CHECK_BYTES(read_profile("heap.previous"), steady, 30, 30, 30);
+  CHECK(strstr(json, "\"state\":\"running\""));
+  json = read_profile("heap.previous");
+  CHECK_BYTES(json, steady, 30, 30, 30);
+  CHECK(strstr(json, "\"state\":\"closed\""));
   free(second);
 }
 

@@ -40,6 +40,7 @@ pub fn about(profile: &Profile) -> Vec<String> {
     let state = match profile.state {
         State::Running => "The process is running.",
         State::Exited => "The process has exited.",
+        State::Closed => "The profile was then turned off, or moved to another file.",
         State::Ended => "The process ended without calling exit: it may have been killed, or have crashed.",
     };
     let accuracy = match profile.rate {

@@ -43,6 +43,8 @@ pub struct Profile {
 pub enum State {
     Running,
     Exited,
+    /// The process has stopped keeping the profile. Nothing is known of it since.
+    Closed,
     /// It has ended in some other way, or runs where we cannot see it.
     Ended,
 }
@@ -133,7 +135,13 @@ impl Profile {
             in_use_bytes: moment.in_use,
             committed_bytes: moment.committed,
         }));
-        if let Some(&last) = timeline.last().filter(|_| is_running) {
+        let state = match header {
+            raw::Header { is_closed: true, .. } => State::Closed,
+            raw::Header { has_exited: true, .. } => State::Exited,
+            _ if is_running => State::Running,
+            _ => State::Ended,
+        };
+        if let Some(&last) = timeline.last().filter(|_| state == State::Running) {
             let age = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(Duration::from_nanos(header.start_ns));
             timeline.push(Moment { microseconds: last.microseconds.max(age.as_micros() as u64), ..last });
         }
@@ -149,11 +157,7 @@ impl Profile {
             executable: lossy(&program.executable),
             pid: header.process.pid,
             time: Duration::from_nanos(header.start_ns).as_secs(),
-            state: match (header.has_exited, is_running) {
-                (true, _) => State::Exited,
-                (false, true) => State::Running,
-                (false, false) => State::Ended,
-            },
+            state,
             rate: header.rate,
             partial: is_partial,
             difference: false,

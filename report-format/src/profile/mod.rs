@@ -52,6 +52,8 @@ enum Field {
     /// How often the live bytes have reached a new height.
     Peaks,
     HasExited,
+    /// The process has stopped keeping the file, and has run on.
+    IsClosed,
 }
 
 #[derive(Clone, Copy)]

@@ -44,6 +44,8 @@ pub struct Header {
     pub rate: u64,
     /// Whether the process has called `exit`.
     pub has_exited: bool,
+    /// Whether the process has turned the profile off, or moved it to another file.
+    pub is_closed: bool,
     /// The bytes that hold anything. The rest of the file need not be read.
     pub size: usize,
     peaks: u64,
@@ -94,6 +96,7 @@ impl Header {
             start_ns: get(Field::StartNs),
             rate: get(Field::Rate),
             has_exited: get(Field::HasExited) != 0,
+            is_closed: get(Field::IsClosed) != 0,
             size: get(Field::End).clamp(ENTRIES_AT as u64, (LARGEST_FILE / WORD) as u64) as usize * WORD,
             peaks: get(Field::Peaks),
         })

@@ -99,6 +99,10 @@ impl<S: Sheet> Writer<S> {
         self.set(Field::HasExited, 1)
     }
 
+    pub fn note_closing(&self) -> Option<()> {
+        self.set(Field::IsClosed, 1)
+    }
+
     /// Adds an entry of `zeros` words and then what `encode` gives. Returns where those words are.
     fn add(&mut self, kind: Kind, zeros: usize, encode: impl Fn(&mut dyn FnMut(u8))) -> Option<usize> {
         let (mut size, mut position) = (zeros * WORD, zeros * WORD);

@@ -68,6 +68,11 @@ impl Ledger {
         self.writer.note_exit()
     }
 
+    /// Ends the profile, while the process runs on. It ends just as well if the file can no longer be written.
+    pub fn close(mut self) {
+        let _ = self.note_totals(None).and_then(|()| self.writer.note_closing());
+    }
+
     /// Without a `footprint`, the last one stands.
     pub fn note_totals(&mut self, footprint: Option<Footprint>) -> Option<()> {
         self.footprint = footprint.unwrap_or(self.footprint);

@@ -114,7 +114,10 @@ pub fn apply_options() -> Result<(), Errno> {
     let option = options::PROFILE.get();
     if option != samples.option {
         samples.pattern = option.map(|option| Pattern::new(option).ok_or(Errno::NO_MEMORY)).transpose()?;
-        (samples.option, samples.ledger) = (option, None);
+        samples.option = option;
+        if let Some(ledger) = samples.ledger.take().filter(Ledger::is_own) {
+            ledger.close();
+        }
         samples.open(false)?;
     }
     samples.write(|ledger| ledger.note_rate());
