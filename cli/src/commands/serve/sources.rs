@@ -68,7 +68,12 @@ impl Sources {
 
     fn heap(&mut self, wanted: Option<u32>) -> Result<Answer> {
         let mut profiles = self.profiles()?;
-        profiles.retain(|kept| wanted.is_none_or(|pid| pid == pid_of(kept)));
+        if let Some(pid) = wanted.filter(|_| !profiles.is_empty()) {
+            profiles.retain(|kept| pid == pid_of(kept));
+            if profiles.is_empty() {
+                return Ok(Answer::refusal(StatusCode::NOT_FOUND, &format!("no profile here is of process {pid}")));
+            }
+        }
         let named = profiles.into_iter().map(|(profile, process)| {
             self.symbols.set_root(process.as_ref().map_or("/".into(), |process| process.file("root")));
             Profile::build(profile, process.is_some(), &mut self.symbols)
@@ -98,8 +103,8 @@ impl Sources {
         let mut seen = HashSet::new();
         for kept in self.profiles()?.iter().filter(|kept| seen.insert(pid_of(kept))) {
             let (profile, process) = kept;
-            let saved_name = || base_name(&String::from_utf8_lossy(&profile.program.name)).into();
-            metrics.add_profile((pid_of(kept), &process.as_ref().map_or_else(saved_name, Process::name)), profile);
+            let name = process.as_ref().map_or_else(|| short_name(&profile.program), Process::name);
+            metrics.add_profile((pid_of(kept), &name), profile);
         }
         Ok(Answer::of(prometheus::CONTENT_TYPE, metrics.render()))
     }
@@ -108,6 +113,12 @@ impl Sources {
 /// As we see it, which for a process in a container is not as it does.
 fn pid_of((profile, process): &Kept) -> u32 {
     process.as_ref().map_or(profile.header.process.pid, |process| process.pid)
+}
+
+/// What the kernel most likely called a process that has ended. A service may have put a whole title in its `argv[0]`.
+fn short_name(program: &raw::Program) -> String {
+    let is_title = program.name.contains(&b' ') && !program.executable.is_empty();
+    base_name(&String::from_utf8_lossy(if is_title { &program.executable } else { &program.name })).into()
 }
 
 fn read_file(path: &Path) -> Result<Kept> {
