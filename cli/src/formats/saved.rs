@@ -5,12 +5,14 @@ use crate::files;
 use crate::report::Report;
 use crate::report::profile::Profile;
 use crate::symbols::Symbols;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hunkgc_report_format::profile::{self as raw, HEADER_SIZE, Header, MAGIC, ProcessId};
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::path::Path;
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
 pub enum Saved {
     /// There is at least one.
@@ -37,6 +39,10 @@ pub fn read(path: &Path) -> Result<Saved> {
 fn read_from(file: &File) -> Result<Saved> {
     let mut start = Vec::new();
     file.take(HEADER_SIZE as u64).read_to_end(&mut start)?;
+    ensure!(
+        !start.starts_with(GZIP_MAGIC),
+        "it is compressed; for a profile or a report, try `zcat FILE | hunkgc report -`"
+    );
     if !start.starts_with(&MAGIC) {
         files::check_size(file, json::LARGEST_FILE)?;
         return json::read_from(start.chain(file));

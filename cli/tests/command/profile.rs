@@ -41,6 +41,7 @@ fn a_bad_profile_gets_what_can_be_read_or_one_message() {
         (format!("(head -c 8 {FILE}; printf '\\2'; tail -c +10 {FILE}) > bad"), "format version 2"),
         (format!("(head -c 128 {FILE}; head -c 99999 /dev/zero) > bad"), "damaged before its first stack"),
         ("sed 's/\"stack\":.0,/\"stack\":[9999,/' $DATA/peak.json > bad".into(), "it is damaged"),
+        (format!("gzip < {FILE} > bad"), "it is compressed"),
     ] {
         assert_refused(scene.try_shell(&format!("{make}; $HUNKGC report bad")), message);
     }
@@ -49,6 +50,13 @@ fn a_bad_profile_gets_what_can_be_read_or_one_message() {
     assert_refused(scene.try_shell("$HUNKGC report $DATA/peak.json --since $DATA/shop.json"), "of the same kind");
     assert_refused(scene.try_shell("cp $DATA/peak.json own; $HUNKGC report own --pprof own"), "it is an input");
     assert_refused(scene.try_shell("$HUNKGC report own --pprof own --since own"), "it is an input");
+}
+
+#[test]
+fn a_place_that_cannot_hold_a_profile_is_refused_with_the_reason() {
+    let scene = Scene::new();
+    assert_refused(scene.try_shell("$HUNKGC run --profile missing/heap -- true"), "its folder does not exist");
+    assert_refused(scene.try_shell("$HUNKGC run --profile . -- true"), "it is a folder");
 }
 
 fn add(number: &mut Value, more: i64) {

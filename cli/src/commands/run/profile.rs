@@ -14,8 +14,7 @@ use std::process::Command;
 pub fn run(mut command: Command, file: &Path) -> Result<u8> {
     // The program may change its directory before it starts another.
     let path = std::path::absolute(file)?;
-    let is_usable = |folder: &Path| with_pid(folder, 0) != folder || tempfile::tempfile_in(folder).is_ok();
-    ensure!(!path.is_dir() && path.parent().is_some_and(is_usable), "cannot write {}", file.display());
+    check_place(&path).with_context(|| format!("cannot write {}", file.display()))?;
     environment::keep_profile(&mut command, &path)?;
 
     // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
@@ -28,6 +27,16 @@ pub fn run(mut command: Command, file: &Path) -> Result<u8> {
         None => say(format_args!("{program} kept no profile; it may be linked statically, or be set-user-ID")),
     }
     Ok(status.signal().map_or(status.code().unwrap_or_default() as u8, |signal| signals::die_by(signal)))
+}
+
+/// A folder with `%p` in its name cannot be known yet.
+fn check_place(path: &Path) -> Result<()> {
+    ensure!(!path.is_dir(), "it is a folder");
+    if let Some(folder) = path.parent().filter(|&folder| with_pid(folder, 0) == folder) {
+        ensure!(folder.is_dir(), "its folder does not exist");
+        tempfile::tempfile_in(folder)?;
+    }
+    Ok(())
 }
 
 /// The profile of this process, which has a suffix if the name was taken.
