@@ -44,6 +44,7 @@ function useProfile() {
   }
   const [area, marker] = ["#chart .area.live", "#chart circle"].map((it) => all(it)[0].getBoundingClientRect());
   seen["peak label"] = texts("#chart .named")[0].split(" live")[0];
+  seen["times"] = texts("#chart .time");
   seen["peak place"] = Math.round((100 * (marker.left + marker.width / 2 - area.left)) / area.width);
   seen["peak is on top of the area"] = Math.abs(marker.top + marker.height / 2 - area.top) < 1;
   all("#chart svg")[0].dispatchEvent(new MouseEvent("mousemove", { clientX: area.right + 2 }));

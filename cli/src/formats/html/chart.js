@@ -9,9 +9,10 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-function duration(microseconds) {
+// In the unit that suits `scale`.
+function duration(microseconds, scale = microseconds) {
   const units = [[864e8, "d"], [36e8, "h"], [6e7, "min"], [1e6, "s"], [1e3, "ms"]];
-  const [length, name] = units.find(([length]) => microseconds >= 2 * length) ?? units.at(-1);
+  const [length, name] = units.find(([length]) => scale >= 2 * length) ?? units.at(-1);
   return `${Number((microseconds / length).toPrecision(3))} ${name}`;
 }
 
@@ -38,7 +39,10 @@ function drawChart(timeline) {
   }
   const seconds = [1, 2, 5, 10, 20, 60, 120, 300, 600, 1200, 3600, 7200, 21600, 43200, 86400, 604800, 2419200];
   const steps = [1e3, 2e3, 5e3, 1e4, 2e4, 5e4, 1e5, 2e5, 5e5, ...seconds.map((count) => count * 1e6)];
-  for (const time of ticks(end, steps, 10)) chart.append(label(duration(time), [x(time), height - 6], "middle"));
+  const times = ticks(end, steps, 10);
+  // All have the unit of the step, in which each is a whole number.
+  const tick = (time) => duration(time, 2 * (times[1] ?? 0));
+  for (const time of times) chart.append(label(tick(time), [x(time), height - 6], "middle", "time"));
   // A figure holds until the next moment.
   for (const [kind, key] of [["heap", "committed_bytes"], ["live", "live_bytes"]]) {
     const outline = timeline.map((at) => `H${x(at.microseconds)}V${y(at[key])}`).join("");
