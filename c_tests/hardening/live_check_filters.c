@@ -139,10 +139,27 @@ static void waits_with_a_timeout(void) {
   CHECK(poll(&(struct pollfd){.fd = orders}, 1, 1000 * 1000) == 1);
 }
 
+static void *signal_the_end(void *sleeper) {
+  CHECK(read(orders, &(char){0}, 1) == 0 && pthread_kill((pthread_t)sleeper, SIGUSR1) == 0);
+  return NULL;
+}
+
+static void on_end(int number UNUSED) { _exit(0); }
+
+static void sleeps_for_long(void) {
+  CHECK(signal(SIGUSR1, on_end) != SIG_ERR);
+  start_thread(signal_the_end, pthread_self());
+  install_rules();
+  say_ready();
+  nanosleep(&(struct timespec){.tv_sec = 1000}, NULL);
+  FAIL("the sleep ended");
+}
+
 // After a mere stop, the kernel would have the thread call restart_syscall.
 SCENARIO(a_timed_wait_is_resumed_by_no_forbidden_call) {
   FORBID(SECCOMP_RET_KILL_PROCESS, SYS_restart_syscall);
   FOR_BOTH_SIZES(size) check_target(size, waits_with_a_timeout);
+  FOR_BOTH_SIZES(size) check_target(size, sleeps_for_long);
   before_command = drop_administration;
   check_target(SMALL, waits_with_a_timeout);
 }

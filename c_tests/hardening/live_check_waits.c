@@ -1,10 +1,13 @@
 // A thread that waits in the kernel cannot tell that a live check has stopped it, or has had it fork: the wait goes on,
 // keeps its deadline, and still ends for a signal.
 #include "live.h"
+#include "measure.h"
 #include "scenario.h"
 
+#include <elf.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 
 #define AGES 1000
@@ -48,7 +51,7 @@ static int in_a_pipe(void) { return read(orders, &(char){0}, 1); }
 static int in_a_sleep(void) { return nanosleep(&(struct timespec){.tv_sec = AGES}, NULL); }
 
 static int (*const waits[])(void) = {
-    in_epoll, in_poll, in_epoll_with_a_mask, in_sigtimedwait, in_a_socket_with_a_timeout, in_a_pipe, in_a_sleep};
+    in_a_socket_with_a_timeout, in_epoll, in_poll, in_epoll_with_a_mask, in_sigtimedwait, in_a_pipe, in_a_sleep};
 static size_t chosen;
 static volatile sig_atomic_t was_handled;
 
@@ -63,14 +66,34 @@ static void wait_for_the_signal(void) {
 }
 
 static void waits_in_every_way(void) {
-  for (chosen = 0; chosen < COUNT(waits); chosen++) wait_for_the_signal();
+  for (; chosen < COUNT(waits); chosen++) wait_for_the_signal();
   serve();
 }
 
+// Whether a tracer can learn which descriptor a broken call was on. If not, the wait on a socket is known to be broken.
+static int kernel_keeps_the_descriptor(void) {
+#ifdef __aarch64__
+  char path[64], text[256];
+  int number = SYS_epoll_pwait;
+  pid_t child = fork();
+  if (child == 0) _exit(in_epoll());
+  await_state(child, 'S');
+  CHECK(ptrace(PTRACE_SEIZE, child, 0, 0) == 0 && ptrace(PTRACE_INTERRUPT, child, 0, 0) == 0 && wait(NULL) == child);
+  CHECK(ptrace(PTRACE_SETREGSET, child, NT_ARM_SYSTEM_CALL, &(struct iovec){&number, sizeof number}) == 0);
+  snprintf(path, sizeof path, "/proc/%d/syscall", child);
+  long first = strtoul(strchr(read_text(path, text, sizeof text), ' '), NULL, 16);
+  CHECK(kill(child, SIGKILL) == 0 && wait(NULL) == child);
+  return first != -EINTR;
+#else
+  return 1;
+#endif
+}
+
 SCENARIO(no_wait_is_broken) {
+  chosen = !kernel_keeps_the_descriptor();
   FOR_BOTH_SIZES(size) {
     struct target target = start_target(size, waits_in_every_way);
-    for (size_t i = 0; i < COUNT(waits); i++) {
+    for (size_t i = chosen; i < COUNT(waits); i++) {
       await_state(target.pid, 'S');
       ask(target.pid, "leaks", 23, ONE_LEAK);
       await_state(target.pid, 'S');

@@ -131,6 +131,12 @@ pub fn can_run(tid: Tid) -> bool {
     flags.is_some_and(|flags| flags & PF_IO_WORKER == 0) && stat(tid, 3).is_some_and(|state| !"ZX".contains(&state))
 }
 
+/// How often the thread has gone to sleep.
+#[cfg(target_arch = "aarch64")]
+pub fn sleeps(tid: Tid) -> Option<u64> {
+    status(tid, "voluntary_ctxt_switches")?.parse().ok()
+}
+
 /// Whether the thread has a seccomp filter. A kernel that does not say may be hiding one.
 pub fn is_filtered(tid: Tid) -> bool {
     status(tid, "Seccomp").is_none_or(|mode| mode != "0")

@@ -1,7 +1,7 @@
 //! Stops all threads of a process, so that none can tell afterwards.
 
 use super::ptrace::{self, Stop, Tid};
-use super::{Process, arch, process};
+use super::{Process, arch::Wait, process};
 use anyhow::{Result, anyhow};
 use std::collections::HashSet;
 use std::io::{self, ErrorKind};
@@ -21,7 +21,8 @@ pub struct Stopped<'a> {
 impl<'a> Stopped<'a> {
     pub fn all(process: &'a Process) -> Result<Self> {
         let mut stopped = Self { process, tids: Vec::new() };
-        stopped.stop_newcomers(true)?;
+        Wait::linger(|| process.threads());
+        stopped.stop_newcomers()?;
         Ok(stopped)
     }
 
@@ -37,12 +38,11 @@ impl<'a> Stopped<'a> {
             let _ = ptrace::detach(tid);
         }
         std::thread::sleep(NUDGE);
-        self.stop_newcomers(false)
+        self.stop_newcomers()
     }
 
-    /// A running thread may start another, so this lists them until it finds none. `is_first` says that the pause has yet
-    /// to begin.
-    fn stop_newcomers(&mut self, mut is_first: bool) -> Result<()> {
+    /// A running thread may start another, so this lists them until it finds none.
+    fn stop_newcomers(&mut self) -> Result<()> {
         let mut seen: HashSet<Tid> = self.tids.iter().copied().collect();
         loop {
             let new: Vec<Tid> = self.process.threads().into_iter().filter(|&tid| seen.insert(tid)).collect();
@@ -53,13 +53,11 @@ impl<'a> Stopped<'a> {
                     Ok(())
                 };
             }
-            let waits = arch::Waits::of(&new, std::mem::take(&mut is_first));
-            let asked: Vec<_> =
-                new.iter().map(|&tid| ptrace::seize(tid).and_then(|()| ptrace::interrupt(tid))).collect();
+            let asked: Vec<_> = new.iter().map(|&tid| ask_to_stop(tid)).collect();
             // Even after a failure, every thread that was asked must be waited for, or it could not be let go.
             let mut failure = None;
             for (tid, asked) in new.into_iter().zip(asked) {
-                match asked.and_then(|()| await_interrupt(tid)).and_then(|()| waits.restart(tid)) {
+                match asked.and_then(|wait| await_interrupt(tid).and_then(|()| wait.restart(tid))) {
                     Ok(()) => self.tids.push(tid),
                     Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                     Err(error) if process::can_run(tid) => failure = Some(self.describe(tid, error)),
@@ -85,6 +83,12 @@ impl Drop for Stopped<'_> {
             let _ = ptrace::detach(tid);
         }
     }
+}
+
+fn ask_to_stop(tid: Tid) -> io::Result<Wait> {
+    ptrace::seize(tid)?;
+    let wait = Wait::of(tid);
+    ptrace::interrupt(tid).map(|()| wait)
 }
 
 /// Waits for a thread that has been asked to stop. The error is `ESRCH` if it ends instead.

@@ -8,9 +8,8 @@
 use super::{BROKEN_BY_A_STOP, INTERRUPTED, RESTART_UNLESS_HANDLED, is_broken};
 use crate::live::memory::Memory;
 use crate::live::ptrace::{self, Plain, Stop, SystemCall, Tid};
-use crate::live::{room, seccomp, stop};
+use crate::live::{process, room, seccomp, stop};
 use libc::user_regs_struct as General;
-use std::collections::HashMap;
 use std::io::{Error, ErrorKind, Result};
 use std::time::Duration;
 
@@ -37,6 +36,11 @@ const BRANCH_TYPE: u64 = 3 << 10;
 const LOOKS: usize = 10;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(1);
 
+/// The waits whose first argument a loop does not vary. One on a socket could be restarted on the wrong connection.
+const WAITS_ON_ONE_OBJECT: &[i64] = {
+    use libc::*;
+    &[SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_io_getevents, SYS_io_uring_enter]
+};
 /// The waits that the kernel may resume by `restart_syscall`.
 const TIMED_WAITS: &[i64] = &[libc::SYS_nanosleep, libc::SYS_clock_nanosleep, libc::SYS_futex];
 /// With those and [`BROKEN_BY_A_STOP`], the calls in which a program may wait for a signal.
@@ -196,7 +200,7 @@ fn scalable_vectors(tid: Tid, set: i32) -> Option<Vec<u8>> {
 #[derive(Clone, Copy, PartialEq)]
 struct Sleep {
     number: i64,
-    first_argument: u64,
+    arguments: [u64; 6],
     stack_pointer: u64,
     program_counter: u64,
 }
@@ -204,53 +208,70 @@ struct Sleep {
 impl Sleep {
     fn of(tid: Tid) -> Option<Self> {
         let line = std::fs::read_to_string(format!("/proc/{tid}/syscall")).ok()?;
-        let [number, first, _, _, _, _, _, stack, counter] = Vec::from_iter(line.split_whitespace())[..] else {
-            return None;
-        };
-        let hex = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
-        let (first_argument, stack_pointer, program_counter) = (hex(first)?, hex(stack)?, hex(counter)?);
-        Some(Self { number: number.parse().ok()?, first_argument, stack_pointer, program_counter })
+        let (number, rest) = line.split_once(' ')?;
+        let words = rest.split_whitespace().map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        let [arguments @ .., stack_pointer, program_counter]: [u64; 8] =
+            words.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        Some(Self { number: number.parse().ok()?, arguments, stack_pointer, program_counter })
     }
 
-    /// That of a stopped thread, if it has been in one. `/proc` shows the first argument again once the call has a number.
+    /// That of a stopped thread, if it has been in one. `/proc` shows it again once the call has a number. Newer kernels
+    /// then put the result in place of the first argument.
     fn before_stop(tid: Tid, now: Registers) -> Result<Option<Self>> {
         Registers { call: now.number() as i32, ..now }.give_to(tid)?;
         let sleep = Self::of(tid);
         now.give_to(tid).map(|()| sleep)
     }
+
+    fn with_first_argument(mut self, word: u64) -> Self {
+        self.arguments[0] = word;
+        self
+    }
 }
 
-/// A thread whose wait the stop has broken looks like one that has just come back from a signal handler with `EINTR`. That
-/// one has lost its first argument for good. So a wait is restarted only if the thread was also seen in it beforehand.
-pub struct Waits(HashMap<Tid, Sleep>);
+/// The wait in which a thread was seen just before its stop, with how often it had slept by then.
+///
+/// A thread whose wait the stop has broken looks like one that has just come back from a signal handler with `EINTR`, and
+/// neither has its first argument. So only a wait that was seen can be restarted.
+pub struct Wait(Option<(Sleep, u64)>);
 
-impl Waits {
-    /// Call it just before these threads are stopped. It takes some milliseconds only if it `may_linger`.
-    pub fn of(tids: &[Tid], may_linger: bool) -> Self {
-        let (mut seen, mut unseen) = (HashMap::new(), tids.to_vec());
-        for look in 1.. {
-            unseen.retain(|&tid| Sleep::of(tid).map(|sleep| seen.insert(tid, sleep)).is_none());
-            if unseen.is_empty() || !may_linger || look == LOOKS {
+impl Wait {
+    /// Gives threads that are on their way into a wait, as after an earlier stop, the time to get there.
+    pub fn linger(threads: impl FnOnce() -> Vec<Tid>) {
+        let mut running = threads();
+        for _ in 0..LOOKS {
+            running.retain(|&tid| Sleep::of(tid).is_none());
+            if running.is_empty() {
                 break;
             }
             std::thread::sleep(BETWEEN_LOOKS);
         }
-        Self(seen)
+    }
+
+    /// The thread must be traced already, so that no handler can run unseen from now on.
+    pub fn of(tid: Tid) -> Self {
+        let fragile = || Sleep::of(tid).filter(|sleep| BROKEN_BY_A_STOP.contains(&sleep.number));
+        let sleeps = fragile().and_then(|_| process::sleeps(tid));
+        Self(sleeps.and_then(|sleeps| Some((fragile()?, sleeps))))
     }
 
     pub fn restart(&self, tid: Tid) -> Result<()> {
         let now = Registers::of(tid)?;
         if now.is_about_to_make(tid, TIMED_WAITS) && !now.may_resume(tid) {
-            reenter(tid, now)
-        } else if now.result() == INTERRUPTED
-            && BROKEN_BY_A_STOP.contains(&now.number())
-            && let Some(&seen) = self.0.get(&tid)
-            && Sleep::before_stop(tid, now)? == Some(seen)
-        {
-            reenter(tid, now.with_x0(seen.first_argument).jumping_to(now.call_site()))
-        } else {
-            Ok(())
+            return reenter(tid, now);
         }
+        let Some((seen, sleeps)) = self.0.filter(|_| now.result() == INTERRUPTED) else { return Ok(()) };
+        let shown = Sleep::before_stop(tid, now)?;
+        // The thread may have gone on to a call that differs only there. The stop itself is one more sleep.
+        let is_surely_the_same = || {
+            shown == Some(seen.with_first_argument(INTERRUPTED as u64))
+                && WAITS_ON_ONE_OBJECT.contains(&seen.number)
+                && process::sleeps(tid) == Some(sleeps + 1)
+        };
+        if shown == Some(seen) || is_surely_the_same() {
+            reenter(tid, now.with_x0(seen.arguments[0]).jumping_to(now.call_site()))?;
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@
 //! | `AUDIT_ARCH` | What a seccomp filter is told of the processor |
 //! | `user_end` | The end of the addresses that a process gets unless it asks for higher ones |
 //! | `Registers` | A stopped thread's general registers, and how calls use them |
-//! | `Waits` | Has the kernel restart the waits that a stop has broken |
+//! | `Wait` | Has the kernel restart a wait that a stop has broken |
 //! | `Loan` | Keeps what `Registers` do not hold, while a thread makes the command's system calls |
 //!
 //! A restarted wait with a timeout starts that anew. The kernel resumes some waits itself, by having the thread call

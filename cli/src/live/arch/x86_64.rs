@@ -103,10 +103,12 @@ impl Registers {
 }
 
 /// A stopped thread's registers tell all about its wait, so nothing has to be known beforehand.
-pub struct Waits;
+pub struct Wait;
 
-impl Waits {
-    pub fn of(_: &[Tid], _: bool) -> Self {
+impl Wait {
+    pub fn linger(_: impl FnOnce() -> Vec<Tid>) {}
+
+    pub fn of(_: Tid) -> Self {
         Self
     }
 
