@@ -13,6 +13,9 @@ mod edit;
 mod layout;
 #[path = "../borrowed/graph/model.rs"]
 mod model;
+#[expect(dead_code, reason = "the input's heap collects only on request")]
+#[path = "../borrowed/graph/slices.rs"]
+mod slices;
 #[expect(dead_code, reason = "an audit of the process heap would scan the fuzzer")]
 #[path = "../borrowed/graph/subject.rs"]
 mod subject;
