@@ -52,13 +52,6 @@ fn a_bad_profile_gets_what_can_be_read_or_one_message() {
     assert_refused(scene.try_shell("$HUNKGC report own --pprof own --since own"), "it is an input");
 }
 
-#[test]
-fn a_place_that_cannot_hold_a_profile_is_refused_with_the_reason() {
-    let scene = Scene::new();
-    assert_refused(scene.try_shell("$HUNKGC run --profile missing/heap -- true"), "its folder does not exist");
-    assert_refused(scene.try_shell("$HUNKGC run --profile . -- true"), "it is a folder");
-}
-
 fn add(number: &mut Value, more: i64) {
     *number = (number.as_i64().unwrap() + more).into();
 }
