@@ -12,7 +12,7 @@ use crate::heap::giveback;
 use crate::heap::process::HEAP;
 use crate::os::kernel::signal::Blocked;
 use crate::os::kernel::{cgroup, process, time};
-use crate::os::libc::{glibc, threads};
+use crate::os::libc::{internals, threads};
 use crate::os::output::say;
 use crate::runtime::options::BACKGROUND;
 use crate::runtime::sharing::Inside;
@@ -58,7 +58,7 @@ extern "C" fn run(_: *mut c_void) -> *mut c_void {
     process::name_thread(c"hunkgc-trimmer");
     let mut next_trim_ns = 0;
     // A process ends with its last thread, so this one must not be the last for long.
-    while !glibc::is_last_thread() && is_still_wanted() {
+    while !internals::is_last_thread() && is_still_wanted() {
         time::sleep(Duration::from_nanos(giveback::round_ns()).min(LONGEST_SLEEP));
         let start_ns = time::now_ns();
         let is_short = start_ns >= next_trim_ns && cgroup::is_near_memory_limit(SHORT_SHARE);

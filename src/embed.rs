@@ -43,7 +43,7 @@ pub use crate::base::{WORD, bits::ones, fallible};
 pub use crate::os::arch::{holding, thread_pointer};
 pub use crate::os::kernel::threads::may_be_filtered;
 pub use crate::os::kernel::{file::write_all, futex, memory, probe, process::ThreadId, time::back_off};
-pub use crate::os::libc::glibc::{first_stack_arguments, is_single_threaded};
+pub use crate::os::libc::internals::{first_stack_arguments, is_single_threaded};
 pub use crate::os::libc::threads::{EndHook, Fork, at_fork as add_fork_handlers, own_stack};
 pub use crate::os::libc::{environment, exit};
 pub use crate::os::output::print_line;

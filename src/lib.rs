@@ -20,17 +20,17 @@
 // | `base` | Addresses, bitmaps, tables and assertions |
 
 #![doc = include_str!("../docs/rust.md")]
-// Only the C library uses all of the code, and its build finds what is really dead.
-#![cfg_attr(not(feature = "c-library"), allow(dead_code))]
+// Only the C library uses all of the code, and its build for glibc finds what is really dead.
+#![cfg_attr(not(all(feature = "c-library", target_env = "gnu")), allow(dead_code))]
 
 #[cfg(not(all(
     target_os = "linux",
-    target_env = "gnu",
+    any(target_env = "gnu", target_env = "musl"),
     target_endian = "little",
     target_pointer_width = "64",
     any(target_arch = "x86_64", target_arch = "aarch64")
 )))]
-compile_error!("hunkgc supports only 64-bit Linux with glibc, on x86-64 and aarch64");
+compile_error!("hunkgc supports only 64-bit Linux with glibc or musl, on x86-64 and aarch64");
 
 mod audit;
 mod background;

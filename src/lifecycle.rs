@@ -12,8 +12,8 @@ use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::{self, profile, record, report};
 use crate::os::cpp::replacements;
-use crate::os::libc::glibc;
 use crate::os::libc::threads::{self, Fork};
+use crate::os::libc::{internals, objects};
 use crate::roots::{registered, stacks};
 use crate::runtime::sharing::{self, Inside};
 use crate::runtime::{fork, metadata, options, stop};
@@ -30,7 +30,7 @@ static ON_EXIT: extern "C" fn() = on_exit;
 
 /// Every global lock, outermost first. A `fork` takes them in this order, and gives them up in reverse.
 const LOCKS: [fn(Fork); 10] = [
-    glibc::streams_at_fork,
+    internals::streams_at_fork,
     pause::at_fork,
     heaps::attachments_at_fork,
     heaps::progress_at_fork,
@@ -47,7 +47,8 @@ extern "C" fn on_load() {
         return;
     }
     let _inside = Inside::enter();
-    sharing::IS_CRATE.then(glibc::objects::keep_own_loaded);
+    internals::prepare();
+    sharing::IS_CRATE.then(objects::keep_own_loaded);
     leaks::load_options();
     stacks::bounds::note_first_thread();
     handle_forks();
@@ -107,7 +108,7 @@ pub fn handle_forks() {
         if fork::run(Fork::InChild, &LOCKS) {
             HEAP.forget_other_threads(process::existing_cache());
             // SAFETY: this is the child's first handler, so it has started no thread.
-            unsafe { glibc::descriptors::forget_freed_locals(|at| HEAP.directory.block_at(at).map(Block::span)) };
+            unsafe { internals::descriptors::forget_freed_locals(|at| HEAP.directory.block_at(at).map(Block::span)) };
         }
         HEAP.spare_inherited_pages();
         leaks::ARE_CHECKED.then(report::in_child);

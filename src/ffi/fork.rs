@@ -1,12 +1,13 @@
-//! glibc's function for registering fork handlers, wrapped.
+//! The C library's function for registering fork handlers, wrapped.
 
 use core::ffi::{c_int, c_void};
 
 use crate::lifecycle;
-use crate::os::libc::glibc::{self, ForkHandler};
+use crate::os::libc::internals;
+use crate::os::libc::threads::ForkHandler;
 
-/// The shared library exports this as `__register_atfork`, which `pthread_atfork` calls. Other handlers may allocate,
-/// and may be registered before this library's constructor runs, so this puts ours first.
+/// The shared library exports this as `__register_atfork`, which `pthread_atfork` calls, or on musl as that itself.
+/// Other handlers may allocate, and may be registered before this library's constructor runs, so ours go first.
 ///
 /// A Rust program that serves `malloc` exports it too, and has no linker flag to rename it with.
 #[cfg_attr(any(feature = "embed", target_feature = "crt-static"), unsafe(no_mangle))]
@@ -19,5 +20,5 @@ unsafe extern "C" fn hunkgc_register_atfork(
 ) -> c_int {
     lifecycle::handle_forks();
     // SAFETY: the arguments are passed on as they came.
-    unsafe { glibc::register_atfork([before, parent, child], object) }
+    unsafe { internals::register_atfork([before, parent, child], object) }
 }

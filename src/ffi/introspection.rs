@@ -2,6 +2,7 @@
 
 use core::ffi::c_int;
 
+#[cfg(target_env = "gnu")]
 use super::malloc::aliases;
 use super::status;
 use crate::base::errno::Errno;
@@ -9,6 +10,22 @@ use crate::heap::process::{self, HEAP};
 use crate::heap::store::retention::{self, Tuning};
 use crate::malloc::statistics::{self, Usage};
 use crate::runtime::sharing::serve;
+
+// These are declared here because musl has none of them.
+const M_TRIM_THRESHOLD: c_int = -1;
+const M_TOP_PAD: c_int = -2;
+const M_MMAP_THRESHOLD: c_int = -3;
+const M_MMAP_MAX: c_int = -4;
+
+/// `struct mallinfo` and `struct mallinfo2`.
+#[repr(C)]
+struct Info<T> {
+    arena: T,
+    unused: [T; 6],
+    uordblks: T,
+    fordblks: T,
+    keepcost: T,
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_trim(pad: usize) -> c_int {
@@ -23,31 +40,29 @@ extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
     // glibc reads a negative size as a huge one.
     let bytes = usize::try_from(value).unwrap_or(usize::MAX);
     match parameter {
-        libc::M_TRIM_THRESHOLD => retention::tune(Tuning::TrimThreshold(bytes)),
-        libc::M_TOP_PAD => retention::tune(Tuning::TopPad(bytes)),
-        libc::M_MMAP_THRESHOLD => retention::tune(Tuning::MmapThreshold(bytes)),
-        libc::M_MMAP_MAX => retention::tune(Tuning::MayMap(value > 0)),
+        M_TRIM_THRESHOLD => retention::tune(Tuning::TrimThreshold(bytes)),
+        M_TOP_PAD => retention::tune(Tuning::TopPad(bytes)),
+        M_MMAP_THRESHOLD => retention::tune(Tuning::MmapThreshold(bytes)),
+        M_MMAP_MAX => retention::tune(Tuning::MayMap(value > 0)),
         _ => {}
     }
     1
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo2() -> libc::mallinfo2 {
+extern "C" fn mallinfo2() -> Info<usize> {
     serve!(mallinfo2());
     let Usage { committed: arena, live: uordblks, trimmable: keepcost } = statistics::usage();
     let fordblks = arena - uordblks;
-    // SAFETY: every field is an integer.
-    libc::mallinfo2 { arena, uordblks, fordblks, keepcost, ..unsafe { core::mem::zeroed() } }
+    Info { arena, uordblks, fordblks, keepcost, unused: [0; _] }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo() -> libc::mallinfo {
+extern "C" fn mallinfo() -> Info<c_int> {
     let wide = mallinfo2();
     let [arena, uordblks, fordblks, keepcost] =
         [wide.arena, wide.uordblks, wide.fordblks, wide.keepcost].map(|bytes| bytes.try_into().unwrap_or(c_int::MAX));
-    // SAFETY: every field is an integer.
-    libc::mallinfo { arena, uordblks, fordblks, keepcost, ..unsafe { core::mem::zeroed() } }
+    Info { arena, uordblks, fordblks, keepcost, unused: [0; _] }
 }
 
 #[unsafe(no_mangle)]
@@ -68,7 +83,8 @@ unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_i
     -c_int::from(has_failed)
 }
 
+#[cfg(target_env = "gnu")]
 aliases! {
-    mallinfo() -> libc::mallinfo = __libc_mallinfo;
+    mallinfo() -> Info<c_int> = __libc_mallinfo;
     mallopt(parameter: c_int, value: c_int) -> c_int = __libc_mallopt;
 }

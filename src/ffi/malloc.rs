@@ -90,11 +90,18 @@ macro_rules! aliases {
         }
     };
 }
+#[cfg(target_env = "gnu")]
 pub(super) use aliases;
 
 aliases! {
+    free(block: *mut c_void) -> () = cfree;
+}
+
+// In musl these name an internal allocator, which it calls under locks that a `fork` takes after the library's.
+#[cfg(target_env = "gnu")]
+aliases! {
     malloc(size: usize) -> *mut c_void = __libc_malloc;
-    free(block: *mut c_void) -> () = __libc_free, cfree;
+    free(block: *mut c_void) -> () = __libc_free;
     calloc(count: usize, size: usize) -> *mut c_void = __libc_calloc;
     realloc(block: *mut c_void, size: usize) -> *mut c_void = __libc_realloc;
     memalign(alignment: usize, size: usize) -> *mut c_void = __libc_memalign;

@@ -22,6 +22,8 @@ pub mod leaks;
 mod lsan;
 #[cfg(feature = "malloc")]
 mod malloc;
+#[cfg(all(feature = "c-library", target_env = "musl"))]
+mod musl;
 #[cfg(feature = "c-library")]
 mod operators;
 #[cfg(feature = "embed")]

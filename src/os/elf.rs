@@ -23,6 +23,7 @@ const VERSIONS: usize = 0x6fff_fff0;
 #[derive(Clone, Copy)]
 pub struct Definition {
     pub address: Address,
+    pub size: usize,
     /// The address is that of a function which chooses the real one.
     pub is_indirect: bool,
 }
@@ -42,7 +43,7 @@ impl Definition {
 /// An object's dynamic section, and where its tables are. One that it lacks is null.
 #[derive(Clone, Copy)]
 pub struct Symbols {
-    bias: usize,
+    pub bias: usize,
     pub dynamic: Address,
     strings: Address,
     symbols: Address,
@@ -166,6 +167,7 @@ impl Symbols {
         let is_defined = symbol.st_shndx != 0 && version & OLD_VERSION == 0;
         (is_defined && self.string(symbol.st_name as usize).to_bytes() == name.as_bytes()).then(|| Definition {
             address: Address::new(self.bias.wrapping_add(symbol.st_value as usize)),
+            size: symbol.st_size as usize,
             is_indirect: symbol.st_info & 0xf == INDIRECT_FUNCTION,
         })
     }

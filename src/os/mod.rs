@@ -6,9 +6,9 @@
 //! |---|---|
 //! | [`arch`] | What differs between processors |
 //! | [`kernel`] | System calls, `/proc`, and the kernel's signal frames |
-//! | [`libc`] | The C library: its public functions, and in `glibc/` its internals |
+//! | [`libc`] | The C library: its public functions, and in `glibc/` or `musl/` its internals |
 //! | [`cpp`] | C++'s operators, a program's replacements for them, and its C++ runtime |
-//! | [`elf`] | The symbols of loaded objects |
+//! | [`elf`], `symbol_file` | The symbols of loaded objects, and those that only their files have |
 //! | [`unwind`] | Finding a function's callers |
 //! | [`output`], [`sanitizer`] | Messages on standard error; AddressSanitizer |
 
@@ -19,4 +19,6 @@ pub mod kernel;
 pub mod libc;
 pub mod output;
 pub mod sanitizer;
+#[cfg(target_env = "gnu")]
+pub mod symbol_file;
 pub mod unwind;

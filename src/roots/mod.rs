@@ -10,7 +10,7 @@ mod threads;
 use crate::base::address::Span;
 use crate::heap::process::HEAP;
 use crate::os::kernel::process::ThreadId;
-use crate::os::libc::glibc::objects;
+use crate::os::libc::objects;
 use crate::runtime::stop::{StopError, World};
 use crate::trace::{Marker, Reference};
 

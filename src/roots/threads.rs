@@ -3,8 +3,8 @@
 use super::{Label, stacks};
 use crate::base::address::Span;
 use crate::os::kernel::probe;
-use crate::os::libc::glibc;
-use crate::os::libc::glibc::descriptors::{self, ThreadLayout, ThreadList};
+use crate::os::libc::internals;
+use crate::os::libc::internals::descriptors::{self, ThreadLayout, ThreadList};
 use crate::runtime::stop::context::Context;
 use crate::runtime::stop::{StopError, World};
 
@@ -23,7 +23,7 @@ fn list(world: &World, add: &mut dyn FnMut(Label, Span)) -> Result<usize, StopEr
     let mut finder = stacks::Finder::new();
     world.threads().try_for_each(|thread| for_each_stack(&mut finder, thread, add))?;
     descriptors::for_each_allocated(running.map(|(_, descriptor)| descriptor), |span| add(Label::Libc, span));
-    add(Label::Libc, glibc::first_stack_arguments());
+    add(Label::Libc, internals::first_stack_arguments());
     let listed = layout.for_each_descriptor(|descriptor, list| match list {
         ThreadList::Cached => add(Label::Libc, descriptor.table_pointer()),
         _ if world.includes(descriptor) => {}
@@ -31,7 +31,7 @@ fn list(world: &World, add: &mut dyn FnMut(Label, Span)) -> Result<usize, StopEr
         // It is one of the library's markers, or is about to start.
         _ => add(Label::Libc, descriptor.with_locals()),
     });
-    (listed.is_some() || glibc::is_single_threaded()).then_some(finder.cost).ok_or(StopError::UnknownLibc)
+    (listed.is_some() || internals::is_single_threaded()).then_some(finder.cost).ok_or(StopError::UnknownLibc)
 }
 
 /// Lists a thread's stacks and registers.

@@ -15,7 +15,7 @@ use super::thread::local;
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::os::elf::Symbols;
-use crate::os::libc::glibc::neighbours;
+use crate::os::libc::neighbours;
 use crate::os::output::fatal;
 
 /// Whether a Rust program's own build has compiled this, with none of the Makefile's linker flags.

@@ -16,7 +16,7 @@ use crate::leaks::record::trie::{self, StackKey};
 use crate::os::kernel::shared::SharedFile;
 use crate::os::kernel::time;
 use crate::os::libc::environment;
-use crate::os::libc::glibc::images;
+use crate::os::libc::images;
 use crate::os::output::say;
 use crate::runtime::options;
 

@@ -23,7 +23,7 @@ use crate::base::text::{Escaped, Text};
 use crate::os::kernel::file::{self, File};
 use crate::os::kernel::process::{self, ThreadId};
 use crate::os::kernel::shared::SharedFile;
-use crate::os::libc::glibc::images;
+use crate::os::libc::images;
 use crate::os::output::say;
 
 /// How many names are tried, and how often each while other processes rename it.

@@ -25,7 +25,7 @@ use crate::collect::heaps::AnyHeap;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
 use crate::os::kernel::time;
-use crate::os::libc::glibc::images::Loader;
+use crate::os::libc::images::Loader;
 use crate::os::libc::threads::Fork;
 use crate::os::output::say;
 use crate::os::unwind::walk::Frame;

@@ -9,7 +9,7 @@ use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::base::fallible;
 use crate::base::table::{AddressMap, address_map};
-use crate::os::libc::glibc::images::{self, Image, Listing};
+use crate::os::libc::images::{self, Image, Listing};
 use crate::os::unwind::rule::{Reader, Rule};
 
 struct Known {

@@ -19,7 +19,7 @@ use crate::leaks::search::reachability::Failure;
 use crate::os::kernel::futex;
 use crate::os::kernel::process::{self, DescriptorLimit, ThreadId};
 use crate::os::kernel::signal::Blocked;
-use crate::os::libc::glibc::objects;
+use crate::os::libc::objects;
 use crate::os::libc::{exit, wrapped};
 use crate::runtime::options;
 use crate::runtime::sharing::Inside;

@@ -16,7 +16,7 @@ use crate::os::kernel::file::{self, File};
 use crate::os::kernel::proc;
 use crate::os::kernel::process::ThreadId;
 use crate::os::libc::environment;
-use crate::os::libc::glibc::images;
+use crate::os::libc::images;
 use crate::runtime::options::{self, StackMode};
 
 pub struct Session {

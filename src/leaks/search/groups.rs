@@ -10,7 +10,7 @@ use crate::base::address::Span;
 use crate::base::fallible;
 use crate::base::table::{AddressHasher, Table, try_entry};
 use crate::heap::page::block::Block;
-use crate::os::libc::glibc::images;
+use crate::os::libc::images;
 use crate::trace::counted::can_leak;
 
 /// What a component gets from those that refer to it.

@@ -13,8 +13,8 @@ use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks::record::{inherited, records};
 use crate::os::kernel::{held, proc, threads};
-use crate::os::libc::glibc;
-use crate::os::libc::glibc::descriptors::{ThreadLayout, ThreadList};
+use crate::os::libc::internals;
+use crate::os::libc::internals::descriptors::{ThreadLayout, ThreadList};
 use crate::roots::stacks::bounds::Home;
 use crate::roots::{self, Label, Root, Source, stacks};
 use crate::runtime::metadata;
@@ -85,7 +85,7 @@ fn dead_stacks(world: &World) -> Result<Vec<Span>, Failure> {
     if !is_first_used {
         push(
             &mut dead,
-            Span::new(first.whole().map_err(Failure::Roots)?.span.start, glibc::first_stack_arguments().start),
+            Span::new(first.whole().map_err(Failure::Roots)?.span.start, internals::first_stack_arguments().start),
         )?;
     }
     let mut outcome = Ok(());

@@ -5,8 +5,8 @@ use core::sync::atomic::AtomicBool;
 use super::replacements::{self, defines_operators, is_allocator, is_runtime};
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::probe;
-use crate::os::libc::glibc::neighbours;
-use crate::os::libc::glibc::objects::{self, Object};
+use crate::os::libc::neighbours;
+use crate::os::libc::objects::{self, Object};
 
 /// Whether every `new` and `delete` in the process seems to come here. If not, a block from `malloc` may rightly reach
 /// `delete`, and so on. This reads much, so it is for the moment before a complaint.

@@ -14,8 +14,8 @@ use super::{ALIGNED, DELETE, Function, Operator, can_throw};
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
 use crate::os::elf::Symbols;
-use crate::os::libc::glibc::neighbours;
-use crate::os::libc::glibc::objects::{self, Object};
+use crate::os::libc::neighbours;
+use crate::os::libc::objects::{self, Object};
 
 #[derive(Clone, Copy)]
 pub enum Route {

@@ -14,7 +14,7 @@ use crate::base::relaxed::Relaxed;
 use crate::base::{WORD, fallible};
 use crate::os::arch::weak_symbol;
 use crate::os::elf::Symbols;
-use crate::os::libc::glibc::objects::find_library;
+use crate::os::libc::objects::find_library;
 use crate::os::output::fatal;
 use crate::os::unwind::call_and_catch;
 

@@ -9,47 +9,54 @@ use super::process::ThreadId;
 use super::{call, time};
 use crate::base::address::Address;
 use crate::base::errno::Errno;
+use crate::os::libc::internals::CLONE_CLEARS_ID;
 
-/// Starts a child that shares this process's memory and runs `work` on `stack`. The kernel clears `shares` once it no
-/// longer does.
+/// A child's work, and a word.
+type Task<'a> = (&'a mut dyn FnMut(), &'a AtomicU32);
+
+/// Starts a child that shares this process's memory and does its work on `stack`. The kernel clears the word once it no
+/// longer does, unless the child is killed as it starts.
 ///
 /// # Safety
 /// Until then the arguments must live, and the calling thread, whose variables the child has, must do nothing but wait.
-unsafe fn start(
-    stack: &mut [MaybeUninit<u8>],
-    work: &mut &mut dyn FnMut(),
-    flags: c_int,
-    shares: &AtomicU32,
-) -> Result<ThreadId, Errno> {
-    extern "C" fn run(work: *mut c_void) -> c_int {
-        // SAFETY: the argument is the address of `work`, whose owner waits meanwhile.
-        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+unsafe fn start(stack: &mut [MaybeUninit<u8>], task: &mut Task, flags: c_int) -> Result<ThreadId, Errno> {
+    extern "C" fn run(task: *mut c_void) -> c_int {
+        // SAFETY: the argument is the address of a task, whose owner waits meanwhile.
+        let (work, shares) = unsafe { &mut *task.cast::<Task>() };
+        if !CLONE_CLEARS_ID {
+            // SAFETY: the word outlives the child's use of this memory.
+            let _ = unsafe { call(libc::SYS_set_tid_address, [shares.as_ptr() as usize]) };
+        }
+        work();
         0
     }
     let (top, none) = (stack.as_mut_ptr_range().end as usize & !15, core::ptr::null_mut::<c_void>());
-    let (flags, work) = (flags | libc::CLONE_VM | libc::CLONE_CHILD_CLEARTID, core::ptr::from_mut(work));
+    let flags = flags | libc::CLONE_VM | if CLONE_CLEARS_ID { libc::CLONE_CHILD_CLEARTID } else { 0 };
+    let shares = task.1.as_ptr();
     // SAFETY: the child has the stack to itself, and the caller vouches for the rest.
-    let id = unsafe { libc::clone(run, top as _, flags, work.cast(), none, none, shares.as_ptr()) };
+    let id = unsafe { libc::clone(run, top as _, flags, core::ptr::from_mut(task).cast(), none, none, shares) };
     if id < 0 { Err(Errno::current()) } else { Ok(ThreadId(id as u32)) }
 }
 
 /// Runs `work` in a child that shares this process's memory, and returns once that has ended or called `exec`. The
 /// calling thread cannot be stopped meanwhile, so the work must be short.
-pub fn borrow(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) -> Result<ThreadId, Errno> {
+pub fn borrow(stack: &mut [MaybeUninit<u8>], work: &mut dyn FnMut()) -> Result<ThreadId, Errno> {
     let errno = Errno::current();
     // SAFETY: with this flag, the kernel does the waiting.
-    let outcome = unsafe { start(stack, &mut work, libc::CLONE_VFORK, &AtomicU32::new(1)) };
+    let outcome = unsafe { start(stack, &mut (work, &AtomicU32::new(1)), libc::CLONE_VFORK) };
     errno.set();
     outcome
 }
 
 /// Like [`borrow`], for long work that never calls `exec`. The calling thread can be stopped, and the child then goes
 /// on, so it must stay out of the heap and take no lock.
-pub fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
+pub fn run_beside(stack: &mut [MaybeUninit<u8>], work: &mut dyn FnMut()) {
     let (errno, shares) = (Errno::current(), AtomicU32::new(1));
-    // SAFETY: this waits until the word is cleared, even if a filter refuses to let it reap.
-    if let Ok(child) = unsafe { start(stack, &mut work, 0, &shares) } {
-        reap(child);
+    let mut task: Task = (work, &shares);
+    // SAFETY: this waits until the child has ended, by the word if a filter refuses to let it reap.
+    if let Ok(child) = unsafe { start(stack, &mut task, 0) }
+        && !reap(child)
+    {
         while shares.load(Ordering::Acquire) != 0 {
             time::sleep(Duration::from_millis(1));
         }
@@ -57,10 +64,11 @@ pub fn run_beside(stack: &mut [MaybeUninit<u8>], mut work: &mut dyn FnMut()) {
     errno.set();
 }
 
-/// Waits for a child's end, and collects its remains.
-pub fn reap(child: ThreadId) {
+/// Waits for a child's end, and collects its remains. Returns whether it could.
+pub fn reap(child: ThreadId) -> bool {
     // SAFETY: asks for no status.
-    while unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, libc::__WALL as usize]) } == Err(Errno(libc::EINTR)) {}
+    let wait = || unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, libc::__WALL as usize]) };
+    core::iter::repeat_with(wait).find(|&outcome| outcome != Err(Errno(libc::EINTR))) == Some(Ok(child.0 as usize))
 }
 
 /// Replaces the calling child with the program that the first argument names. Returns only if that fails.

@@ -16,6 +16,13 @@ pub fn wait(word: &AtomicU32, expected: u32, limit: Option<Duration>) -> bool {
     result != Err(Errno(libc::ETIMEDOUT))
 }
 
+/// Like [`wake`], for threads that wait as they would on a word that processes share.
+#[cfg(target_env = "musl")]
+pub fn wake_shared(word: &AtomicU32, count: u32) {
+    // SAFETY: the kernel uses the address only as a key.
+    let _ = unsafe { call(libc::SYS_futex, [word.as_ptr() as usize, libc::FUTEX_WAKE as usize, count as usize]) };
+}
+
 /// Wakes up to `count` threads that [`wait`] on `word`.
 pub fn wake(word: &AtomicU32, count: u32) {
     let operation = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;

@@ -64,6 +64,15 @@ pub fn exit(status: u8) -> ! {
     }
 }
 
+/// The word that the kernel will clear when the calling thread ends, if the kernel was built to say.
+#[cfg(target_env = "musl")]
+pub fn word_cleared_at_end() -> Option<crate::base::address::Address> {
+    let mut word = crate::base::address::Address::NULL;
+    // SAFETY: the kernel writes one address.
+    unsafe { call(libc::SYS_prctl, [libc::PR_GET_TID_ADDRESS as usize, &raw mut word as usize]) }.ok()?;
+    word.non_null()
+}
+
 pub fn name_thread(name: &CStr) {
     // SAFETY: the name ends in NUL.
     let _ = unsafe { call(libc::SYS_prctl, [libc::PR_SET_NAME as usize, name.as_ptr() as usize]) };

@@ -1,22 +1,25 @@
 //! The signal that stops a thread, and signal masks.
 //!
-//! It is glibc's own set-ID signal, which a program cannot name, block or wait for. Ours are told from glibc's by
-//! their value, and every other one goes on to the handler that was there before.
+//! It is one that the C library reserves, so a program cannot name it, block it or wait for it. Ours are told from the C
+//! library's by their value, and every other one goes on to the handler that was there before. musl needs a spare one.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::call;
 use super::process::ThreadId;
+use super::{call, time};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
+use crate::os::libc::internals::{SPARE_STOP_SIGNAL as SPARE, STOP_SIGNAL as STOP};
 
-const STOP: usize = 33;
 /// `exec` drops pending signals that have a timer's code. With any other, a late one would kill the new program.
 const CODE: c_int = libc::SI_TIMER;
 const MASK_SIZE: usize = 8;
+/// The spare signal, and both, as masks.
+const SPARES: u64 = if let Some(number) = SPARE { 1 << (number - 1) } else { 0 };
+const STOPS: u64 = 1 << (STOP - 1) | SPARES;
 /// The signals that a thread brings on itself.
 const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 const SA_RESTORER: usize = 0x0400_0000;
@@ -25,7 +28,10 @@ type Handler = extern "C" fn(c_int, &Info, *mut c_void);
 
 /// What [`install`] was given.
 static ON_STOP: AtomicUsize = AtomicUsize::new(0);
-static EARLIER_HANDLER: AtomicUsize = AtomicUsize::new(0);
+/// For the usual signal, and for the spare one.
+static EARLIER_HANDLERS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; _];
+/// The handler is being replaced, so the earlier one may not be on record yet.
+static IS_REPLACING: AtomicBool = AtomicBool::new(false);
 
 /// The kernel's `struct sigaction`.
 #[derive(Default)]
@@ -58,20 +64,31 @@ extern "C" fn handle(number: c_int, info: &Info, context: *mut c_void) {
     unsafe {
         if info.code == CODE && info.value == signature() {
             core::mem::transmute::<usize, fn(&libc::ucontext_t)>(ON_STOP.get())(&*context.cast());
-        } else if let earlier @ 2.. = EARLIER_HANDLER.load(Ordering::Acquire) {
+        } else if let earlier @ 2.. = earlier_handler(number as usize) {
             core::mem::transmute::<usize, Handler>(earlier)(number, info, context);
         }
     }
 }
 
+fn earlier_handler(number: usize) -> usize {
+    (0..).take_while(|_| IS_REPLACING.load(Ordering::SeqCst)).for_each(time::back_off);
+    EARLIER_HANDLERS[usize::from(number != STOP)].load(Ordering::Acquire)
+}
+
 /// Makes `on_stop` run, with all signals blocked, on any thread that is sent the signal.
 ///
-/// glibc installs its own handler when it starts its first thread, which may be later than the first call. Call this
-/// before each stop, from one thread at a time.
+/// The C library may install its own handler later than the first call. Call this before each stop, from one thread at a
+/// time.
 pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
-    if ON_STOP.get() != 0 && EARLIER_HANDLER.get() > libc::SIG_IGN {
-        return Ok(());
+    if ON_STOP.get() == 0 || EARLIER_HANDLERS[0].get() <= libc::SIG_IGN {
+        replace_handler(STOP)?;
+        ON_STOP.store(on_stop as usize, Ordering::SeqCst);
     }
+    Ok(())
+}
+
+/// One call swaps the handlers, so that none which the C library installs meanwhile is lost.
+fn replace_handler(number: usize) -> Result<(), Errno> {
     let mut earlier = Action::default();
     let action = Action {
         handler: handle as Handler as usize,
@@ -79,23 +96,42 @@ pub fn install(on_stop: fn(&libc::ucontext_t)) -> Result<(), Errno> {
         restorer: arch::return_from_signal as extern "C" fn() as usize,
         mask: u64::MAX,
     };
+    // The handler would wait for its own thread.
+    let _blocked = Blocked(change_mask(libc::SIG_BLOCK, STOPS));
+    IS_REPLACING.store(true, Ordering::SeqCst);
     // SAFETY: both actions have the kernel's layout, and the handler can run on any thread.
-    unsafe {
-        call(libc::SYS_rt_sigaction, [STOP, 0, &raw mut earlier as usize, MASK_SIZE])?;
-        if earlier.handler != action.handler {
-            EARLIER_HANDLER.store(earlier.handler, Ordering::Release);
-        }
-        call(libc::SYS_rt_sigaction, [STOP, &raw const action as usize, 0, MASK_SIZE])?;
+    let outcome = unsafe {
+        call(libc::SYS_rt_sigaction, [number, &raw const action as usize, &raw mut earlier as usize, MASK_SIZE])
+    };
+    if earlier.handler > libc::SIG_IGN && earlier.handler != action.handler {
+        EARLIER_HANDLERS[usize::from(number != STOP)].store(earlier.handler, Ordering::Release);
     }
-    ON_STOP.store(on_stop as usize, Ordering::SeqCst);
-    Ok(())
+    IS_REPLACING.store(false, Ordering::SeqCst);
+    outcome.map(drop)
+}
+
+/// Like [`send`], for a thread that has not answered. With musl it may block the usual signal, or have had it while musl's
+/// handler was in place. Only the stopping thread may call this.
+pub fn send_again(process: ThreadId, thread: ThreadId) {
+    let Some(spare) = SPARE else {
+        let _ = send(process, thread);
+        return;
+    };
+    for number in [STOP, spare] {
+        let _ = replace_handler(number).and_then(|()| send_number(number, process, thread));
+    }
 }
 
 /// Sends the signal to a thread of this `process`.
 pub fn send(process: ThreadId, thread: ThreadId) -> Result<(), Errno> {
-    let info = Info { number: STOP as _, error: 0, code: CODE, sender: 0, value: signature(), padding: [0; _] };
+    send_number(STOP, process, thread)
+}
+
+fn send_number(number: usize, process: ThreadId, thread: ThreadId) -> Result<(), Errno> {
+    let info = Info { number: number as _, error: 0, code: CODE, sender: 0, value: signature(), padding: [0; _] };
     // SAFETY: `info` has the kernel's layout.
-    unsafe { call(libc::SYS_rt_tgsigqueueinfo, [process.0 as _, thread.0 as _, STOP, &raw const info as _]) }.map(drop)
+    unsafe { call(libc::SYS_rt_tgsigqueueinfo, [process.0 as _, thread.0 as _, number, &raw const info as _]) }
+        .map(drop)
 }
 
 /// Sends the signal to the calling thread. If that fails, the thread that wants the stop asks again.
@@ -108,8 +144,7 @@ pub struct Blocked(u64);
 
 impl Blocked {
     pub fn program_signals() -> Blocked {
-        let kept = FAULTS.iter().chain(&[STOP as c_int]);
-        let mask = kept.fold(u64::MAX, |mask, signal| mask & !(1 << (signal - 1)));
+        let mask = FAULTS.iter().fold(!STOPS, |mask, signal| mask & !(1 << (signal - 1)));
         Blocked(change_mask(libc::SIG_BLOCK, mask))
     }
 
@@ -129,6 +164,30 @@ impl Drop for Blocked {
     }
 }
 
+/// While it exists, the calling thread does not take the spare signal. In musl's handler for that it would wait for the
+/// threads that it has stopped.
+pub struct SpareBlocked(Option<Blocked>);
+
+impl SpareBlocked {
+    pub fn new() -> SpareBlocked {
+        SpareBlocked(SPARE.map(|_| Blocked(change_mask(libc::SIG_BLOCK, SPARES))))
+    }
+
+    /// Whether the C library is waiting for the calling thread to take the signal.
+    pub fn is_awaited(&self) -> bool {
+        let mut pending = 0u64;
+        // SAFETY: the mask has the kernel's size.
+        let _ = SPARE.map(|_| unsafe { call(libc::SYS_rt_sigpending, [&raw mut pending as usize, MASK_SIZE]) });
+        // A thread that had it blocked before, such as one in a signal handler, will not take it now either.
+        self.0.as_ref().is_some_and(|earlier| pending & !earlier.0 & SPARES != 0)
+    }
+
+    /// Takes the signal, if it is pending.
+    pub fn admit(&self) {
+        drop(self.0.as_ref().map(|earlier| Blocked(change_mask(libc::SIG_SETMASK, earlier.0))));
+    }
+}
+
 fn change_mask(how: c_int, mask: u64) -> u64 {
     let mut earlier = 0u64;
     // SAFETY: both masks have the kernel's size.
@@ -139,7 +198,7 @@ fn change_mask(how: c_int, mask: u64) -> u64 {
 
 /// Whether `thread` blocks the signal that stops it, if `/proc` says.
 pub fn is_blocked_by(thread: ThreadId) -> Option<bool> {
-    super::threads::blocked_signals(thread).map(|mask| mask >> (STOP - 1) & 1 != 0)
+    super::threads::blocked_signals(thread).map(|mask| mask & STOPS == STOPS)
 }
 
 pub fn stack_span(stack: &libc::stack_t) -> Span {

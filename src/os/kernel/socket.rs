@@ -36,17 +36,20 @@ impl Socket {
     /// Connects to whoever reads the socket `relay`, by sending it one end of a new pair.
     pub fn connect_through(relay: i32) -> Result<Socket, Errno> {
         #[repr(C)]
-        struct Rights(libc::cmsghdr, i32);
+        struct Rights {
+            size: usize,
+            level_and_type: [i32; 2],
+            descriptor: i32,
+        }
         let [ours, theirs] = Socket::pair()?;
-        let cmsg_len = size_of::<libc::cmsghdr>() + size_of::<i32>();
-        let mut rights =
-            Rights(libc::cmsghdr { cmsg_len, cmsg_level: libc::SOL_SOCKET, cmsg_type: libc::SCM_RIGHTS }, theirs.0);
+        let size = size_of::<libc::cmsghdr>() + size_of::<i32>();
+        let mut rights = Rights { size, level_and_type: [libc::SOL_SOCKET, libc::SCM_RIGHTS], descriptor: theirs.0 };
         let mut byte = libc::iovec { iov_base: c"".as_ptr() as _, iov_len: 1 };
         // SAFETY: zero bytes are a valid message. The kernel only reads the buffers, which outlive the call.
         unsafe {
             let mut message: libc::msghdr = core::mem::zeroed();
             (message.msg_iov, message.msg_iovlen) = (&raw mut byte, 1);
-            (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>());
+            (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>() as _);
             uninterrupted(|| call(libc::SYS_sendmsg, [relay as usize, &raw const message as usize, NO_SIGNAL]))?;
         }
         Ok(ours)

@@ -1,4 +1,4 @@
-//! Calls that go straight to glibc, past any wrapper that a program or a preloaded library has for them.
+//! Calls that go straight to the C library, past any wrapper that a program or a preloaded library has for them.
 //!
 //! A wrapper may allocate, lock or lie, and these calls are made inside the allocator. The shared libraries are linked so
 //! that each name in `link/direct.txt` means the stub of that name here, also in code that the compiler generates. Other
@@ -7,14 +7,14 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use super::glibc::neighbours;
+use super::{internals, neighbours};
 use crate::os::output::fatal;
 
 /// Defines a stub for each function, which jumps to where its slot points. Every argument and result fits in a word.
 /// Until the slots are filled, a function has the stand-in that is named, or else one that fills them first.
 macro_rules! stubs {
-    ($($name:ident($($argument:ident),*) $(= $stand_in:ident)?;)*) => {
-        $(mod $name {
+    ($($(#[$only:meta])? $name:ident($($argument:ident),*) $(= $stand_in:ident)?;)*) => {
+        $($(#[$only])? mod $name {
             use super::*;
 
             type Function = unsafe extern "C" fn($($argument: usize),*) -> usize;
@@ -33,7 +33,7 @@ macro_rules! stubs {
             }
         })*
 
-        static SLOTS: &[(&str, &AtomicPtr<()>)] = &[$((stringify!($name), &$name::SLOT)),*];
+        static SLOTS: &[(&str, &AtomicPtr<()>)] = &[$($(#[$only])? (stringify!($name), &$name::SLOT)),*];
     };
 }
 
@@ -48,6 +48,7 @@ stubs! {
     strlen(text) = length;
     strnlen(text, most);
     secure_getenv(name);
+    #[cfg(target_env = "gnu")]
     makecontext(context, function, count);
     pthread_key_create(key, destructor);
     pthread_key_delete(key);
@@ -56,7 +57,7 @@ stubs! {
     syscall(number, a, b, c, d, e, f);
 }
 
-/// `memset` as linked, and then glibc's once the stubs have found that.
+/// `memset` as linked, and then the C library's once the stubs have found that.
 static SET_BYTES: AtomicPtr<()> = AtomicPtr::new(libc::memset as *mut ());
 
 /// `memset` for a fast path, without the jump through its stub.
@@ -74,15 +75,18 @@ pub unsafe fn set_bytes(start: *mut c_void, byte: c_int, size: usize) -> *mut c_
 #[cold]
 fn fill_slots() {
     // SAFETY: the library's constructor calls `getauxval`, so this runs no later than that.
-    let libc = unsafe { neighbours::all() }.find(|object| object.name() == b"libc.so.6");
+    let mut parts = unsafe { neighbours::all() }.filter(internals::is_libc);
+    let parts: [_; 3] = core::array::from_fn(|_| parts.next());
     for (name, slot) in SLOTS {
-        let Some(found) = libc.and_then(|libc| libc.find(name)) else { fatal!("libc.so.6 has no {name}") };
+        let Some(found) = parts.iter().flatten().find_map(|part| part.find(name)) else {
+            fatal!("the C library has no {name}")
+        };
         slot.store(found.resolved().as_ptr(), Ordering::Relaxed);
     }
     SET_BYTES.store(memset::SLOT.load(Ordering::Relaxed), Ordering::Relaxed);
 }
 
-/// The functions that finding glibc's own may need. Accesses are volatile, or the loops would become calls of the stubs.
+/// The functions that finding the C library's own may need. Accesses are volatile, or the loops would become calls of the stubs.
 mod early {
     pub unsafe extern "C" fn compare(one: usize, other: usize, size: usize) -> usize {
         // SAFETY: the caller passes two ranges of this size.

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char};
 
-use super::glibc::images;
+use super::images;
 use crate::base::address::Address;
 
 unsafe extern "C" {

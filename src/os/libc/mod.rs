@@ -1,17 +1,41 @@
-//! The C library. The files here use its public functions; [`glibc`] has all that relies on its internals.
+//! The C library. The files here use its public functions, and the list of loaded objects that it keeps for debuggers.
+//!
+//! All that relies on more is in [`internals`], which is `glibc/` or `musl/`. Both offer the same names.
 
 pub mod direct;
 pub mod environment;
 pub mod exit;
 #[cfg(not(feature = "c-library"))]
 pub mod folder;
-pub mod glibc;
+pub mod images;
+#[cfg_attr(not(target_env = "musl"), path = "glibc/mod.rs")]
+#[cfg_attr(target_env = "musl", path = "musl/mod.rs")]
+pub mod internals;
+pub mod neighbours;
+pub mod objects;
 pub mod threads;
 pub mod wrapped;
 
-use super::kernel::auxiliary;
+pub use internals as glibc;
+
 use crate::base::address::Address;
 use crate::base::errno::Errno;
+
+/// The address of a symbol that a static link has put beside this code, or else null. No shared object is asked.
+macro_rules! linked_symbol {
+    ($name:literal) => {{
+        // SAFETY: these are only directives.
+        unsafe {
+            core::arch::asm!(
+                concat!(".weak ", $name),
+                concat!(".hidden ", $name),
+                options(nostack, nomem, preserves_flags)
+            )
+        };
+        $crate::os::arch::weak_symbol!($name)
+    }};
+}
+use linked_symbol;
 
 impl Errno {
     /// The calling thread's `errno`.
@@ -30,5 +54,5 @@ impl Errno {
 /// Whether the program's calls of `malloc` reach `function`.
 pub fn malloc_is(function: Address) -> bool {
     // SAFETY: the name is a string. A static program has no loader to ask, and no other allocator.
-    !auxiliary::has_loader() || Address::of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }) == function
+    !internals::is_dynamic() || Address::of(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"malloc".as_ptr()) }) == function
 }

@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use super::glibc::descriptors::KEYS_PER_TABLE;
+use super::internals::{self, descriptors::KEYS_PER_TABLE};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 
@@ -83,6 +83,8 @@ impl EndHook {
     }
 }
 
+pub type ForkHandler = Option<unsafe extern "C" fn()>;
+
 /// The three moments at which a fork handler runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fork {
@@ -97,15 +99,14 @@ pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: ex
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
-/// Whether the calling thread's next small `malloc` will succeed. glibc aborts if it cannot allocate its record of a
+/// Whether the calling thread's next small `malloc` will succeed. The process aborts if it cannot allocate the record of a
 /// thread's destructor. `work` runs while one block keeps a page, in which a second was just freed.
 pub fn with_room_for_destructor(work: impl FnOnce() -> bool) -> bool {
-    const RECORD: usize = 32;
     // SAFETY: both blocks are freed once, and not used.
     unsafe {
-        let [kept, spare] = core::hint::black_box([(); 2].map(|()| libc::calloc(1, RECORD)));
+        let [kept, spare] = core::hint::black_box([(); 2].map(|()| libc::calloc(1, internals::DESTRUCTOR_RECORD)));
         libc::free(spare);
-        let outcome = !kept.is_null() && !spare.is_null() && work();
+        let outcome = !kept.is_null() && !spare.is_null() && internals::has_key_for_destructors() && work();
         libc::free(kept);
         outcome
     }

@@ -1,6 +1,6 @@
 //! The C library's functions that the build for `hunkgc run --children` wraps, as a program would get them without it.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 
 use crate::base::address::{Address, AtomicAddress};
 use crate::base::relaxed::Relaxed;
@@ -53,7 +53,20 @@ impl Wrapped {
     /// # Safety
     /// `F` must be the function's type, and the library must come before the C library, as a preloaded one does.
     pub unsafe fn next<F: Copy>(self) -> F {
-        // SAFETY: every glibc that the library runs on has all of them.
-        unsafe { core::mem::transmute_copy(&look_up(self as usize)) }
+        let function = look_up(self as usize).non_null().unwrap_or(Address::of(execveat as *const ()));
+        // SAFETY: the C library has all of them, except that it may lack `execveat`.
+        unsafe { core::mem::transmute_copy(&function) }
     }
+}
+
+/// For musl, and for glibc before 2.34.
+unsafe extern "C" fn execveat(
+    folder: c_int,
+    path: Address,
+    arguments: Address,
+    variables: Address,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the arguments are the program's, for a function that only makes this call.
+    unsafe { libc::syscall(libc::SYS_execveat, folder, path.get(), arguments.get(), variables.get(), flags) as c_int }
 }

@@ -5,12 +5,14 @@
 
 use core::ffi::{c_int, c_void};
 
+use super::epilogue;
 use super::native::PRESERVED;
+use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::os::arch::weak_symbol;
 use crate::os::kernel::auxiliary;
-use crate::os::libc::glibc::images;
-use crate::os::libc::glibc::objects::Object;
+use crate::os::libc::internals::HAS_UNWIND_TABLES;
+use crate::os::libc::{exit, images};
 
 // The unwinder only passes its argument on.
 #[allow(improper_ctypes)]
@@ -57,7 +59,8 @@ fn for_each_frame(mut goes_on: &mut dyn FnMut(Frame) -> bool) {
         if goes_on(Frame(frame)) { GO_ON } else { STOP }
     }
     // A static program that was linked without an index withdraws its tables at exit, and the unwinder then aborts.
-    if Object::program().is_some_and(|program| !images::unwind_index(&program).is_empty()) {
+    let own = images::object_at(Address::of(for_each_frame as *const ()));
+    if own.is_some_and(|(_, own, _)| !images::unwind_index(&own).is_empty()) {
         // SAFETY: the callback only reads frames.
         unsafe { _Unwind_Backtrace(each, &mut goes_on) };
     }
@@ -86,7 +89,14 @@ impl Caller {
             }
             caller.is_none()
         });
-        caller
+        caller.map(|caller| if function == exit::function() { caller.without_locals_of_libc() } else { caller })
+    }
+
+    /// With musl, the search ends at the function that runs the destructors. Its local variables hold no block.
+    fn without_locals_of_libc(self) -> Caller {
+        // SAFETY: the call that is running has left its return address just below its caller's frame.
+        let locals = || epilogue::locals_from(unsafe { (self.stack_pointer - WORD).read() });
+        Caller { stack_pointer: self.stack_pointer + (!HAS_UNWIND_TABLES).then(locals).flatten().unwrap_or(0), ..self }
     }
 
     /// Skips glibc's start-up frames too, if `main` has returned into them. They lie where constructors have run.

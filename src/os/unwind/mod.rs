@@ -4,6 +4,19 @@
 //! [`caller`] recovers all of one frame's registers. The processor's file has the register numbers and the assembly.
 
 pub mod caller;
+#[cfg(target_arch = "x86_64")]
+mod epilogue;
+/// On aarch64 compilers keep frame pointers, so no code is read.
+#[cfg(target_arch = "aarch64")]
+mod epilogue {
+    pub fn rule_from(_: super::Address) -> Option<super::rule::Rule> {
+        None
+    }
+
+    pub fn locals_from(_: super::Address) -> Option<usize> {
+        None
+    }
+}
 #[cfg(feature = "embed")]
 mod lookup;
 pub mod rule;

@@ -10,9 +10,11 @@ use gimli::{
     UnwindContextStorage, UnwindExpression, UnwindTableRow,
 };
 
+use super::epilogue;
 use super::native::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER, undescribed_rule};
 use crate::base::address::{Address, Span};
 use crate::base::{WORD, fallible};
+use crate::os::libc::internals::HAS_UNWIND_TABLES;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Base {
@@ -77,7 +79,7 @@ impl Reader {
         let bytes = |span: Span| unsafe { core::slice::from_raw_parts(span.start.as_ptr::<u8>(), span.len()) };
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.start.into());
         if index.is_empty() {
-            return Some(Rule::BY_FRAME_POINTER);
+            return Some(guess(address));
         }
         let index = EhFrameHdr::new(bytes(index), NativeEndian).parse(&bases, WORD as u8).ok()?;
         let Pointer::Direct(start) = index.eh_frame_ptr() else { return None };
@@ -86,7 +88,7 @@ impl Reader {
         frames.set_vendor(if cfg!(target_arch = "aarch64") { gimli::Vendor::AArch64 } else { gimli::Vendor::Default });
         let entry =
             index.table().map(|it| it.fde_for_address(&frames, &bases, address.into(), EhFrame::cie_from_offset));
-        let Some(Ok(entry)) = entry else { return Some(Rule::BY_FRAME_POINTER) };
+        let Some(Ok(entry)) = entry else { return Some(guess(address)) };
         let row = entry.unwind_info_for_address(&frames, &bases, &mut self.0, address.into()).ok()?;
 
         let evaluate =
@@ -103,6 +105,11 @@ impl Reader {
         let (return_address, frame_pointer) = (saved(RETURN_ADDRESS)?, saved(FRAME_POINTER));
         Some(Rule { caller, is_indirect, return_address, frame_pointer, is_guess: false })
     }
+}
+
+/// The rule at `address`, the last byte of a call, in an object whose tables lack it. With musl that is the C library.
+fn guess(address: Address) -> Rule {
+    (!HAS_UNWIND_TABLES).then(|| epilogue::rule_from(address + 1)).flatten().unwrap_or(Rule::BY_FRAME_POINTER)
 }
 
 fn place(register: u16, offset: i64) -> Option<Place> {

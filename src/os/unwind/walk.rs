@@ -9,7 +9,7 @@ use crate::base::WORD;
 use crate::base::address::Address;
 use crate::base::fallible::{self, Zeroable};
 use crate::os::kernel::{memory, probe};
-use crate::os::libc::glibc;
+use crate::os::libc::internals;
 
 /// The most that one frame adds: a frame pointer, a stack pointer and a return address.
 pub const WORDS_PER_FRAME: usize = 3;
@@ -133,7 +133,8 @@ pub fn walk(frame: Frame, depth: usize, words: &mut Vec<StackWord>, mut rule_at:
         has_guessed: false,
     };
     let _ = (0..depth).try_fold(frame.return_address(), |address, _| {
-        let address = Address::new(unsigned(address.get())).non_null().filter(|&it| !glibc::ends_coroutine()(it))?;
+        let address =
+            Address::new(unsigned(address.get())).non_null().filter(|&it| !internals::ends_coroutine()(it))?;
         walk.checked_step(rule_at(address - 1)?)
     });
 }

@@ -10,8 +10,8 @@ use crate::heap::process::HEAP;
 use crate::os::arch;
 use crate::os::kernel::process::ThreadId;
 use crate::os::kernel::{auxiliary, memory, probe, proc};
-use crate::os::libc::glibc;
-use crate::os::libc::glibc::descriptors::ThreadLayout;
+use crate::os::libc::internals;
+use crate::os::libc::internals::descriptors::ThreadLayout;
 use crate::runtime::metadata;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
@@ -47,7 +47,7 @@ pub enum Home {
 /// Remembers the calling thread if it is the one that runs on the process's first stack.
 pub fn note_first_thread() {
     let here = 0u8;
-    if glibc::is_single_threaded() && auxiliary::first_stack_top().offset_from(Address::of(&here)) < DEEPEST {
+    if internals::is_single_threaded() && auxiliary::first_stack_top().offset_from(Address::of(&here)) < DEEPEST {
         FIRST_THREAD_POINTER.set(arch::thread_pointer());
     }
 }
@@ -75,7 +75,9 @@ impl Home {
         let (top, known_first) = (thread.thread_pointer, FIRST_THREAD_POINTER.get().non_null());
         let described = || ThreadLayout::get()?.descriptor(top).stack();
         match (!top.is_null() && known_first != Some(top)).then(described).flatten() {
-            Some(stack) => Home::Known(Stack { span: Span::new(stack.span.start, top), is_anonymous: stack.has_guard }),
+            Some(stack) => {
+                Home::Known(Stack { span: Span::new(stack.span.start, stack.top), is_anonymous: stack.has_guard })
+            }
             None if top.is_null() => Home::Known(Stack::default()),
             None if known_first.map_or_else(|| thread.id == ThreadId::first(), |first| first == top) => Home::first(),
             None => Home::Below { top, is_first: false },

@@ -10,7 +10,7 @@ use crate::base::address::Span;
 use crate::os::arch;
 use crate::os::kernel::pagemap::{self, Pagemap};
 use crate::os::kernel::{probe, signal_frame};
-use crate::os::libc::glibc;
+use crate::os::libc::internals;
 use crate::runtime::stop::StopError;
 use crate::runtime::stop::context::Context;
 use bounds::{Home, Stack};
@@ -23,11 +23,11 @@ pub fn frames_at_home(thread: &Context, home: Home) -> Option<Span> {
     let (pointer, frames) = (thread.inside_stack(), Span::new(thread.stack_pointer, home.top()));
     let is_inside = home.plainly_holds(pointer) || home.whole().is_ok_and(|whole| whole.span.contains(pointer));
     // A program may name a thread's own stack too.
-    let is_carved = |stack: Stack| stack.span.end < glibc::first_stack_arguments().start.min(home.top());
+    let is_carved = |stack: Stack| stack.span.end < internals::first_stack_arguments().start.min(home.top());
     if !is_inside || !thread.signal_stack.is_empty() || bounds::named(thread, pointer, frames).is_some_and(is_carved) {
         return None;
     }
-    let (ends_coroutine, mut is_carved) = (glibc::ends_coroutine(), false);
+    let (ends_coroutine, mut is_carved) = (internals::ends_coroutine(), false);
     probe::for_each_readable(frames.aligned_inward(WORD), |part| {
         // SAFETY: the part is readable.
         is_carved |= part.step_by(WORD).any(|at| unsafe {

@@ -13,10 +13,10 @@ use super::thread::Busy;
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::ThreadId;
-use crate::os::kernel::signal::{self, Blocked};
+use crate::os::kernel::signal::{self, Blocked, SpareBlocked};
 use crate::os::kernel::{emulator, futex, threads, time};
-use crate::os::libc::glibc::descriptors::{Descriptor, ThreadLayout};
-use crate::os::libc::glibc::{self, objects};
+use crate::os::libc::internals::descriptors::{Descriptor, ThreadLayout};
+use crate::os::libc::{internals, objects};
 use context::Context;
 use parking::ClosedGate;
 pub use parking::Detained;
@@ -35,7 +35,7 @@ static NEXT_STOP_NS: AtomicU64 = AtomicU64::new(0);
 
 /// Whether the process has certainly never had a second thread.
 pub fn is_alone() -> bool {
-    glibc::is_single_threaded() && !objects::has_other_namespace()
+    internals::is_single_threaded() && !objects::has_other_namespace()
 }
 
 /// Why the threads or their roots could not be had.
@@ -128,7 +128,7 @@ impl<'a> World<'a> {
             let process = ThreadId::first();
             let (gate, _) = world.gate.insert((ClosedGate::close(process), time::now_ns()));
             let exempt = &|thread| exempt(thread) || absent.iter().any(|it| it.id == thread);
-            Stop { process, own: own.id, exempt, patience }.run(gate)?;
+            Stop { process, own: own.id, exempt, patience, blocked: SpareBlocked::new() }.run(gate)?;
         }
         Ok(world)
     }

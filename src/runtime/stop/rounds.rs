@@ -13,6 +13,7 @@ use super::StopError;
 use super::listing::{Known, Listed, ThreadSet};
 use super::parking::ClosedGate;
 use crate::os::kernel::process::ThreadId;
+use crate::os::kernel::signal::SpareBlocked;
 use crate::os::kernel::threads::{self, Activity};
 use crate::os::kernel::{emulator, signal, time};
 use crate::runtime::lock::Lock;
@@ -49,6 +50,7 @@ pub struct Stop<'a> {
     pub exempt: &'a dyn Fn(ThreadId) -> bool,
     /// The longest that it may wait for answers.
     pub patience: Duration,
+    pub blocked: SpareBlocked,
 }
 
 /// What a round has found.
@@ -76,7 +78,7 @@ impl Stop<'_> {
         if let Some(straggler) = gate.unanswered() {
             // Its signal is still queued, unless another thread has its number by now. One for each stop would pile up.
             if failures.is_power_of_two() {
-                let _ = signal::send(self.process, straggler);
+                signal::send_again(self.process, straggler);
             }
             self.await_straggler(gate, known, straggler, &mut { PATIENCE_AFTER_FAILURE })?;
         }
@@ -154,18 +156,26 @@ impl Stop<'_> {
         let goes_on = gate.release_all_but(straggler, ROUND, || {
             polls += 1;
             let is_spared = (self.exempt)(straggler) || straggler.has_left(self.process);
-            if is_spared || known.finds_inert(straggler) || (polls > 8 && emulator::owns(straggler)) {
+            if self.blocked.is_awaited()
+                || is_spared
+                || known.finds_inert(straggler)
+                || (polls > 8 && emulator::owns(straggler))
+            {
                 return Some(true);
             }
             if signal::is_blocked_by(straggler) != Some(false) {
                 in_doubt += ROUND;
             } else if polls >= 16 && polls.is_power_of_two() {
-                // A signal can be lost to a full queue.
-                let _ = signal::send(self.process, straggler);
+                // A signal can be lost to a full queue, or with musl be blocked by a thread that was cancelled.
+                signal::send_again(self.process, straggler);
             }
             *left = left.saturating_sub(ROUND);
             (left.is_zero() || in_doubt >= PATIENCE_IN_DOUBT).then_some(false)
         });
+        // musl holds each thread in a handler until all have come, so the straggler may be waiting for this one.
+        if self.blocked.is_awaited() {
+            gate.release_all(|| self.blocked.admit());
+        }
         goes_on.then_some(()).ok_or(StopError::Silent(straggler))
     }
 }

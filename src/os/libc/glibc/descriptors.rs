@@ -1,17 +1,19 @@
 //! What glibc keeps for threads that run, have ended, or have been joined: a descriptor at the top of each stack, and
 //! the thread-local storage that it leads to.
 //!
-//! The layouts come from the symbols that glibc exports for debuggers. A thread may be stopped half-way through changing
+//! The layouts come from the symbols that glibc has for debuggers. A thread may be stopped half-way through changing
 //! any of this, so every read is checked.
 
-use super::{Description, described, loader_variable, objects};
+use super::loader_variable;
+use super::names::Name;
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
-use crate::os::arch::{self, weak_symbol};
+use crate::os::arch;
 use crate::os::kernel::futex;
 use crate::os::kernel::memory;
 use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::process::ThreadId;
+use crate::os::libc::objects::{self, Object};
 use core::sync::atomic::{AtomicU32, Ordering};
 
 /// The size of an entry in a thread's table of storage: the storage's address, and the block to free. The table pointer
@@ -32,6 +34,8 @@ pub enum ThreadList {
     Cached,
 }
 
+type Head = (Address, ThreadList);
+
 /// Where a thread's static thread-local storage and its descriptor lie.
 #[derive(Clone, Copy)]
 pub struct ThreadLayout {
@@ -43,10 +47,10 @@ pub struct ThreadLayout {
 impl ThreadLayout {
     pub fn get() -> Option<ThreadLayout> {
         type Ask = extern "C" fn(&mut usize, &mut usize);
-        let descriptor = described!("sizeof_pthread").size()?;
-        let ask = weak_symbol!("_dl_get_tls_static_info");
-        // SAFETY: the function, if present, has this signature, and only reads two variables.
-        let ask = unsafe { core::mem::transmute::<Address, Option<Ask>>(ask) }?;
+        let descriptor = Name::DescriptorSize.size()?;
+        let ask = Name::AskStaticLocals.address()?;
+        // SAFETY: the function has this signature, and only reads two variables.
+        let ask = unsafe { core::mem::transmute::<Address, Ask>(ask) };
         let (mut locals, mut alignment) = (0, 0);
         ask(&mut locals, &mut alignment);
         Some(ThreadLayout { locals, descriptor })
@@ -58,14 +62,17 @@ impl ThreadLayout {
     }
 
     /// The heads of the three lists, and the lock that guards them.
-    fn lists() -> Option<([(Address, ThreadList); 3], Address)> {
-        // In a static link each is a variable of its own.
-        let head = |field, alone: Address| loader_variable(field).or(alone.non_null());
-        let used = head(described!("rtld_global__dl_stack_used"), weak_symbol!("_dl_stack_used"))?;
-        let user = head(described!("rtld_global__dl_stack_user"), weak_symbol!("_dl_stack_user"))?;
-        // In the loader the third list has no symbol, but follows the other two. After two more words comes the lock.
-        let cached = weak_symbol!("_dl_stack_cache").non_null().unwrap_or(user + 2 * WORD);
-        let lock = weak_symbol!("_dl_stack_cache_lock").non_null().unwrap_or(cached + 4 * WORD);
+    fn lists() -> Option<([Head; 3], Option<Address>)> {
+        // In a static link, and before 2.33, each is a variable of its own.
+        let head = |field, alone: Name| loader_variable(field).or(alone.address());
+        let used = head(Name::LoadersUsedStacks, Name::UsedStacks)?;
+        let user = head(Name::LoadersUserStacks, Name::UserStacks)?;
+        // In the loader the rest have no symbols. The third list follows the other two, and after two more words comes
+        // the lock. In 2.33 nothing says where that is.
+        let (cached, lock) = match Name::CachedStacks.address() {
+            Some(cached) => (cached, Name::StacksLock.address()),
+            None => (user + 2 * WORD, Some(user + 6 * WORD)),
+        };
         Some(([(used, ThreadList::Used), (user, ThreadList::User), (cached, ThreadList::Cached)], lock))
     }
 
@@ -73,7 +80,7 @@ impl ThreadLayout {
     ///
     /// The world must be stopped. A list may then be half changed, but its forward links still lead somewhere.
     pub fn for_each_descriptor(self, mut each: impl FnMut(Descriptor, ThreadList)) -> Option<()> {
-        let link = described!("pthread_list").offset()?;
+        let link = Name::DescriptorLink.offset()?;
         let below_pointer = if arch::LOCALS_BELOW_POINTER { 0 } else { self.descriptor };
         for (head, list) in ThreadLayout::lists()?.0 {
             core::iter::successors(try_read::<Address>(head), |&node| try_read(node))
@@ -89,7 +96,7 @@ impl ThreadLayout {
     pub fn for_each_running(self, mut each: impl FnMut(ThreadId)) -> Option<bool> {
         const CONTENDED: u32 = 2;
         // SAFETY: the lock is a static 32-bit futex: 0 if it is free, 1 if it is held, and 2 if threads wait for it.
-        let lock = unsafe { probe::try_view::<AtomicU32>(ThreadLayout::lists()?.1)?.as_ref() };
+        let lock = unsafe { probe::try_view::<AtomicU32>(ThreadLayout::lists()?.1?)?.as_ref() };
         if let Err(state) = lock.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed) {
             return (state <= CONTENDED).then_some(false);
         }
@@ -109,6 +116,8 @@ impl ThreadLayout {
 pub struct ThreadStack {
     /// All of it, with its guard, its static thread-local storage and its descriptor.
     pub span: Span,
+    /// An address above all of its frames.
+    pub top: Address,
     /// Only a stack that glibc has mapped itself has one, and that is private anonymous memory.
     pub has_guard: bool,
 }
@@ -147,13 +156,13 @@ impl Descriptor {
         Span::sized(start, WORD)
     }
 
-    fn field<T: Copy>(self, field: Description) -> Option<T> {
+    fn field<T: Copy>(self, field: Name) -> Option<T> {
         try_read(self.span().start + field.offset()?)
     }
 
     /// The thread's number, as glibc knows it. The kernel clears it when the thread ends.
     pub fn id(self) -> Option<i32> {
-        self.field(described!("pthread_tid"))
+        self.field(Name::DescriptorId)
     }
 
     pub fn has_ended(self) -> bool {
@@ -172,16 +181,19 @@ impl Descriptor {
             let [start, size, guard] = unsafe { at.read::<[usize; 3]>() };
             let stack = Span::new(Address::new(start), Address::new(start.checked_add(size)?));
             let has_guard = (1..size).contains(&guard) && guard.is_multiple_of(memory::system_page());
-            (ends.contains(stack.end) && size < start && stack.start < span.start)
-                .then_some(ThreadStack { span: stack, has_guard })
+            (ends.contains(stack.end) && size < start && stack.start < span.start).then_some(ThreadStack {
+                span: stack,
+                top: self.thread_pointer,
+                has_guard,
+            })
         })
     }
 
     /// The tables of the keys whose values are not in the descriptor.
     fn key_tables(self) -> Option<impl Iterator<Item = Span>> {
         const TABLES: usize = 32;
-        let size = described!("sizeof_pthread_key_data_level2").size()?;
-        let tables = self.field::<[Address; TABLES]>(described!("pthread_specific"))?;
+        let size = Name::KeyTableSize.size()?;
+        let tables = self.field::<[Address; TABLES]>(Name::DescriptorKeys)?;
         Some(tables.into_iter().skip(1).filter_map(Address::non_null).map(move |table| Span::sized(table, size)))
     }
 
@@ -198,8 +210,22 @@ impl Descriptor {
 /// Calls `each` with the values of `threads` that glibc keeps in blocks from `malloc`, which may be another allocator's.
 pub fn for_each_allocated(threads: impl Iterator<Item = Descriptor> + Clone, mut each: impl FnMut(Span)) {
     threads.clone().filter_map(Descriptor::key_tables).flatten().for_each(&mut each);
-    objects::for_each_with_dynamic_locals(|index, size| {
+    for_each_with_dynamic_locals(|index, size| {
         threads.clone().filter_map(|thread| thread.dynamic_locals(index, size)).for_each(&mut each)
+    });
+}
+
+/// Calls `each` with the index and the size of the thread-local storage of every object that has it allocated on first use.
+fn for_each_with_dynamic_locals(mut each: impl FnMut(usize, usize)) {
+    objects::for_each_library(Object::program().as_ref(), |record, map| {
+        let field = |field: Name| try_read::<isize>(record + field.offset()?);
+        // Only static storage has a positive offset.
+        if let Some(index @ 1..) = field(Name::ObjectLocalsIndex)
+            && field(Name::ObjectLocalsOffset).is_none_or(|offset| offset <= 0)
+            && let Some(image) = Object::of(record, map).and_then(|object| object.segments(libc::PT_TLS).next())
+        {
+            each(index as usize, image.len());
+        }
     });
 }
 

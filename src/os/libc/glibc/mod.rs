@@ -1,36 +1,82 @@
-//! What glibc knows of the process. Each of its internals is looked up as a weak symbol, and its absence is an answer.
+//! What glibc knows of the process. Each of its internals is looked up, and its absence is an answer.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::AtomicU8;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize, Ordering};
 
 use once_cell::race::OnceNonZeroUsize;
 
-use super::threads::Fork;
+use super::neighbours;
+use super::objects::Namespace;
+use super::threads::{Fork, ForkHandler};
 use crate::base::WORD;
-use crate::base::address::{Address, Span};
+use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::relaxed::Relaxed;
 use crate::os::arch::{self, weak_symbol};
-use crate::os::kernel::auxiliary;
+use crate::os::elf::Symbols;
+use crate::os::kernel::{auxiliary, memory};
+use names::Name;
 
 pub mod descriptors;
-pub mod images;
-pub mod neighbours;
-pub mod objects;
+pub mod exit;
+mod names;
 pub mod streams;
+
+/// The signal that makes every thread change its user ID. A program cannot name it, block it or wait for it.
+pub const STOP_SIGNAL: usize = 33;
+/// No thread keeps that one blocked.
+pub const SPARE_STOP_SIGNAL: Option<usize> = None;
+/// Whether `clone` lets the kernel clear a word when the child ends.
+pub const CLONE_CLEARS_ID: bool = true;
+/// In the loader's record of an object, the number of its headers is so many words after their address.
+pub const HEADER_COUNT_AT: usize = 2;
+/// Whether its code has unwinding tables.
+pub const HAS_UNWIND_TABLES: bool = true;
+/// What is allocated for the destructor of a thread-local variable.
+pub const DESTRUCTOR_RECORD: usize = 32;
+
+/// glibc runs such destructors itself, and needs no key for that.
+pub fn has_key_for_destructors() -> bool {
+    true
+}
+
+/// Learns what can be learnt safely only while the library is being loaded.
+pub fn prepare() {
+    names::find_all();
+    loader_namespaces();
+}
+
+/// Whether the process has a loader.
+pub fn is_dynamic() -> bool {
+    auxiliary::has_loader()
+}
+
+/// Whether `object` is a part of the C library. Before 2.34 there are several.
+pub fn is_libc(object: &Symbols) -> bool {
+    matches!(object.name(), b"libc.so.6" | b"libpthread.so.0" | b"libdl.so.2")
+}
 
 /// Whether this copy of the C library has never started a thread.
 #[inline]
 pub fn is_single_threaded() -> bool {
     let flag = weak_symbol!("__libc_single_threaded").as_ptr::<AtomicU8>();
     // SAFETY: the symbol, if present, is a byte.
-    unsafe { flag.as_ref() }.is_some_and(|flag| flag.get() != 0)
+    unsafe { flag.as_ref() }.map_or_else(libpthread_has_started_none, |flag| flag.get() != 0)
+}
+
+/// The same before 2.32, which has no public flag.
+#[cold]
+fn libpthread_has_started_none() -> bool {
+    number(Name::HasStartedThread.address_so_far()) == Some(0)
 }
 
 /// Whether the calling thread is the only one that glibc has started and that has not ended.
 pub fn is_last_thread() -> bool {
-    let count = weak_symbol!("__nptl_nthreads").as_ptr::<core::sync::atomic::AtomicU32>();
-    // SAFETY: the symbol, if present, is a 32-bit count.
-    unsafe { count.as_ref() }.is_some_and(|count| count.get() == 1)
+    number(Name::ThreadCount.address()) == Some(1)
+}
+
+fn number(variable: Option<Address>) -> Option<u32> {
+    // SAFETY: both callers pass a static 32-bit number of glibc's.
+    variable.map(|at| unsafe { &*at.as_ptr::<AtomicU32>() }.get())
 }
 
 /// The arguments, the environment's array and the auxiliary vector.
@@ -40,42 +86,37 @@ pub fn first_stack_arguments() -> Span {
     unsafe { end.as_ref() }.map_or(Span::EMPTY, |&start| Span::new(start, auxiliary::first_stack_top()))
 }
 
-/// A symbol that glibc exports for debuggers, which may be absent. It describes one of glibc's structures.
-#[derive(Clone, Copy)]
-struct Description(*const u32);
-
-/// The [`Description`] with this name, after its common prefix.
-macro_rules! described {
-    ($name:literal) => {
-        $crate::os::libc::glibc::Description($crate::os::arch::weak_symbol!(concat!("_thread_db_", $name)).as_ptr())
-    };
+/// The loader's own symbols. A static link has no loader. This must first be asked while the library is being loaded.
+fn loader() -> Option<Symbols> {
+    // SAFETY: the symbol, if present, is such a record.
+    let namespace = unsafe { debugger_interface().as_ptr::<Namespace>().as_ref() }.filter(|it| it.loader != 0)?;
+    // SAFETY: nothing is unloaded while the library is being loaded.
+    unsafe { neighbours::from(namespace.first_object) }.find(|object| object.bias == namespace.loader)
 }
 
-pub(crate) use described;
-
-impl Description {
-    /// What a description of a size says.
-    fn size(self) -> Option<usize> {
-        // SAFETY: such a symbol, if present, is a 32-bit number.
-        unsafe { self.0.as_ref() }.map(|&number| number as usize)
-    }
-
-    /// What a description of a field says of its offset.
-    fn offset(self) -> Option<usize> {
-        // SAFETY: such a symbol, if present, is the field's size in bits, its count and its offset.
-        unsafe { self.0.cast::<[u32; 3]>().as_ref() }.map(|field| field[2] as usize)
-    }
-}
-
-/// The address of the loader's variable that such a symbol describes. A static link has no loader.
-fn loader_variable(field: Description) -> Option<Address> {
-    Some(weak_symbol!("_rtld_global").non_null()? + field.offset()?)
-}
-
-/// Some of the loader's variables, among which are its records of namespaces.
+/// The loader's variables, among which are its records of namespaces. It calls only string functions.
 pub fn loader_namespaces() -> Span {
-    loader_variable(described!("rtld_global__dl_stack_used"))
-        .map_or(Span::EMPTY, |later| Span::new(weak_symbol!("_rtld_global"), later))
+    static START: AtomicAddress = AtomicAddress::null();
+    static SIZE: AtomicUsize = AtomicUsize::new(0);
+    if SIZE.load(Ordering::Acquire) == 0
+        && let Some(variables) = loader().and_then(|loader| loader.find("_rtld_global"))
+    {
+        START.set(variables.address);
+        SIZE.store(variables.size, Ordering::Release);
+    }
+    Span::sized(START.get(), SIZE.get())
+}
+
+/// The address of the loader's variable that `field` describes.
+fn loader_variable(field: Name) -> Option<Address> {
+    Some(loader_namespaces().start.non_null()? + field.offset()?)
+}
+
+/// A writable segment, with what the C library may use of the rest of its pages.
+pub fn with_slack(segment: Span) -> Span {
+    // The loader makes its first records in the rest of its last page.
+    let is_loaders = segment.contains(loader_namespaces().start);
+    Span::new(segment.start, if is_loaders { segment.end.align_up(memory::system_page()) } else { segment.end })
 }
 
 /// Tells whether a word is the address to which a function started by `makecontext` returns.
@@ -125,8 +166,6 @@ pub fn streams_at_fork(step: Fork) {
         function();
     }
 }
-
-pub type ForkHandler = Option<unsafe extern "C" fn()>;
 
 /// Calls glibc's `__register_atfork`, which the shared library wraps.
 ///

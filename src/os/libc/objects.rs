@@ -6,13 +6,12 @@
 
 use libc::{Elf64_Ehdr, Elf64_Phdr, c_char};
 
-use super::{Description, described};
+use super::internals;
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::os::elf::Symbols;
+use crate::os::kernel::auxiliary;
 use crate::os::kernel::probe::{self, try_read};
-use crate::os::kernel::{auxiliary, memory};
-use crate::os::libc::glibc;
 
 /// Linux runs no program with more program headers than fit in 64 KiB.
 const MOST_HEADERS: usize = (64 << 10) / size_of::<Elf64_Phdr>();
@@ -35,7 +34,8 @@ pub struct Namespace {
     pub first_object: Address,
     pub breakpoint: Address,
     pub state: u32,
-    loader: usize,
+    /// The loader's bias.
+    pub loader: usize,
 }
 
 /// A loaded object's program headers.
@@ -73,13 +73,13 @@ impl Object {
 
     /// The object of `map`, which is a copy of the start of the loader's `record`.
     ///
-    /// The private rest of that has the headers' address and, two words on, their number. Where varies between
-    /// versions, so each place is tried until the headers are this object's.
+    /// The private rest of that has the headers' address and, a little further on, their number. Where varies
+    /// between versions, so each place is tried until the headers are this object's.
     pub fn of(record: Address, map: &LinkMap) -> Option<Object> {
         const SEARCHED: usize = 2048;
         let by_record = |at| {
-            let [headers, _entry, count] = try_read::<[usize; 3]>(at)?;
-            Object::new(map.bias, Address::new(headers), usize::from(count as u16))
+            let words = try_read::<[usize; 3]>(at)?;
+            Object::new(map.bias, Address::new(words[0]), usize::from(words[internals::HEADER_COUNT_AT] as u16))
         };
         let rest = Span::new(record + size_of::<LinkMap>(), record + SEARCHED).step_by(WORD).filter_map(by_record);
         Object::by_header(map).into_iter().chain(rest).find(|object| object.is(map))
@@ -118,10 +118,8 @@ impl Object {
         let writable = self.headers.iter().filter(|at| at.p_type == libc::PT_LOAD && at.p_flags & libc::PF_W != 0);
         writable.map(move |header| {
             let span = self.span(header);
-            let start = if fixed.contains(span.start) { fixed.end.min(span.end) } else { span.start };
-            // The loader makes its first records in the rest of its last page.
-            let is_loaders = span.contains(glibc::loader_namespaces().start);
-            Span::new(start, if is_loaders { span.end.align_up(memory::system_page()) } else { span.end })
+            let whole = internals::with_slack(span);
+            Span::new(if fixed.contains(span.start) { fixed.end.min(span.end) } else { whole.start }, whole.end)
         })
     }
 }
@@ -139,7 +137,7 @@ pub fn first_namespace(program: Option<&Object>) -> Address {
     let mut entries = dynamic.step_by(2 * WORD).map(|entry| unsafe { entry.read::<[usize; 2]>() });
     entries
         .find(|&[tag, value]| tag == DT_DEBUG && value != 0)
-        .map_or_else(glibc::debugger_interface, |entry| Address::new(entry[1]))
+        .map_or_else(internals::debugger_interface, |entry| Address::new(entry[1]))
 }
 
 /// The first namespace, and those that `dlmopen` has made.
@@ -150,10 +148,10 @@ fn namespaces(program: Option<&Object>) -> impl Iterator<Item = Namespace> {
     let linked = core::iter::successors(first, move |&(address, namespace)| {
         read((namespace.version >= 2).then(|| try_read(address + size_of::<Namespace>()))??)
     });
-    // glibc 2.34 stays at version 1. Its other records are among the loader's variables, and have the same breakpoint.
+    // Up to 2.34 glibc stays at version 1. Its other records are among the loader's variables, and have the same breakpoint.
     let unlinked = first.filter(|(_, first)| first.version == 1).into_iter().flat_map(move |(_, first)| {
         // SAFETY: the loader's variables are always mapped.
-        let found = glibc::loader_namespaces()
+        let found = internals::loader_namespaces()
             .step_by(WORD)
             .filter(move |&at| unsafe { at.read::<Address>() } == first.breakpoint);
         found.filter_map(move |at| read(at - core::mem::offset_of!(Namespace, breakpoint)))
@@ -179,20 +177,6 @@ pub fn for_each_data_segment(mut each: impl FnMut(Span, *const c_char)) -> bool 
         None => is_complete &= !probe::page_is_readable(map.dynamic) || is_changing(),
     });
     is_complete
-}
-
-/// Calls `each` with the index and the size of the thread-local storage of every object that has it allocated on first use.
-pub fn for_each_with_dynamic_locals(mut each: impl FnMut(usize, usize)) {
-    for_each_library(Object::program().as_ref(), |record, map| {
-        let field = |field: Description| try_read::<isize>(record + field.offset()?);
-        // Only static storage has a positive offset.
-        if let Some(index @ 1..) = field(described!("link_map_l_tls_modid"))
-            && field(described!("link_map_l_tls_offset")).is_none_or(|offset| offset <= 0)
-            && let Some(image) = Object::of(record, map).and_then(|object| object.segments(libc::PT_TLS).next())
-        {
-            each(index as usize, image.len());
-        }
-    });
 }
 
 /// Calls `each` with the loader's record of every object but the `program`, and with the record's address.
@@ -225,7 +209,8 @@ pub fn keep_loaded(path: Address) -> bool {
     const FLAGS: libc::c_int = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
     type Open = extern "C" fn(Address, libc::c_int) -> Address;
     // An import of it would bring a warning to every static link.
-    let dlopen = find_library(|_, it| it.name() == b"libc.so.6").and_then(|libc| libc.find("dlopen"));
+    let dlopen = find_library(|_, it| internals::is_libc(it) && it.find("dlopen").is_some())
+        .and_then(|libc| libc.find("dlopen"));
     // SAFETY: the function takes a path and flags. The path is the loader's own string, and no lock is held.
     dlopen.is_some_and(|it| !unsafe { core::mem::transmute::<Address, Open>(it.address) }(path, FLAGS).is_null())
 }

@@ -41,7 +41,15 @@ impl Listing {
     fn object(self) -> Option<(Object, Span)> {
         let object =
             if self.record.is_null() { Object::program() } else { Object::of(self.record, &try_read(self.record)?) }?;
-        let span = object.segments(libc::PT_LOAD).reduce(|a, b| Span::new(a.start.min(b.start), a.end.max(b.end)))?;
+        // The kernel leaves the gaps between the loader's segments free. Older loaders have room for other objects there.
+        let is_loader = || {
+            let namespace = try_read::<Namespace>(objects::first_namespace(Object::program().as_ref()));
+            namespace.is_some_and(|namespace| namespace.loader == object.bias) && object.bias != 0
+        };
+        let span = object.segments(libc::PT_LOAD).reduce(|a, b| {
+            let is_apart = b.start > a.end.align_up(memory::system_page()) + memory::system_page() && is_loader();
+            if is_apart { a } else { Span::new(a.start.min(b.start), a.end.max(b.end)) }
+        })?;
         Some((object, span))
     }
 

@@ -4,6 +4,7 @@
 
 use core::mem::offset_of;
 
+use super::internals;
 use super::objects::{LinkMap, Namespace};
 use crate::base::WORD;
 use crate::base::address::Address;
@@ -21,28 +22,35 @@ pub fn is_own(object: &Symbols) -> bool {
 /// Nothing may be unloaded meanwhile. That holds until the library's constructor has run: the program is starting, or
 /// the loader's lock is held.
 pub unsafe fn all() -> impl Iterator<Item = Symbols> {
-    // SAFETY: the caller vouches for the records, and for their objects.
-    let record = |address: Address| unsafe { address.as_ptr::<LinkMap>().as_ref() };
-    let objects = move |first: Address| {
-        let records = core::iter::successors(record(first), move |map| record(map.next));
-        // SAFETY: as above.
-        records.filter(|map| !map.dynamic.is_null()).map(|map| unsafe { Symbols::new(map.bias, map.dynamic) })
-    };
+    // SAFETY: the caller vouches for the objects.
+    let objects = |first| unsafe { from(first) };
     let own = first_records().find(|&first| objects(first).any(|object| is_own(&object)));
     objects(own.or_else(|| first_records().next()).unwrap_or(Address::NULL))
+}
+
+/// The object with the loader's record `first`, which may be null, and those after it.
+///
+/// # Safety
+/// As for [`all`].
+pub unsafe fn from(first: Address) -> impl Iterator<Item = Symbols> {
+    // SAFETY: the caller vouches for the records, and for their objects.
+    let record = |address: Address| unsafe { address.as_ptr::<LinkMap>().as_ref() };
+    let records = core::iter::successors(record(first), move |map| record(map.next));
+    // SAFETY: as above.
+    records.filter(|map| !map.dynamic.is_null()).map(|map| unsafe { Symbols::new(map.bias, map.dynamic) })
 }
 
 /// The first record of each namespace. Those that `dlmopen` makes lie among the loader's variables.
 fn first_records() -> impl Iterator<Item = Address> {
     // SAFETY: the symbol, if present, is such a record, and the loader's variables are always mapped.
-    unsafe { super::debugger_interface().as_ptr::<Namespace>().as_ref() }.into_iter().flat_map(|first| unsafe {
-        let others = super::loader_namespaces().step_by(WORD).filter(|at| at.read::<Address>() == first.breakpoint);
+    unsafe { internals::debugger_interface().as_ptr::<Namespace>().as_ref() }.into_iter().flat_map(|first| unsafe {
+        let others = internals::loader_namespaces().step_by(WORD).filter(|at| at.read::<Address>() == first.breakpoint);
         let distance = offset_of!(Namespace, breakpoint) - offset_of!(Namespace, first_object);
         core::iter::once(first.first_object).chain(others.map(move |at| (at - distance).read()))
     })
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_env = "gnu"))]
 mod tests {
     use super::*;
 
