@@ -96,16 +96,21 @@ impl<'a> Namer<'a> {
     }
 
     /// Where the frames below `main` or a thread's start routine begin. Stripped programs have no `main` to go by, so
-    /// this looks for glibc's own frames, of which a stripped glibc names only `__libc_start_main`.
+    /// this looks for the C library's own frames, of which a stripped glibc names only `__libc_start_main`.
     fn startup_position(&self, stack: &[usize]) -> usize {
         let starts_program = |id: &usize| {
-            self.code.frames[*id].function.as_ref().is_some_and(|name| name.starts_with("__libc_start_main"))
+            self.code.frames[*id]
+                .function
+                .as_ref()
+                .is_some_and(|name| name.trim_start_matches('_').starts_with("libc_start_main"))
         };
         let starts_code = |id: &usize| {
             let frame = &self.code.frames[*id];
             let known = ["__libc_start_call_main", "call_init", "start_thread", "clone", "clone3", "start_context"];
             let is_known = |name: &str| known.iter().any(|k| k.trim_start_matches('_') == name.trim_start_matches('_'));
-            self.code.module_path(frame).is_some_and(|path| base_name(path).starts_with("libc.so"))
+            self.code
+                .module_path(frame)
+                .is_some_and(|path| ["libc.so", "ld-musl"].iter().any(|it| base_name(path).starts_with(it)))
                 && frame.function.as_deref().is_none_or(is_known)
         };
         let end = stack.iter().rposition(starts_program).unwrap_or(stack.len());

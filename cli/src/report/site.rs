@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 /// Libraries and functions that allocate for their callers: naming one says nothing about a leak, and suppressing one
 /// would hide unrelated leaks.
-const RUNTIME_MODULES: &[&str] = &["libc.so", "libstdc++.so", "libc++.so", "libc++abi.so", "ld-linux", "libhunkgc"];
+const RUNTIME_MODULES: &[&str] =
+    &["libc.so", "libstdc++.so", "libc++.so", "libc++abi.so", "ld-linux", "ld-musl", "libhunkgc"];
 const RUNTIME_PREFIXES: &[&str] =
     &["operator new", "std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::", "__rust", "__rdl_"];
 const RUNTIME_SOURCES: &[&str] = &["/include/c++/", "/rustc/"];
