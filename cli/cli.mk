@@ -2,24 +2,32 @@
 
 CLI_SOURCES := cli/Cargo.toml Cargo.toml Cargo.lock $(shell find cli/src report-format -type f)
 
-all: build/bin/hunkgc
+all: $(OUT)/bin/hunkgc
 
-build/bin/hunkgc: $(CLI_SOURCES)
-	$(CARGO) build --locked --profile tool --package hunkgc-cli
-	install -D $(CARGO_TARGET_DIR)/tool/hunkgc $@
+# With flags of its own, only the last step is made again, and its result stays out of Cargo's folder.
+$(OUT)/bin/hunkgc: $(CLI_SOURCES)
+ifdef COMMAND_LINK_FLAGS
+	@mkdir -p $(@D) $(OUT)/link
+	$(CARGO) rustc $(CARGO_FLAGS) --profile tool --package hunkgc-cli --bin hunkgc -- \
+	  --emit link=$(abspath $(OUT))/link/hunkgc $(COMMAND_LINK_FLAGS:%=-C link-arg=%)
+	install $(OUT)/link/hunkgc $@
+else
+	$(CARGO) build $(CARGO_FLAGS) --profile tool --package hunkgc-cli
+	install -D $(CARGO_OUT)/tool/hunkgc $@
+endif
 
 # `hunkgc run --children` preloads these. Each is the library of its name, and also exports the wrappers of link/wrapped.txt.
 WRAPPED := $(file <link/wrapped.txt)
-CHILDREN := build/lib/hunkgc-children
+CHILDREN := $(OUT)/lib/hunkgc-children
 
 all: $(CHILDREN)/libhunkgc.so $(CHILDREN)/libhunkgc-malloc.so
 
-$(CHILDREN)/libhunkgc.so: build/link/exports.map
-$(CHILDREN)/libhunkgc-malloc.so: build/link/malloc.map
-$(CHILDREN)/%.so: build/link/libhunkgc.a link/wrapped.txt
+$(CHILDREN)/libhunkgc.so: $(OUT)/link/exports.map
+$(CHILDREN)/libhunkgc-malloc.so: $(OUT)/link/malloc.map
+$(CHILDREN)/%.so: $(ARCHIVES)/libhunkgc.a link/wrapped.txt
 	@mkdir -p $(@D)
-	sed 's/global:/& _Exit; $(strip $(WRAPPED:=;))/' $(filter %.map,$^) > build/link/children-$*.map
-	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME:libhunkgc.%=$*.%),--version-script=build/link/children-$*.map \
+	sed 's/global:/& _Exit; $(strip $(WRAPPED:=;))/' $(filter %.map,$^) > $(OUT)/link/children-$*.map
+	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(SONAME:libhunkgc.%=$*.%),--version-script=$(OUT)/link/children-$*.map \
 	  -Wl,-u,malloc,--defsym=_Exit=hunkgc__exit $(foreach name,$(WRAPPED),-Xlinker --defsym=$(name)=hunkgc_$(name)) \
 	  -o $@ $< $(SYSTEM_LIBS)
 

@@ -13,8 +13,7 @@ gzip -9n $tree/usr/share/man/*/*
 cat LICENSE-MIT >$tree/usr/share/doc/hunkgc/copyright
 printf '\nYou may use the Apache License 2.0 instead: see LICENSE-APACHE.\n' >>$tree/usr/share/doc/hunkgc/copyright
 
-# dpkg-shlibdeps would see the libraries' use of GLIBC_PRIVATE, and tie the package to one release of glibc. A weak need
-# does not keep a file from loading.
+# A weak need does not keep a file from loading, but dpkg-shlibdeps would count it.
 glibc=$(readelf -V $tree/usr/bin/hunkgc $tree/usr/lib/*.so $tree/usr/lib/*/*.so* |
   sed -n 's/.*Name: GLIBC_\([0-9.]*\) *Flags: none.*/\1/p' | sort -V | tail -n 1)
 

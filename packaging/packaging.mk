@@ -1,36 +1,43 @@
-# Installing, the tarball, the Debian package, and the library without the gc_ names. docs/install.md describes them.
+# Installing, the tarballs, the Debian package, and the library without the gc_ names. docs/install.md describes them.
 
 PREFIX ?= /usr/local
-DIST := hunkgc-$(VERSION)-$(shell rustc -vV 2>/dev/null | sed -n 's/^host: //p')
+DIST := hunkgc-$(VERSION)-$(TARGET)$(DIST_SUFFIX)
 MALLOC_SONAME := $(SONAME:libhunkgc.%=libhunkgc-malloc.%)
 
-.PHONY: installable install dist deb test-install test-rust test-aarch64
+.PHONY: installable install dist dist-portable dist-musl deb test-install test-rust test-aarch64
 
-all: build/lib/libhunkgc-malloc.so
+all: $(OUT)/lib/libhunkgc-malloc.so
 
-build/link/malloc.map: build/link/exports.map
+$(OUT)/link/malloc.map: $(OUT)/link/exports.map
 	grep -v '^gc_' $< > $@
 
-build/lib/libhunkgc-malloc.so: build/link/libhunkgc.a build/link/malloc.map
+$(OUT)/lib/libhunkgc-malloc.so: $(ARCHIVES)/libhunkgc.a $(OUT)/link/malloc.map
 	@mkdir -p $(@D)
-	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(MALLOC_SONAME),--version-script=build/link/malloc.map,-u,malloc \
+	$(CC) $(SHARED_FLAGS) $(LDFLAGS) -Wl,-soname,$(MALLOC_SONAME),--version-script=$(OUT)/link/malloc.map,-u,malloc \
 	  -o $@.$(VERSION) $< $(SYSTEM_LIBS)
-	ln -sf libhunkgc-malloc.so.$(VERSION) build/lib/$(MALLOC_SONAME)
+	ln -sf libhunkgc-malloc.so.$(VERSION) $(OUT)/lib/$(MALLOC_SONAME)
 	ln -sf $(MALLOC_SONAME) $@
 
-build/share: build/bin/hunkgc
+$(OUT)/share: $(OUT)/bin/hunkgc
 	rm -rf $@
 	$< manuals $@
 
-installable: all build/bin/hunkgc build/share
+installable: all $(OUT)/bin/hunkgc $(OUT)/share
 
 install: installable
-	packaging/install.sh '$(VERSION)' '$(DESTDIR)$(PREFIX)'
+	packaging/install.sh '$(VERSION)' '$(DESTDIR)$(PREFIX)' $(OUT)
 
 dist: installable
-	rm -rf build/dist
-	packaging/install.sh '$(VERSION)' build/dist/$(DIST)
-	tar -C build/dist --sort=name --owner=0 --group=0 --numeric-owner -czf build/$(DIST).tar.gz $(DIST)
+	rm -rf $(OUT)/dist
+	packaging/install.sh '$(VERSION)' $(OUT)/dist/$(DIST) $(OUT)
+	tar -C $(OUT)/dist --sort=name --owner=0 --group=0 --numeric-owner -czf build/$(DIST).tar.gz $(DIST)
+
+# Rust's archives serve any glibc, so this only links them again.
+dist-portable: all
+	+packaging/make-for portable dist
+
+dist-musl:
+	+packaging/make-for musl dist
 
 deb: installable
 	packaging/deb.sh '$(VERSION)'

@@ -1,0 +1,3 @@
+# What the link rules do for glibc alone. musl.make says what each variable means.
+
+SHARED_EXTRAS := -Wl,--defsym=__register_atfork=hunkgc_register_atfork
