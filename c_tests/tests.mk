@@ -53,7 +53,7 @@ $(patsubst c_tests/%.c,$(TEST_OUT)/%,$(wildcard c_tests/linking/static_*.c)): $(
 define build_test
 @mkdir -p $(@D) && rm -f $@
 $(1) -O2 -g -pthread -Wall -Wextra -Werror -Ic_tests/support -I$(TEST_INCLUDE) -MMD -MP -MF $@.d $(2) $< -o $@ \
-  $(TEST_FLAGS_$(notdir $(@D))) $(shell sed -n 's|^// flags: ||p' $<)
+  $(TEST_FLAGS_$(notdir $(@D))) $(shell sed -n 's|^// flags: ||p' $<) $(TEST_LIBS)
 endef
 
 $(TEST_OUT)/%.so: c_tests/%.c c_tests/tests.mk

@@ -7,7 +7,7 @@ static void early(void) {
   stamp_into(held, NULL, 100, 0);
   collect_checked();
 }
-__attribute__((section(".preinit_array"), used)) static void (*const run_early)(void) = early;
+__attribute__((section(FIRST_OF_ALL), used)) static void (*const run_early)(void) = early;
 
 __attribute__((destructor)) static void late(void) {
   collect_checked();

@@ -53,7 +53,9 @@ SCENARIO(roots_from_dlopen_until_dlclose) {
   ((void (*)(uintptr_t *))dlsym(library, "hide_data"))(hidden);
   CHECK(dlclose(library) == 0);
   collect_checked();
+#ifdef __GLIBC__  // musl unloads nothing
   CHECK(gone(hidden, 200, 0) >= MOST_OF(200));
+#endif
 }
 
 static void build(void) { build_and_check(100); }

@@ -209,7 +209,7 @@ static void *outlive_main(void *main_thread) {
 
 SCENARIO(after_the_main_thread_ended) {
   collect_checked();
-  start_thread(outlive_main, pthread_self());
+  start_thread(outlive_main, (uintptr_t)pthread_self());
   pthread_exit(NULL);
 }
 

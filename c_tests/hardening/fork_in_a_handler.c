@@ -46,7 +46,7 @@ static void interrupt(void (*work)(void)) {
 // Blocks of this size are mapped and unmapped, with the heap locked.
 static void allocate(void) { free(opaque_pointer(malloc(40 * MIB))); }
 
-static void fork_too(void) {
+UNUSED static void fork_too(void) {
   pid_t child = fork();
   if (child == 0) _exit(0);
   // The handler may fork at any point up to the end of the wait, and its child has no child to wait for.
@@ -56,7 +56,10 @@ static void fork_too(void) {
 
 SCENARIO(in_the_allocator) { interrupt(allocate); }
 SCENARIO(in_a_collection) { interrupt(collect); }
+// musl holds a lock of its own while it runs any fork handler.
+#ifdef __GLIBC__
 SCENARIO(in_a_fork) { interrupt(fork_too); }
+#endif
 SCENARIO(in_a_private_collection) {
   CHECK(heap = gc_heap_new(0, visit_tree, NULL));
   interrupt(collect);

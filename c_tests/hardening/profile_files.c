@@ -50,7 +50,9 @@ static void check_child(pid_t (*make)(void), const char *option, const char *par
 }
 
 SCENARIO(the_child_of_a_fork_has_its_own_file) { check_child(fork, "heap", "heap", "heap.%d"); }
+#if !GLIBC_BEFORE(34)
 SCENARIO(also_if_no_handler_runs) { check_child(_Fork, "%p.heap", "%d.heap", "%d.heap"); }
+#endif
 
 // The other runs of this program, which are told what to do by their options.
 static pid_t run_again(const char *scenario) {

@@ -3,7 +3,9 @@
 // expect: direct=0/0 indirect=0/0
 #include "leaks.h"
 
+#ifdef __GLIBC__
 #include <gnu/libc-version.h>
+#endif
 #include <stdio_ext.h>
 
 static int rounds;
@@ -28,9 +30,13 @@ static void *read_forever(void *unused) {
   int ends[2];
   CHECK(pipe(ends) == 0);
   FILE *stream = fdopen(ends[0], "r");
-  // From 2.38 glibc's own exit waits for every stream's lock, so there the reader must not hold one.
+  // musl's own exit waits for every stream's lock, as glibc's does from 2.38. So there the reader must not hold one.
+#ifdef __GLIBC__
   if (strverscmp(gnu_get_libc_version(), "2.38") >= 0) __fsetlocking(stream, FSETLOCKING_BYCALLER);
   fgetc(stream);
+#else
+  CHECK(read(fileno(stream), ends, 1) < 0);
+#endif
   return unused;
 }
 

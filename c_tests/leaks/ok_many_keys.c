@@ -14,7 +14,7 @@ static void *set_last_key(void *argument) {
 static void make_keys(void) {
   for (size_t i = 0; i < COUNT(keys); i++) CHECK(pthread_key_create(&keys[i], NULL) == 0);
 }
-__attribute__((section(".preinit_array"), used)) static void (*const first)(void) = make_keys;
+__attribute__((section(FIRST_OF_ALL), used)) static void (*const first)(void) = make_keys;
 
 int main(void) {
   for (int i = 0; i < 20; i++) join_thread(start_thread(set_last_key, 0));

@@ -23,7 +23,7 @@ static void after(void) {
 
 // A library's constructor can run before a preloaded allocator's. This stands in for one.
 static void early(void) { pthread_atfork(before, after, after); }
-__attribute__((section(".preinit_array"), used)) static void (*const run_early)(void) = early;
+__attribute__((section(FIRST_OF_ALL), used)) static void (*const run_early)(void) = early;
 
 static void *library_thread(void *unused) {
   while (!LOAD(stop)) {

@@ -30,6 +30,7 @@ SCENARIO(every_documented_name_is_exported) {
                                       "mallinfo2",
                                       "malloc_stats",
                                       "malloc_info",
+#ifdef __GLIBC__
                                       "__libc_malloc",
                                       "__libc_free",
                                       "__libc_calloc",
@@ -38,7 +39,9 @@ SCENARIO(every_documented_name_is_exported) {
                                       "__libc_valloc",
                                       "__libc_pvalloc",
                                       "__libc_mallinfo",
-                                      "__libc_mallopt"};
+                                      "__libc_mallopt"
+#endif
+  };
   for (size_t i = 0; i < COUNT(names); i++)
     CHECKF(library_of(names[i]) == library_of("gc_alloc"), "%s is another library's", names[i]);
 }

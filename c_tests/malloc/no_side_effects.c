@@ -16,7 +16,7 @@ static void early(void) {
   files_at_start = open_files();
   sigprocmask(SIG_BLOCK, NULL, &mask_at_start);
 }
-__attribute__((section(".preinit_array"), used)) static void (*const run_early)(void) = early;
+__attribute__((section(FIRST_OF_ALL), used)) static void (*const run_early)(void) = early;
 
 int main(void) {
   deadline(10);

@@ -23,6 +23,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "older_libcs.h"
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))

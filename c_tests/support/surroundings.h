@@ -51,7 +51,9 @@ static inline pthread_t start_thread_in_way(enum thread_start way, void *(*body)
   pthread_attr_t attributes;
   cpu_set_t processors;
   CHECK(pthread_attr_init(&attributes) == 0 && sched_getaffinity(0, sizeof processors, &processors) == 0);
+#ifdef __GLIBC__
   if (way == WITH_AFFINITY) CHECK(pthread_attr_setaffinity_np(&attributes, sizeof processors, &processors) == 0);
+#endif
   if (way == WITH_POLICY) {
     CHECK(pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED) == 0);
     CHECK(pthread_attr_setschedpolicy(&attributes, SCHED_OTHER) == 0);
