@@ -9,8 +9,6 @@ SHARED_EXTRAS := -Wl,--defsym=pthread_atfork=hunkgc_register_atfork,--defsym=ffl
 SHARED_EXTRAS += -Wl,--eh-frame-hdr,--build-id
 # The static library has its own unwinder too, since that of Debian's musl-gcc wants a function of glibc's.
 STATIC_PARTS = $(shell $(CC) -print-file-name=libgcc_eh.a) -Wl,-u,hunkgc_find_object,--defsym=_dl_find_object=hunkgc_find_object
-# That unwinder names these weakly, which brings nothing out of musl's archive.
-STATIC_PARTS += -Wl,-u,pthread_once,-u,pthread_mutex_lock,-u,pthread_mutex_unlock
 # A program's own wrappers win. A static program reaches that of fflush by the flag below, which build systems pass on.
 STATIC_NAMES := --redefine-sym hunkgc_fflush=__wrap_fflush -G __wrap_fflush -W __wrap_fflush -W pthread_create
 export STATIC_FLAGS := --wrap=fflush

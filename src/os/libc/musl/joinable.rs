@@ -70,6 +70,23 @@ pub fn retain(mut wanted: impl FnMut(Address) -> bool) -> Option<()> {
     (!IS_INCOMPLETE.get()).then_some(())
 }
 
+/// The attributes, with a stack on which the library can allocate and stop the thread. musl allows one of 2 KiB.
+fn with_least_stack(attributes: &libc::pthread_attr_t) -> libc::pthread_attr_t {
+    /// The least that glibc allows, which the library is tested with.
+    const LEAST: usize = 16 << 10;
+    let (mut copy, mut start, mut size) = (*attributes, core::ptr::null_mut(), 0);
+    // SAFETY: musl's attributes own nothing, so a copy is as good. Asking for the stack fails unless the program gave one.
+    unsafe {
+        if libc::pthread_attr_getstack(&copy, &mut start, &mut size) != 0
+            && libc::pthread_attr_getstacksize(&copy, &mut size) == 0
+            && size < LEAST
+        {
+            libc::pthread_attr_setstacksize(&mut copy, LEAST);
+        }
+    }
+    copy
+}
+
 /// Calls musl's `pthread_create`, and notes the thread if it can be joined. `hold` gives a value during whose life the
 /// calling thread cannot be stopped: the new one may have ended before it is noted.
 ///
@@ -93,6 +110,8 @@ pub unsafe fn create<Hold>(
     // SAFETY: this is the function's type, and the caller vouches for the arguments.
     unsafe {
         let real = core::mem::transmute::<Address, Create>(real);
+        let widened = attributes.as_ref().map(with_least_stack);
+        let attributes = widened.as_ref().map_or(attributes, core::ptr::from_ref);
         if !attributes.is_null() {
             pthread_attr_getdetachstate(attributes, &mut state);
         }

@@ -44,6 +44,8 @@ pub fn has_key_for_destructors() -> bool {
 pub fn prepare() {
     first_stack_arguments();
     descriptors::find_ring_lock();
+    // The compiler's unwinder names this weakly, which would not bring it into a static link.
+    core::hint::black_box(libc::pthread_once as *const ());
     if ThreadLayout::get().is_some() {
         joinable::note(Fields::own_address());
     }
