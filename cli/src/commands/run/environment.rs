@@ -4,13 +4,17 @@ use super::Mode;
 use crate::formats::Format;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use object::{Object, ObjectSection, ReadCache};
 use std::env;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub fn preload(command: &mut Command, directory: &str, library: &str) -> Result<()> {
     let directory = installed(directory, library)?;
+    locate(command.get_program().as_ref())
+        .map_or(Ok(()), |program| check_c_library(&program, &directory.join(library)))?;
     // The loader splits LD_PRELOAD at spaces, but not its search path.
     if directory.to_string_lossy().contains(' ') {
         prepend(command, "LD_LIBRARY_PATH", directory);
@@ -18,6 +22,30 @@ pub fn preload(command: &mut Command, directory: &str, library: &str) -> Result<
     } else {
         prepend(command, "LD_PRELOAD", directory.join(library));
     }
+    Ok(())
+}
+
+/// The loader would fail with a message about missing files or symbols.
+fn check_c_library(program: &Path, library: &Path) -> Result<()> {
+    let has = |file: &Path, section, text: &[u8]| {
+        // Opening a pipe would wait for its writer.
+        file.is_file().then_some(())?;
+        let file = ReadCache::new(File::open(file).ok()?);
+        let bytes = object::File::parse(&file).ok()?.section_by_name(section)?.data().ok()?;
+        Some(bytes.windows(text.len()).any(|window| window == text))
+    };
+    let (Some(wants_musl), Some(is_for_glibc)) =
+        (has(program, ".interp", b"ld-musl"), has(library, ".dynstr", b"libc.so.6\0"))
+    else {
+        return Ok(());
+    };
+    let (wanted, other) = if wants_musl { ("musl", "glibc") } else { ("glibc", "musl") };
+    ensure!(
+        wants_musl != is_for_glibc,
+        "{} uses {wanted}, but {} was built for {other}; use a hunkgc that was built for {wanted}",
+        program.display(),
+        library.display()
+    );
     Ok(())
 }
 
