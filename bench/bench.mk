@@ -20,8 +20,9 @@ bench_programs = $(patsubst $(BENCH_SOURCES)/%,$(BENCH_OUT)/$(1)/%, \
 bench_collector = $(filter-out %/fragment,$(call bench_programs,$(1),collector/*))
 
 # What each suite runs. Only the suites that BENCH names are built.
-BENCH_SUITES := malloc untuned embedding wren rust startup leaks profile collector pauses finalizers stacks libgc heaps scaling footprint
+BENCH_SUITES := malloc musl untuned embedding wren rust startup leaks profile collector pauses finalizers stacks libgc heaps scaling footprint
 BENCH_NEEDS_malloc := $(call bench_programs,plain,malloc/*)
+BENCH_NEEDS_musl := bench-musl $(call bench_programs,musl,malloc/*) $(addprefix $(BENCH_OUT)/musl/,serves_malloc libmimalloc.so)
 BENCH_NEEDS_embedding := $(BENCH_OUT)/plain/embedding/lua $(BENCH_OUT)/hunkgc/embedding/lua
 $(BENCH_NEEDS_embedding): private BENCH_CFLAGS += -Wl,--no-as-needed $(shell pkg-config --silence-errors --cflags --libs lua5.4)
 BENCH_NEEDS_wren := wren $(BENCH_OUT)/wren/copied
@@ -42,7 +43,7 @@ BENCH_NEEDS_scaling := $(BENCH_OUT)/plain/scaling/replace $(BENCH_OUT)/hunkgc/sc
 BENCH_NEEDS_footprint := $(addprefix $(BENCH_OUT)/plain/footprint/,burst idle_threads prefork watch compiled.ii)
 BENCH_CHOSEN := $(or $(filter $(BENCH_SUITES),$(BENCH)),$(BENCH_SUITES))
 
-.PHONY: bench bench-harness bench-peers bench-rust instruction-counts
+.PHONY: bench bench-harness bench-peers bench-musl bench-rust instruction-counts
 
 bench: all bench-harness bench-peers $(BENCH_OUT)/plain/serves_malloc \
     $(foreach suite,$(BENCH_CHOSEN),$(BENCH_NEEDS_$(suite)))
@@ -54,16 +55,23 @@ instruction-counts: all bench-harness $(call bench_programs,hunkgc,fast_paths/*)
 bench-harness:
 	@$(CARGO) build --quiet --locked --profile tool --package hunkgc-bench
 
+bench-musl:
+	+@packaging/make-for musl -s build/musl/lib/libhunkgc.so
+
 # An empty RUSTFLAGS hides .cargo/config.toml, which a user's build does not have either.
 bench-rust:
 	@RUSTFLAGS= $(CARGO) build --quiet --locked --release --manifest-path $(BENCH_SOURCES)/rust/Cargo.toml \
 	  --target-dir $(BENCH_OUT)/rust
 
-# Workloads come in three flavours: plain ones take their allocator from LD_PRELOAD, the others link a collector.
+# Workloads come in four flavours: plain ones and those for musl take their allocator from LD_PRELOAD, the others link a collector.
 
 $(BENCH_OUT)/plain/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS)
 	@mkdir -p $(@D)
 	@$(CC) $(BENCH_CFLAGS) -DPEER_MALLOC $< -o $@ -ldl
+
+$(BENCH_OUT)/musl/%: $(BENCH_SOURCES)/%.c $(BENCH_HEADERS) | bench-musl
+	@mkdir -p $(@D)
+	@musl-gcc $(BENCH_CFLAGS) -DPEER_MALLOC $< -o $@
 
 $(BENCH_OUT)/plain/%: $(BENCH_SOURCES)/%.cpp
 	@mkdir -p $(@D)
@@ -115,9 +123,14 @@ $(BENCH_VENDOR)/fetched: bench/peers/Cargo.toml bench/peers/Cargo.lock
 	cargo vendor --quiet --locked --manifest-path $< $(@D) >/dev/null
 	@touch $@
 
-$(BENCH_OUT)/peers/libmimalloc.so: $(BENCH_VENDOR)/fetched
+# musl-gcc has no headers of the kernel's, so it gets the system's after its own.
+$(BENCH_OUT)/peers/libmimalloc.so: private BENCH_CC = $(CC)
+$(BENCH_OUT)/musl/libmimalloc.so: private BENCH_CC = musl-gcc -DMI_LIBC_MUSL=1 -idirafter /usr/include \
+  -idirafter /usr/include/$(shell $(CC) -dumpmachine)
+$(BENCH_OUT)/musl/libmimalloc.so: | bench-musl
+$(BENCH_OUT)/peers/libmimalloc.so $(BENCH_OUT)/musl/libmimalloc.so: $(BENCH_VENDOR)/fetched
 	@mkdir -p $(@D)
-	$(CC) -O3 -DNDEBUG -fPIC -shared -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
+	$(BENCH_CC) -O3 -DNDEBUG -fPIC -shared -fvisibility=hidden -ftls-model=initial-exec -fno-builtin-malloc \
 	  -DMI_BUILD_RELEASE -DMI_MALLOC_OVERRIDE -DMI_SHARED_LIB -DMI_SHARED_LIB_EXPORT \
 	  -I$(BENCH_MIMALLOC)/include $(BENCH_MIMALLOC)/src/static.c -o $@ -pthread
 

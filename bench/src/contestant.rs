@@ -55,14 +55,19 @@ pub struct Contestant {
 impl Contestant {
     pub fn subject(name: String, library: &str) -> Result<Self> {
         let path = std::fs::canonicalize(library).map_err(|error| format!("{library}: {error}"))?;
-        Self::preloading(name, Role::Subject, &path.to_string_lossy())
+        Self::preloading(Flavour::Plain, name, Role::Subject, &path.to_string_lossy())
     }
 
     pub fn peer(peer: &Peer) -> Result<Self> {
         let setting = peer.setting.map(|(variable, value)| (variable, value.into()));
-        Self::preloading(peer.name.into(), Role::Peer, peer.library)
+        Self::preloading(Flavour::Plain, peer.name.into(), Role::Peer, peer.library)
             .map(|contestant| Self { setting, ..contestant })
             .map_err(|error| format!("{} is missing ({error}): {}", peer.name, peer.remedy).into())
+    }
+
+    /// A library that was built for musl.
+    pub fn on_musl(name: &str, role: Role, library: &str) -> Result<Self> {
+        Self::preloading(Flavour::Musl, name.into(), role, library)
     }
 
     /// One that its programs link, so that nothing is preloaded.
@@ -83,9 +88,9 @@ impl Contestant {
         Self { name: format!("{}-bg", self.name), role: Role::Background, setting, ..self.clone() }
     }
 
-    fn preloading(name: String, role: Role, library: &str) -> Result<Self> {
+    fn preloading(flavour: Flavour, name: String, role: Role, library: &str) -> Result<Self> {
         let contestant = Self { name, role, preload: Some(library.into()), setting: None };
-        let probe = contestant.runs(Job::new(paths::program(Flavour::Plain, "serves_malloc"))).run(None)?;
+        let probe = contestant.runs(Job::new(paths::program(flavour, "serves_malloc"))).run(None)?;
         let server = probe.output.trim_end();
         if Path::new(server).file_name() != Path::new(library).file_name() {
             return Err(format!("with {library} preloaded, malloc still comes from {server}").into());

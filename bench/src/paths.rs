@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 
 pub const LIBRARY: &str = "build/lib/libhunkgc.so";
+pub const MUSL_LIBRARY: &str = "build/musl/lib/libhunkgc.so";
+pub const MUSL_MIMALLOC: &str = "build/bench/musl/libmimalloc.so";
 pub const CHART: &str = "build/bench/chart.svg";
 pub const MEMORY_CHART: &str = "build/bench/footprint.svg";
 pub const RUST_PROGRAMS: &str = "build/bench/rust/release";
@@ -15,6 +17,8 @@ pub const INSTRUCTION_COUNTS: &str = "bench/instruction-counts.txt";
 pub enum Flavour {
     /// Only the C library: `LD_PRELOAD` chooses its allocator.
     Plain,
+    /// The same, with musl as the C library.
+    Musl,
     Hunkgc,
     Boehm,
 }
@@ -23,6 +27,7 @@ pub enum Flavour {
 pub fn program(flavour: Flavour, name: &str) -> PathBuf {
     let folder = match flavour {
         Flavour::Plain => "plain",
+        Flavour::Musl => "musl",
         Flavour::Hunkgc => "hunkgc",
         Flavour::Boehm => "boehm",
     };

@@ -12,7 +12,7 @@ use crate::target::Bound::{AtMost, Under};
 
 const EXPECTED: &str = include_str!("../../workloads/malloc/expected.txt");
 /// `phase` trades time for memory, and has targets of its own. The other two count only towards the worst time.
-const OUTSIDE_THE_MEANS: [&str; 3] = ["phase", "batches", "pipeline"];
+pub const OUTSIDE_THE_MEANS: [&str; 3] = ["phase", "batches", "pipeline"];
 
 pub fn workloads() -> Vec<(&'static str, Schedule, Result<Job>)> {
     let compiled = |name| Job::new(paths::program(Flavour::Plain, &format!("malloc/{name}")));

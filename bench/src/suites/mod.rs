@@ -8,6 +8,7 @@ mod heaps;
 mod leaks;
 mod libgc;
 mod malloc;
+mod musl;
 mod pauses;
 mod profile;
 mod rust;
@@ -31,6 +32,11 @@ pub const SUITES: &[Suite] = &[
         name: "malloc",
         summary: "Twelve C workloads and four interpreters, beside five allocators",
         run: malloc::run,
+    },
+    Suite {
+        name: "musl",
+        summary: "The C workloads of malloc on musl, beside mimalloc and musl's own",
+        run: musl::run,
     },
     Suite { name: "untuned", summary: "C++ containers, gcc, Redis and Perl, beside mimalloc", run: untuned::run },
     Suite { name: "embedding", summary: "Lua in a private heap, beside Lua on mimalloc", run: embedding::run },
