@@ -1,4 +1,4 @@
-# `make test-libcs` runs the tests that touch the C library on other releases of it: see c_tests/README.md.
+# `make test-libcs` runs the tests that touch the C library on other releases of glibc and on musl: see c_tests/README.md.
 
 .PHONY: test-libcs
 test-libcs: all

@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 DIST := hunkgc-$(VERSION)-$(TARGET)$(DIST_SUFFIX)
 MALLOC_SONAME := $(SONAME:libhunkgc.%=libhunkgc-malloc.%)
 
-.PHONY: installable install dist dist-portable dist-musl deb test-install test-rust test-aarch64
+.PHONY: installable install dist dist-portable dist-musl deb test-install test-musl test-rust test-aarch64
 
 all: $(OUT)/lib/libhunkgc-malloc.so
 
@@ -44,6 +44,9 @@ deb: installable
 
 test-install: installable
 	@packaging/tests/install.sh '$(VERSION)' build/$(DIST).tar.gz
+
+test-musl: dist-musl
+	@packaging/tests/musl.sh build/hunkgc-$(VERSION)-$(shell uname -m)-unknown-linux-musl.tar.gz
 
 test-rust: all
 	@packaging/tests/rust.sh

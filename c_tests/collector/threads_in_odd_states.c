@@ -25,7 +25,7 @@ SCENARIO(all_signals_blocked) {
   block_every_signal();
   collect_beside(holder_thread);
   sigset_t pending;
-  CHECK(sigpending(&pending) == 0 && sigisemptyset(&pending));
+  CHECK(sigemptyset(&pending) == 0 && sigpending(&pending) == 0 && sigisemptyset(&pending));
 }
 
 static void wait_for_any_signal(void) {

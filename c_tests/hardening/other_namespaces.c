@@ -43,7 +43,7 @@ static void *allocate_for_good(void *argument UNUSED) {
 }
 
 SCENARIO(a_fork_waits_for_its_threads) {
-  __typeof__(pthread_create) *create = dlsym(dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW), "pthread_create");
+  __typeof__(pthread_create) *create = dlsym(dlmopen(LM_ID_NEWLM, "libpthread.so.0", RTLD_NOW), "pthread_create");
   CHECK(create && create(&(pthread_t){0}, NULL, allocate_for_good, NULL) == 0);
   for (int i = 0; i < 100; i++, usleep(100)) {
     pid_t child = fork();

@@ -14,7 +14,7 @@ static void *hold_blocks(void *argument UNUSED) {
 }
 
 int main(void) {
-  void *libc = dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW);
+  void *libc = dlmopen(LM_ID_NEWLM, "libpthread.so.0", RTLD_NOW);
   CHECKF(libc, "%s", dlerror());
   __typeof__(pthread_create) *create = dlsym(libc, "pthread_create");
   pthread_t thread;
