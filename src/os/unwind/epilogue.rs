@@ -14,6 +14,8 @@ const MOST_BRANCHES: usize = 48;
 const MOST_WAITING: usize = 12;
 /// No instruction is longer.
 const LONGEST: usize = 15;
+/// Its number in an instruction.
+const FRAME_POINTER: u8 = 5;
 
 /// What a signal handler returns to, with the stack pointer at the context that the kernel has saved.
 const RETURN_FROM_SIGNAL: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
@@ -38,6 +40,8 @@ enum Effect {
     /// It adds so many bytes to the stack pointer.
     Moves(i32),
     PopsFramePointer,
+    /// It loads a register that calls preserve, with this number, from this distance above the stack pointer.
+    Restores(u8, i32),
     Jumps(i32),
     Branches(i32),
     /// A return, or a jump through a register, which may be a call in its place.
@@ -52,8 +56,9 @@ struct Path {
     height: i32,
     greatest: i32,
     frame_pointer_at: Option<i32>,
-    /// The size of the frame below the registers that it has saved.
+    /// The size of the frame below the registers that it has pushed, and the lowest place that one is loaded from.
     locals: i32,
+    lowest_restored: Option<i32>,
 }
 
 /// The rule for the call that returns to `start`, unless its function never returns or restores its stack from a register.
@@ -61,9 +66,10 @@ pub fn rule_from(start: Address) -> Option<Rule> {
     if try_read(start) == Some(RETURN_FROM_SIGNAL) { Some(SIGNAL_FRAME) } else { path_from(start)?.rule() }
 }
 
-/// The size of the local variables of the function that a call returns to at `start`.
+/// How much of the frame that a call returns to at `start` lies below all the registers that it has saved for its caller.
 pub fn locals_from(start: Address) -> Option<usize> {
-    path_from(start)?.locals.try_into().ok()
+    let path = path_from(start)?;
+    path.lowest_restored.map_or(path.locals, |lowest| lowest.min(path.locals)).try_into().ok()
 }
 
 fn path_from(start: Address) -> Option<Path> {
@@ -93,6 +99,13 @@ fn path_from(start: Address) -> Option<Path> {
                         path.frame_pointer_at = Some(path.height);
                     }
                     path.height = path.height.checked_add(WORD as i32)?;
+                }
+                Effect::Restores(register, distance) => {
+                    let place = path.height.checked_add(distance)?;
+                    path.lowest_restored = Some(path.lowest_restored.map_or(place, |lowest| lowest.min(place)));
+                    if register == FRAME_POINTER && place >= path.greatest {
+                        path.frame_pointer_at = Some(place);
+                    }
                 }
                 Effect::Jumps(distance) | Effect::Branches(distance) => {
                     if branches[..seen].contains(&(path.at.get() as u32)) {
@@ -150,6 +163,12 @@ fn decode(code: &[u8]) -> Option<(usize, Effect)> {
         // Other ways to set the stack pointer.
         [0x01 | 0x29 | 0x81 | 0x83 | 0x89, operand, ..] if operand & 0xc7 == 0xc4 && !extends_operand => return None,
         [0x03 | 0x2b | 0x8b | 0x8d, operand, ..] if operand & 0x38 == 0x20 && !extends_register => return None,
+        [0x8b, operand @ ..0xc0, 0x24, ..] if is_wide && operand & 7 == 4 && !extends_operand && !has(2) => {
+            let register = operand >> 3 & 7 | u8::from(extends_register) << 3;
+            let distance = [Some(0), small(3), large(3)][usize::from(operand >> 6)]?;
+            let is_preserved = matches!(register, 3 | FRAME_POINTER | 12..);
+            (plain(1, 0)?.0, if is_preserved { Effect::Restores(register, distance) } else { Effect::None })
+        }
         [0x5d, ..] if !extends_operand => (1, Effect::PopsFramePointer),
         [0x58..=0x5f, ..] => (1, Effect::Moves(word)),
         [0x50..=0x57, ..] => (1, Effect::Moves(-word)),
@@ -211,6 +230,15 @@ mod tests {
         // mov rax, [rsp + 8]; add rsp, 24; pop rbp; pop r13; ret
         let code = [0x48, 0x8b, 0x44, 0x24, 8, 0x48, 0x83, 0xc4, 24, 0x5d, 0x41, 0x5d, 0xc3];
         assert_eq!(places(&code), Some((40, Some(24))));
+    }
+
+    #[test]
+    fn registers_that_are_loaded_and_not_popped_are_no_locals() {
+        // mov r12, [rsp + 16]; mov rbp, [rsp + 32]; add rsp, 40; ret
+        let code = [0x4c, 0x8b, 0x64, 0x24, 16, 0x48, 0x8b, 0x6c, 0x24, 32, 0x48, 0x83, 0xc4, 40, 0xc3];
+        assert_eq!(places(&code), Some((40, Some(32))));
+        let padded = [&code[..], &[0xf4; LONGEST]].concat();
+        assert_eq!([0, 5, 10].map(|skipped| locals_from(Address::of(&padded[skipped..]))), [16, 32, 40].map(Some));
     }
 
     #[test]
