@@ -74,6 +74,7 @@ fn add_options(command: &mut Command, added: &OsStr) {
 }
 
 pub fn use_libgc(command: &mut Command) -> Result<()> {
+    ensure!(!cfg!(target_env = "musl"), "--libgc needs glibc; there is no libgc.so.1 for musl");
     prepend(command, "LD_LIBRARY_PATH", installed("lib/hunkgc", "libgc.so.1")?);
     Ok(())
 }
