@@ -9,6 +9,7 @@ use crate::base::errno::Errno;
 use crate::heap::process::{self, HEAP};
 use crate::heap::store::retention::{self, Tuning};
 use crate::malloc::statistics::{self, Usage};
+use crate::os::libc::MallocInfo;
 use crate::runtime::sharing::serve;
 
 // These are declared here because musl has none of them.
@@ -16,16 +17,6 @@ const M_TRIM_THRESHOLD: c_int = -1;
 const M_TOP_PAD: c_int = -2;
 const M_MMAP_THRESHOLD: c_int = -3;
 const M_MMAP_MAX: c_int = -4;
-
-/// `struct mallinfo` and `struct mallinfo2`.
-#[repr(C)]
-struct Info<T> {
-    arena: T,
-    unused: [T; 6],
-    uordblks: T,
-    fordblks: T,
-    keepcost: T,
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn malloc_trim(pad: usize) -> c_int {
@@ -50,19 +41,19 @@ extern "C" fn mallopt(parameter: c_int, value: c_int) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo2() -> Info<usize> {
+extern "C" fn mallinfo2() -> MallocInfo<usize> {
     serve!(mallinfo2());
     let Usage { committed: arena, live: uordblks, trimmable: keepcost } = statistics::usage();
     let fordblks = arena - uordblks;
-    Info { arena, uordblks, fordblks, keepcost, unused: [0; _] }
+    MallocInfo { arena, uordblks, fordblks, keepcost, unused: [0; _] }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn mallinfo() -> Info<c_int> {
+extern "C" fn mallinfo() -> MallocInfo<c_int> {
     let wide = mallinfo2();
     let [arena, uordblks, fordblks, keepcost] =
         [wide.arena, wide.uordblks, wide.fordblks, wide.keepcost].map(|bytes| bytes.try_into().unwrap_or(c_int::MAX));
-    Info { arena, uordblks, fordblks, keepcost, unused: [0; _] }
+    MallocInfo { arena, uordblks, fordblks, keepcost, unused: [0; _] }
 }
 
 #[unsafe(no_mangle)]
@@ -85,6 +76,6 @@ unsafe extern "C" fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_i
 
 #[cfg(target_env = "gnu")]
 aliases! {
-    mallinfo() -> Info<c_int> = __libc_mallinfo;
+    mallinfo() -> MallocInfo<c_int> = __libc_mallinfo;
     mallopt(parameter: c_int, value: c_int) -> c_int = __libc_mallopt;
 }

@@ -45,7 +45,7 @@ pub fn stats() -> Stats {
 
 fn usage() -> Usage {
     match sharing::library().and_then(|library| call!(library, mallinfo2())) {
-        Some(libc::mallinfo2 { arena, uordblks, keepcost, .. }) => {
+        Some(crate::os::libc::MallocInfo::<usize> { arena, uordblks, keepcost, .. }) => {
             Usage { committed: arena, live: uordblks, trimmable: keepcost }
         }
         None => inside(statistics::usage),

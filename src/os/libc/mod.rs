@@ -37,6 +37,16 @@ macro_rules! linked_symbol {
 }
 use linked_symbol;
 
+/// glibc's `struct mallinfo` and `struct mallinfo2`, which musl does not declare.
+#[repr(C)]
+pub struct MallocInfo<T> {
+    pub arena: T,
+    pub unused: [T; 6],
+    pub uordblks: T,
+    pub fordblks: T,
+    pub keepcost: T,
+}
+
 impl Errno {
     /// The calling thread's `errno`.
     pub fn current() -> Errno {
