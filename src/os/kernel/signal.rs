@@ -179,7 +179,7 @@ impl SpareBlocked {
         // SAFETY: the mask has the kernel's size.
         let _ = SPARE.map(|_| unsafe { call(libc::SYS_rt_sigpending, [&raw mut pending as usize, MASK_SIZE]) });
         // A thread that had it blocked before, such as one in a signal handler, will not take it now either.
-        self.0.as_ref().is_some_and(|earlier| pending & !earlier.0 & SPARES != 0)
+        self.0.as_ref().zip(SPARE).is_some_and(|(earlier, spare)| (pending & !earlier.0) >> (spare - 1) & 1 != 0)
     }
 
     /// Takes the signal, if it is pending.
