@@ -56,8 +56,8 @@ UNUSED static void fork_too(void) {
 
 SCENARIO(in_the_allocator) { interrupt(allocate); }
 SCENARIO(in_a_collection) { interrupt(collect); }
-// musl holds a lock of its own while it runs any fork handler.
-#ifdef __GLIBC__
+// musl and older releases of glibc hold a lock of their own around the fork handlers, and deadlock on that.
+#if defined __GLIBC__ && !GLIBC_BEFORE(34)
 SCENARIO(in_a_fork) { interrupt(fork_too); }
 #endif
 SCENARIO(in_a_private_collection) {
