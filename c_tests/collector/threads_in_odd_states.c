@@ -25,7 +25,7 @@ SCENARIO(all_signals_blocked) {
   block_every_signal();
   collect_beside(holder_thread);
   sigset_t pending;
-  CHECK(sigpending(&pending) == 0 && sigisemptyset(&pending));
+  CHECK(sigemptyset(&pending) == 0 && sigpending(&pending) == 0 && sigisemptyset(&pending));
 }
 
 static void wait_for_any_signal(void) {
@@ -209,7 +209,7 @@ static void *outlive_main(void *main_thread) {
 
 SCENARIO(after_the_main_thread_ended) {
   collect_checked();
-  start_thread(outlive_main, pthread_self());
+  start_thread(outlive_main, (uintptr_t)pthread_self());
   pthread_exit(NULL);
 }
 

@@ -10,7 +10,7 @@ use super::page::Page;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::os::arch;
-use crate::os::libc::glibc;
+use crate::os::libc::internals;
 use crate::os::libc::threads::EndHook;
 use crate::runtime::options;
 use crate::runtime::sharing::Inside;
@@ -68,7 +68,7 @@ pub fn cache_to_free(owner: impl FnOnce() -> Option<&'static Cache>) -> Option<&
 #[cold]
 fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
     options::load();
-    let is_alone = glibc::is_single_threaded();
+    let is_alone = internals::is_single_threaded();
     let cache = HEAP.attach(if is_alone { SOLE_THREAD } else { calling_thread() }, wanted)?;
     local().cache.set(cache.address());
     if options::stacks() != options::StackMode::All {

@@ -17,7 +17,7 @@ use crate::heap::Heap;
 use crate::heap::cache::Cache;
 use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
-use crate::os::libc::glibc;
+use crate::os::libc::internals;
 use crate::os::libc::threads::Fork;
 use crate::os::output::say;
 use crate::runtime::lock::{Guard, Lock};
@@ -263,7 +263,7 @@ impl AnyHeap {
     #[inline(always)]
     pub fn attachments(self) -> Guard<'static, Attachments> {
         self.heap().forbid_callbacks();
-        let is_shared = matches!(self, AnyHeap::Process) && !glibc::is_single_threaded();
+        let is_shared = matches!(self, AnyHeap::Process) && !internals::is_single_threaded();
         // SAFETY: one thread at a time uses a private heap, and a process's only thread starts none under the guard.
         unsafe { self.collector().attachments.lock_if(is_shared) }
     }

@@ -19,7 +19,7 @@ use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::{self, ThreadId};
 use crate::os::kernel::signal::Blocked;
 use crate::os::kernel::{cpus, futex, time};
-use crate::os::libc::{glibc, threads};
+use crate::os::libc::{internals, threads};
 use crate::runtime::lock::RawLock;
 use crate::runtime::metadata::Reserve;
 use crate::runtime::options::{MARKERS, MOST_MARKERS};
@@ -134,7 +134,7 @@ pub fn prepare(bytes: usize) {
     if sharing::IS_CRATE {
         return;
     }
-    let expects_threads = MARKERS.get() > 1 || !glibc::is_single_threaded();
+    let expects_threads = MARKERS.get() > 1 || !internals::is_single_threaded();
     if bytes < if expects_threads { WORTH_HELP } else { WORTH_FIRST_THREAD } || wanted_markers() == 1 {
         return;
     }
