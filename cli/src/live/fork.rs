@@ -89,7 +89,7 @@ impl<'a> Child<'a> {
         self.tracee.call(CLOSE_ALL.0, &CLOSE_ALL.1)?;
         // A real-time priority would let it starve the program. This fails only where it would raise the priority.
         // SAFETY: the parameter is only read.
-        unsafe { libc::sched_setscheduler(pid as i32, libc::SCHED_OTHER, &libc::sched_param { sched_priority: 0 }) };
+        unsafe { libc::syscall(libc::SYS_sched_setscheduler, u64::from(pid), i64::from(libc::SCHED_OTHER), &0_i32) };
         Ok(())
     }
 

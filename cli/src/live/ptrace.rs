@@ -60,14 +60,14 @@ pub fn from_bytes<T: Plain>(bytes: &[u8]) -> Option<T> {
 /// # Safety
 ///
 /// If the request takes `data` for a pointer, it must be valid for what the request reads or writes.
-unsafe fn request(request: libc::c_uint, tid: Tid, address: usize, data: usize) -> Result<()> {
+unsafe fn request(request: impl Into<i64>, tid: Tid, address: usize, data: usize) -> Result<()> {
     // SAFETY: passed on to the caller.
-    let result = unsafe { libc::syscall(libc::SYS_ptrace, u64::from(request), u64::from(tid), address, data) };
+    let result = unsafe { libc::syscall(libc::SYS_ptrace, request.into(), u64::from(tid), address, data) };
     if result < 0 { Err(Error::last_os_error()) } else { Ok(()) }
 }
 
 /// A request whose `data` is a number.
-fn control(what: libc::c_uint, tid: Tid, data: i32) -> Result<()> {
+fn control(what: impl Into<i64>, tid: Tid, data: i32) -> Result<()> {
     // SAFETY: the callers, all in this file, make only requests that touch none of our memory.
     unsafe { request(what, tid, 0, data as usize) }
 }

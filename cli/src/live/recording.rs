@@ -68,7 +68,7 @@ fn calls_for_profile(address: u64) -> [(&'static str, SystemCall, Outcome); 19] 
     [
         ("getpid", (SYS_getpid, [0; 6])),
         ("geteuid", (SYS_geteuid, [0; 6])),
-        ("prlimit64", (SYS_prlimit64, [0, RLIMIT_FSIZE.into(), 0, address, 0, 0])),
+        ("prlimit64", (SYS_prlimit64, [0, RLIMIT_FSIZE as _, 0, address, 0, 0])),
         ("openat", open(O_RDONLY)),
         ("openat", open(O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK)),
         ("fstat", on_file(SYS_fstat, address)),

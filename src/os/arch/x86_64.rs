@@ -93,9 +93,15 @@ pub fn interrupted_stack_pointer(context: &libc::ucontext_t) -> Address {
     Address::new(context.uc_mcontext.gregs[libc::REG_RSP as usize] as usize)
 }
 
+/// The address of a context's vector registers. It follows the general ones, in a field that has no name for musl.
+fn saved_vectors(context: &libc::ucontext_t) -> usize {
+    // SAFETY: the word lies within the machine's context.
+    unsafe { (&raw const context.uc_mcontext).cast::<usize>().add(context.uc_mcontext.gregs.len()).read() }
+}
+
 /// Whether `context` is laid out as the kernel lays out a signal's, on a stack that ends at `end`.
 pub fn is_signal_context(context: &libc::ucontext_t, end: Address) -> bool {
-    let vectors = context.uc_mcontext.fpregs as usize;
+    let vectors = saved_vectors(context);
     vectors.is_multiple_of(16) && (core::ptr::from_ref(context) as usize..end.get()).contains(&vectors)
 }
 
@@ -108,7 +114,7 @@ pub fn interrupted_registers(context: &libc::ucontext_t) -> [Span; 2] {
     /// In the header's set of states in use: x87, SSE, AVX, and the protection keys, which hold no pointer.
     const UP_TO_AVX: u64 = 0b111 | 1 << 9;
 
-    let vectors = context.uc_mcontext.fpregs as usize;
+    let vectors = saved_vectors(context);
     // SAFETY: the kernel always writes the legacy area, and the header after it if the note says so.
     let size = unsafe {
         match (vectors != 0).then(|| *((vectors + EXTENSION_NOTE) as *const [u32; 2])) {
