@@ -22,7 +22,7 @@ use std::process::Command;
 
 /// Run a program, and report its leaks when it exits
 ///
-/// The program needs no rebuild, but must be linked dynamically. It gets this command's standard input and signals.
+/// The program needs no rebuild, unless it is fully static. It gets this command's standard input and signals.
 /// The report goes to standard error. The exit status is 23 if there were leaks, 2 if no check ran, and otherwise the
 /// program's own.
 #[derive(clap::Args)]
