@@ -23,6 +23,16 @@ fn a_clean_check_is_announced_and_keeps_the_status_and_input() {
 }
 
 #[test]
+fn a_library_for_musl_is_refused_for_a_program_that_uses_glibc() {
+    let scene = installed();
+    for name in ["libc.so", "libc.musl-x86_64.so.1"] {
+        scene.shell(&format!("cc -shared -nostdlib -xc /dev/null -Wl,-soname,{name} -o musl.so"));
+        scene.shell("cc -shared -nostdlib -Wl,--no-as-needed musl.so -o lib/libhunkgc.so");
+        assert_refused(scene.try_shell("bin/hunkgc run ./sender clean 0"), "was built for musl");
+    }
+}
+
+#[test]
 fn written_suppressions_hide_the_leaks_next_time() {
     let scene = installed();
     scene.write("leaky", scene.ring("-O2").encode().unwrap());
@@ -157,7 +167,9 @@ fn under_any_limit_on_memory_the_result_is_right_or_there_is_none() {
     let least = (1..).find(|&mib| limited(mib, "--version").0 == 0).unwrap();
     for command in ["run --suppressions known --log log ./sender leaky 0", "report large --html page --pprof profile"] {
         let mut shortages = 0;
-        for outcome in (least..).step_by(3).map(|mib| limited(mib, command)).take_while(|outcome| outcome.0 != 0) {
+        let run = |mib| (mib, limited(mib, command));
+        for (mib, outcome) in (least..).step_by(3).map(run).take_while(|(_, outcome)| outcome.0 != 0) {
+            assert!(mib < 2048, "{command} fails under any limit: {}", outcome.2);
             shortages += u32::from(outcome.2.contains("out of memory"));
             assert_refused(outcome, "hunkgc: ");
         }

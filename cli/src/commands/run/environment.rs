@@ -34,14 +34,14 @@ fn check_c_library(program: &Path, library: &Path) -> Result<()> {
         let bytes = object::File::parse(&file).ok()?.section_by_name(section)?.data().ok()?;
         Some(bytes.windows(text.len()).any(|window| window == text))
     };
-    let (Some(wants_musl), Some(is_for_glibc)) =
-        (has(program, ".interp", b"ld-musl"), has(library, ".dynstr", b"libc.so.6\0"))
-    else {
-        return Ok(());
+    let Some(wants_musl) = has(program, ".interp", b"ld-musl") else { return Ok(()) };
+    // Alpine has a name of its own for musl.
+    let (wanted, other, names): (_, _, &[&[u8]]) = match wants_musl {
+        true => ("musl", "glibc", &[b"\0libc.so.6\0"]),
+        false => ("glibc", "musl", &[b"\0libc.so\0", b"\0libc.musl-"]),
     };
-    let (wanted, other) = if wants_musl { ("musl", "glibc") } else { ("glibc", "musl") };
     ensure!(
-        wants_musl != is_for_glibc,
+        !names.iter().any(|name| has(library, ".dynstr", name) == Some(true)),
         "{} uses {wanted}, but {} was built for {other}; use a hunkgc that was built for {wanted}",
         program.display(),
         library.display()
