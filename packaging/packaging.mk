@@ -49,7 +49,7 @@ test-musl: dist-musl
 	@packaging/tests/musl.sh build/hunkgc-$(VERSION)-$(shell uname -m)-unknown-linux-musl.tar.gz
 
 test-rust: all
-	@packaging/tests/rust.sh
+	@packaging/tests/rust.sh $(ONLY)
 
 test-aarch64:
 	@packaging/tests/aarch64.sh '$(ONLY)'

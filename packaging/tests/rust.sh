@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Builds the project in rust/ as a user would, outside the checkout and from a git URL, and runs it.
+# With the argument `plain`, it stops after Cargo's usual build.
 set -euo pipefail
 root=$PWD work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -83,6 +84,7 @@ echo 'use hunkgc::{embed, ffi}; fn main() {}' >src/bin/intruder.rs
 expect 101 'unresolved imports `hunkgc::embed`, `hunkgc::ffi`' cargo build --bin intruder
 rm src/bin/intruder.rs
 echo "ok: the internals are not public"
+[[ ${1:-} != plain ]] || exit 0
 
 expect 0 '' cargo build --release --features malloc --bins
 check_program target/release/user
