@@ -1,7 +1,7 @@
 //! Marking item by item, depth first.
 //!
-//! That suits a list, which leaves nothing to prefetch. It also suits any structure whose blocks mostly refer to others
-//! in their own page, as a tree does that was built in one go: those need no look-up, and lie in the order of the walk.
+//! That suits a list, which leaves nothing to prefetch. It also suits any structure whose blocks lie side by side in the
+//! order of the walk, as a tree does that was built from the top: those need no look-up, and the processor fetches ahead.
 
 use core::mem::MaybeUninit;
 
@@ -15,8 +15,15 @@ use crate::heap::page::class::{ALIGNMENT, divide};
 use crate::heap::page::marks::{Geometry, Trace};
 use crate::os::arch;
 
-/// An item that is not prefetched has to lead to this many blocks in its page, to make up for that.
+/// An item has to lead to this many blocks in its page, to make up for its start.
 const WORTH_A_MISS: isize = 12;
+/// A step to a block that is no neighbour may wait for memory, and takes back what this many blocks have saved.
+const JUMP_COST: usize = 4;
+/// In a heap up to this size such a step finds its block in a cache.
+const CACHED: usize = 8 << 20;
+/// So much from the start of a later item is prefetched. More serves larger structures, and wastes more on small ones.
+const PREFETCHED: usize = 768;
+const CACHE_LINE: usize = 64;
 /// The most of such blocks that are kept in hand.
 pub(super) const MOST_NEARNESS: isize = 32 * WORTH_A_MISS;
 /// Where that has not paid, it is tried again on a few items after this many polls.
@@ -46,6 +53,11 @@ impl Marker<'_> {
         while self.stack_len > 0 && (self.stack_len < FEW || self.nearness > 0) && self.words_to_poll > 0 {
             self.stack_len -= 1;
             let work = self.buffers.stack[self.stack_len];
+            if self.stack_len >= FEW {
+                Span::sized(self.buffers.stack[self.stack_len - 2].address(), PREFETCHED)
+                    .step_by(CACHE_LINE)
+                    .for_each(arch::prefetch);
+            }
             let found = self.page_of_hunk(work).map(|page| match self.is_parallel() {
                 true => self.follow_in_page::<true>(work.address(), page, counts),
                 false => self.follow_in_page::<false>(work.address(), page, counts),
@@ -54,9 +66,10 @@ impl Marker<'_> {
                 self.scan(work);
                 self.mark_all();
             }
-            let blocks = found.unwrap_or(0) as isize;
-            self.words_to_poll -= 1 + 2 * blocks;
-            self.nearness = (self.nearness + blocks - WORTH_A_MISS).clamp(0, MOST_NEARNESS);
+            let (blocks, jumps) = found.unwrap_or_default();
+            let gain = blocks as isize - if self.view.size > CACHED { (JUMP_COST * jumps) as isize } else { 0 };
+            self.words_to_poll -= 1 + 2 * blocks as isize;
+            self.nearness = (self.nearness + gain - WORTH_A_MISS).clamp(0, MOST_NEARNESS);
         }
     }
 
@@ -72,16 +85,17 @@ impl Marker<'_> {
         }
     }
 
-    /// Scans the hunk at `block`, and all that it leads to within its `page`. Returns how many those were.
+    /// Scans the hunk at `block`, and all that it leads to within its `page`. Returns how many those were, and how many of
+    /// them were no neighbour of the one before.
     #[inline(always)]
     fn follow_in_page<const IS_PARALLEL: bool>(
         &mut self,
         mut block: Address,
         page: Geometry,
         counts: impl Counts,
-    ) -> usize {
+    ) -> (usize, usize) {
         let (view, len) = (self.view, page.hunks * page.size);
-        let (mut waiting, mut depth, mut found) = ([MaybeUninit::<Address>::uninit(); DEPTH], 0, 0);
+        let (mut waiting, mut depth, mut found, mut jumps) = ([MaybeUninit::<Address>::uninit(); DEPTH], 0, 0, 0);
         loop {
             let mut next = Address::NULL;
             let mut visit = |word: Address| {
@@ -127,10 +141,11 @@ impl Marker<'_> {
                 }
             }
             if next.is_null() {
-                let Some(top) = depth.checked_sub(1) else { return found };
+                let Some(top) = depth.checked_sub(1) else { return (found, jumps) };
                 // SAFETY: the places below the depth have been written.
                 (next, depth) = (unsafe { waiting.get_unchecked(top).assume_init() }, top);
             }
+            jumps += usize::from((next + page.size).offset_from(block) > 2 * page.size);
             (block, found) = (next, found + 1);
         }
     }

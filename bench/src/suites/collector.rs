@@ -55,6 +55,7 @@ fn compare_workloads(bench: &mut Bench, field: &Field) {
     for (column, library) in field.in_role(Role::Subject) {
         bench.judge(library, "collector: mean speed / Boehm's", 1.0 / time.mean(column), AtLeast(2.3));
         bench.judge(library, "collector: mean peak memory / Boehm's", memory.mean(column), AtMost(1.0));
+        bench.judge_worst(library, "collector: worst peak memory / Boehm's", memory.column(column), 1.3);
         bench.judge(library, "collector: mean longest pause / Boehm's", pause.mean(column), AtMost(0.6));
     }
 }
@@ -98,7 +99,7 @@ fn compare_markers(bench: &mut Bench, field: &Field) {
         bench.compare_builds(row, field, |column| samples[column].ratio_to(&samples[field.baseline().0], FIGURE));
     }
     for (column, library) in field.in_role(Role::Subject) {
-        bench.judge(library, "collector: speed of one collection of graph / Boehm's", speed(column), AtLeast(3.0));
+        bench.judge(library, "collector: speed of one collection of graph / Boehm's", speed(column), AtLeast(5.0));
         bench.judge(library, "collector: gain from a second marker on graph", gain(column), AtLeast(1.6));
     }
 }

@@ -104,12 +104,14 @@ fn compare_sizes(bench: &mut Bench) {
     let mut table =
         Table::new("pauses: old_heap's longest stop with the barrier", ["Library", "256 MiB", "2 GiB", "Ratio"]);
     for contestant in field(bench, &[BARRIER]).0.iter().filter(|contestant| contestant.role == Role::Subject) {
-        let jobs = job(contestant, "old_heap", 1).map(|job| [256, 2048].map(|mib| job.clone().args([mib])));
-        let samples =
-            bench.unless_missing(jobs).and_then(|jobs| bench.measure("barrier-sizes", &jobs, &bench.plan(InTurn)));
-        let Some([small, large]) = samples.as_deref() else { continue };
-        let (growth, [small, large]) =
-            (large.ratio_to(small, "stop_max_ms"), [small, large].map(|it| it.median("stop_max_ms")));
+        let Some(job) = bench.unless_missing(job(contestant, "old_heap", 1)) else { continue };
+        // Each size has an output of its own, so they cannot be measured together.
+        let longest_stop = |mib| {
+            let samples = bench.measure("barrier-sizes", &[job.clone().args([mib])], &bench.plan(InTurn))?;
+            Some(samples[0].median("stop_max_ms"))
+        };
+        let [Some(small), Some(large)] = [256, 2048].map(longest_stop) else { continue };
+        let growth = large / small;
         table.row(&contestant.name, [format!("{} ms", amount(small)), format!("{} ms", amount(large)), ratio(growth)]);
         bench.judge(&contestant.name, "pauses: longest stop at 2 GiB / at 256 MiB", growth, AtMost(1.5));
     }
