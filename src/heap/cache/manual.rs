@@ -53,13 +53,10 @@ impl BitAddress {
 
 /// A just-freed hunk, or none if its address is null.
 #[derive(Clone, Copy)]
-#[repr(C)]
 struct FreedHunk {
     address: Address,
     bit: BitAddress,
 }
-
-const SLOT: usize = size_of::<FreedHunk>();
 
 /// Where each class's slots start among a cache's, and where the last class's end.
 const STARTS: [usize; MANUAL_CLASSES + 1] = {
@@ -97,10 +94,12 @@ impl FreeStacks {
 #[repr(C, align(128))]
 pub struct ManualBin {
     pub(in crate::heap) bin: Bin,
-    /// The distances from this field to the stack's last slot in use, and to the last that may be used. In a bin that was
-    /// never opened they are 0, and so name the two fields themselves, which then read as an empty slot.
-    top: Cell<usize>,
-    last: Cell<usize>,
+    /// A copy of the stack's last slot in use. It lets `malloc` find the block and its bit with one load each. That
+    /// matters because a processor holds later loads back until it knows the address of every earlier store.
+    top: Cell<FreedHunk>,
+    /// That slot, and the last that may be used.
+    slot: Cell<*const Cell<FreedHunk>>,
+    last_slot: Cell<*const Cell<FreedHunk>>,
     pushes_to_tick: Cell<u32>,
     /// The distance from this field to the word of the free bitmap that the bin allocates from. With no such word it is
     /// 0, and so names this field itself, which then reads as a word with no free hunk.
@@ -145,8 +144,9 @@ impl ManualBin {
     /// Readies the bin for its first page. `stacks` must stay where it is for as long as the bin is used.
     pub(in crate::heap) fn open(&self, class: Class, stacks: &FreeStacks) {
         let slots = stacks.of(class);
-        self.top.set(Address::of(slots.as_ptr()).offset_from(Address::of(&self.top)));
-        self.last.set(self.top.get() + depth(class.size()).min(slots.len() - 1) * SLOT);
+        let slots = &slots[..slots.len().min(1 + depth(class.size()))];
+        self.slot.set(slots.as_ptr());
+        self.last_slot.set(slots.as_ptr_range().end.wrapping_sub(1));
         self.size.set(class.size());
         self.restart_ticks();
     }
@@ -185,19 +185,21 @@ impl ManualBin {
         Some(address)
     }
 
-    /// The slot at a `distance` from the first of the stack to `last`.
+    /// Copies the top from its slot, in a bin that is open.
     #[inline(always)]
-    fn slot(&self, distance: usize) -> *mut FreedHunk {
-        (Address::of(&self.top) + distance).as_ptr()
+    pub(in crate::heap) fn refresh_top(&self) {
+        // SAFETY: an open bin's slot lies in its stack.
+        let FreedHunk { address, bit } = unsafe { &*self.slot.get() }.get();
+        // As one vector, the load would stall on the two stores that filled the slot.
+        self.top.set(FreedHunk { address: materialize(address), bit });
     }
 
     #[inline(always)]
     fn pop(&self) -> Option<FreedHunk> {
-        let top = self.top.get();
-        // SAFETY: the top names a slot.
-        let hunk = Some(unsafe { self.slot(top).read() }).filter(|hunk| !hunk.address.is_null())?;
-        self.top.set(top - SLOT);
-        Some(hunk)
+        let top = Some(self.top.get()).filter(|top| !top.address.is_null())?;
+        self.slot.set(materialize(Address::of(self.slot.get().wrapping_sub(1))).as_ptr());
+        self.refresh_top();
+        Some(top)
     }
 
     #[inline(always)]
@@ -212,15 +214,17 @@ impl ManualBin {
 
     #[inline(always)]
     pub(in crate::heap) fn is_full(&self) -> bool {
-        self.top.get() == self.last.get()
+        self.slot.get() == self.last_slot.get()
     }
 
     /// Frees the hunk at `address`, whose page this bin owns.
+    ///
+    /// The bit's address takes longest to find, and loads after its store would wait for it. So none comes after.
     #[inline(always)]
     pub(in crate::heap) fn put(&self, Block { page, index }: Block, address: Address) -> Freed {
         // SAFETY: only the owner changes the shape of its pages.
         let bit = BitAddress(index + unsafe { page.free_bit.settled() });
-        let top = self.top.get();
+        let slot = self.slot.get();
         if self.is_full() {
             let countdown = page.countdown.get();
             return bit.free(|| {
@@ -229,7 +233,7 @@ impl ManualBin {
         }
         let push = |outcome| {
             bit.free(|| {
-                self.push(top, FreedHunk { address, bit });
+                self.push(slot, FreedHunk { address, bit });
                 outcome
             })
         };
@@ -241,14 +245,16 @@ impl ManualBin {
         push(Freed::Done)
     }
 
-    /// Fills the slot after `top`, which is not the last.
+    /// Fills the slot after `slot`, which is the last in use but not the last of all.
     #[inline(always)]
-    fn push(&self, top: usize, hunk: FreedHunk) {
+    fn push(&self, slot: *const Cell<FreedHunk>, spare: FreedHunk) {
+        let slot = materialize(Address::of(slot.wrapping_add(1))).as_ptr::<Cell<FreedHunk>>().cast_const();
+        self.top.set(spare);
         // SAFETY: the slot before it was not the last.
-        unsafe { self.slot(top + SLOT).write(hunk) };
-        // A `fork` may copy the bin at any point.
+        unsafe { &*slot }.set(spare);
+        // A `fork` may copy the bin at any point. Its child refreshes the top.
         compiler_fence(Ordering::Release);
-        self.top.set(top + SLOT);
+        self.slot.set(slot);
     }
 
     /// Starts a new count of pushes.
@@ -263,7 +269,7 @@ impl ManualBin {
 
     /// The hunks on the stack.
     pub(in crate::heap) fn stacked(&self, class: Class, stacks: &FreeStacks) -> impl Iterator<Item = Address> {
-        let slots = stacks.of(class)[1..].iter().take_while(|&slot| slot.as_ptr() <= self.slot(self.top.get()));
+        let slots = stacks.of(class)[1..].iter().take_while(|&slot| core::ptr::from_ref(slot) <= self.slot.get());
         slots.map(|slot| slot.get().address)
     }
 }

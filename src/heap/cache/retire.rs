@@ -49,7 +49,12 @@ impl Cache {
 
     /// Stops every bin's fast path, for a thread that was cut off anywhere.
     pub(in crate::heap) fn deselect(&self) {
-        self.lists.lock().opened().for_each(|id| self.unclaim(id));
+        for id in self.lists.lock().opened() {
+            self.unclaim(id);
+            if id.kind == Kind::Manual {
+                self.bins.manual(id.class).refresh_top();
+            }
+        }
     }
 
     /// Frees the empty pages that the bins hold on to.
