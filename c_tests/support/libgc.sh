@@ -24,14 +24,14 @@ run_workload() {
   ((status == 0)) || fail "$1 ended with status $status on $2 ${options:-}: $(grep -v '^hunkgc:  ' "$scratch/errors" | tail)"
 }
 
-# check_like_boehm FUNCTION OPTIONS...: it must print the same on Boehm as on hunkgc with each of these sets of options,
-# and hunkgc must have collected.
+# check_like_boehm FUNCTION OPTIONS...: it must print the same on Boehm as on hunkgc in slices and with each of these sets
+# of options, and hunkgc must have collected.
 check_like_boehm() {
   local workload=$1 options
   shift
   run_workload "$workload" Boehm
   [[ -s $scratch/Boehm ]] || fail "$workload printed nothing"
-  for options; do
+  for options in pause=60us "$@"; do
     run_workload "$workload" hunkgc
     diff "$scratch/Boehm" "$scratch/hunkgc" | head -n 20 || fail "$workload differs from Boehm with '$options'"
     grep -q '^hunkgc: [1-9][0-9]* collections' "$scratch/errors" || fail "$workload: hunkgc never collected"
