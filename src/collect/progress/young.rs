@@ -9,6 +9,9 @@ use crate::os::kernel::memory;
 
 /// They stop when they have lost this share of a whole collection's time, and can save up no more than that.
 const LOSS_SHARE: i64 = 10;
+/// A whole collection counts as at least this dear, however fast it marks. Waiting for it also doubles the heap, and that
+/// memory has to be touched and swept. More would buy memory with time.
+const LEAST_NS_PER_KIB: u64 = 700;
 /// What the first write to a protected system page costs.
 const FAULT_NS: u64 = 1500;
 /// The bytes between two of them, as a share of what a whole collection traces. Each has to look for writes in the whole
@@ -32,6 +35,10 @@ fn traced(last: Census) -> usize {
     (last.marking() + last.leaves).max(1)
 }
 
+fn whole_cost_ns(last: Census, marking_ns: u64) -> u64 {
+    marking_ns.max(traced(last) as u64 / 1024 * LEAST_NS_PER_KIB)
+}
+
 /// The bytes to allocate between two young collections.
 pub fn interval(last: Census, is_by_kernel: bool) -> usize {
     (traced(last) / if is_by_kernel { SHARE_BY_KERNEL } else { SHARE_BY_BARRIER }).max(LEAST_INTERVAL)
@@ -51,14 +58,16 @@ impl Account {
     pub const NEW: Account = Account { balance_ns: 0, free_tries: FREE_TRIES };
 
     /// Whether a young collection that has cost this much could still be worth ending, if all its `bytes` died.
-    pub fn may_pay(self, bytes: usize, cost_ns: u64, last: Census, whole_ns: u64) -> bool {
+    pub fn may_pay(self, bytes: usize, cost_ns: u64, last: Census, marking_ns: u64) -> bool {
+        let whole_ns = whole_cost_ns(last, marking_ns);
         let (gain_ns, most) = (gain_ns(bytes as isize, cost_ns, last, whole_ns), whole_ns as i64 / LOSS_SHARE);
         self.balance_ns + gain_ns >= -most || self.free_tries > 0
     }
 
-    /// Books a young collection, in a heap whose `last` whole one took `whole_ns`. Returns whether to make another. After
+    /// Books a young collection, in a heap whose `last` whole one marked for so long. Returns whether to make another. After
     /// a run of gains, one loss is excused however great, since the machine may be to blame.
-    pub fn book(&mut self, won_bytes: isize, cost_ns: u64, last: Census, whole_ns: u64) -> bool {
+    pub fn book(&mut self, won_bytes: isize, cost_ns: u64, last: Census, marking_ns: u64) -> bool {
+        let whole_ns = whole_cost_ns(last, marking_ns);
         let (gain_ns, most) = (gain_ns(won_bytes, cost_ns, last, whole_ns), whole_ns as i64 / LOSS_SHARE);
         self.balance_ns = (self.balance_ns + gain_ns.max(-2 * most)).min(most);
         self.free_tries = self.free_tries.saturating_sub(1);
@@ -79,5 +88,11 @@ mod tests {
         let (mut account, last) = (Account::NEW, Census { scanned: 1000, ..Census::default() });
         assert!((0..100).all(|_| account.book(30, 10_000, last, 1_000_000)));
         assert_eq!((0..100).take_while(|_| account.book(0, 30_000, last, 1_000_000)).count(), 6);
+    }
+
+    #[test]
+    fn fast_marking_does_not_turn_off_those_that_save_memory() {
+        let (mut account, last) = (Account::NEW, Census { scanned: 1 << 30, ..Census::default() });
+        assert!((0..100).all(|_| account.book(32 << 20, 10_000_000, last, 100_000_000)));
     }
 }
