@@ -125,7 +125,8 @@ pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collec
         let swept = (!is_paced).then(|| sweeper::finish(owner)).and_then(|()| owner.heap().sweep_some(0).1);
         Collected { swept: swept.unwrap_or_default(), given_back: None }
     };
-    in_pause(owner, terms, rules, work, |collected| collected.unwrap_or_else(sweep))
+    let collected = in_pause(owner, terms, rules, work, |collected| collected.unwrap_or_else(sweep));
+    collected.inspect(|_| keep_house(owner, terms.paced_by.is_none()))
 }
 
 /// Makes the slice that is due in a heap with this `budget`.
@@ -138,7 +139,17 @@ pub fn slice(owner: AnyHeap, terms: Terms, rules: &dyn Marking, budget: usize) {
         slices::run(pause, budget, rules.offsets(), &roots);
         Ok(())
     };
-    in_pause(owner, terms, rules, work, |()| ());
+    in_pause(owner, terms, rules, work, |()| ()).inspect(|()| keep_house(owner, false));
+}
+
+/// Does the housekeeping that is due. A `pause` target limits its time, unless the program `has_asked` for the collection:
+/// that may be the only call that it makes.
+fn keep_house(owner: AnyHeap, has_asked: bool) {
+    let (heap, collector) = (owner.heap(), owner.collector());
+    let limit_ns = collector.target_ns().filter(|_| collector.mode() == Mode::Slices).map(|ns| ns / 4);
+    heap.limit_stalls(limit_ns.filter(|_| !has_asked));
+    heap.tick_after_collection();
+    heap.limit_stalls(limit_ns);
 }
 
 fn in_pause<T, U>(
@@ -154,12 +165,7 @@ fn in_pause<T, U>(
     };
     match pause::pause_then(owner, Terms { uses_marks: true, ..terms }, counted, |outcome| outcome.map(after)).flatten()
     {
-        Ok(collected) => {
-            let target_ns = owner.collector().target_ns().filter(|_| owner.collector().mode() == Mode::Slices);
-            owner.heap().limit_stalls(target_ns.map(|ns| ns / 4));
-            owner.heap().tick_after_collection();
-            return Some(collected);
-        }
+        Ok(collected) => return Some(collected),
         Err(StopError::NotNeeded | StopError::InsideAllocator) => {}
         Err(error) => {
             if !matches!(error, StopError::Inhibited) {
