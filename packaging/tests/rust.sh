@@ -5,21 +5,7 @@ set -euo pipefail
 root=$PWD work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 hunkgc=$root/build/bin/hunkgc
-
-fail() {
-  echo "FAIL: $*"
-  cat "$work/out"
-  exit 1
-}
-
-# expect STATUS PATTERN COMMAND...: the command ends with this status, and a line of its output matches.
-expect() {
-  local status=0 wanted=$1 pattern=$2
-  shift 2
-  "$@" >"$work/out" 2>&1 || status=$?
-  ((status == wanted)) || fail "$* gave $status, not $wanted"
-  [[ -z $pattern ]] || grep -aqE -- "$pattern" "$work/out" || fail "$* did not print $pattern"
-}
+source packaging/tests/expect.sh
 
 with() { HUNKGC_OPTIONS=$1 timeout 120 "${@:2}"; }
 
