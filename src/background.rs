@@ -10,11 +10,11 @@ use crate::base::relaxed::Relaxed;
 use crate::collect::heaps::slots;
 use crate::heap::giveback;
 use crate::heap::process::HEAP;
-use crate::os::kernel::signal::Blocked;
 use crate::os::kernel::{cgroup, process, time};
-use crate::os::libc::{internals, threads};
+use crate::os::libc::internals;
 use crate::os::output::say;
 use crate::runtime::options::BACKGROUND;
+use crate::runtime::own_threads;
 use crate::runtime::sharing::Inside;
 use crate::runtime::thread::Busy;
 
@@ -30,11 +30,9 @@ static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 /// Starts the thread if the option asks for it. The caller must hold no lock, since this calls `malloc`.
 pub fn apply_options() {
     if BACKGROUND.get() && !IS_RUNNING.swap(true, Ordering::SeqCst) {
-        // The new thread inherits this mask, so it never runs a handler of the program's.
-        let _blocked = Blocked::program_signals();
         // It gets the usual stack, since it runs the program's exit handlers if it is the last to end.
         // SAFETY: the body takes no argument.
-        if !unsafe { threads::spawn(run, core::ptr::null_mut(), None) } {
+        if !unsafe { own_threads::start(run, core::ptr::null_mut(), None) } {
             // Otherwise a change of any other option would try, and complain, again.
             BACKGROUND.set(false);
             IS_RUNNING.store(false, Ordering::SeqCst);

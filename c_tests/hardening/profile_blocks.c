@@ -1,5 +1,6 @@
 // With every block a sample, a profile is exact. It follows each kind of block from its allocator's caller to its end.
 #include "collector.h"
+#include "measure.h"
 #include "profile.h"
 #include "scenario.h"
 
@@ -146,6 +147,20 @@ SCENARIO(gc_write_profile_gives_pprof_or_an_error) {
   CHECK_ERROR(gc_write_profile("missing/out"), -1, ENOENT);
   CHECK(gc_write_profile("out") == 0);
   CHECK(system("test $(stat -c %a out) = 600 && gzip -d <out | grep -a peak_space | grep -aq steady") == 0);
+}
+
+// The C library allocates for each new thread.
+SCENARIO_WITH(the_threads_of_the_library_leave_no_stack, "markers=2") {
+  enter_folder();
+  start_profile("1");
+  void **list = NULL;
+  for (int i = 0; i < 200000; i++) {
+    void **cell = gc_alloc(256);
+    *cell = list, list = cell;
+  }
+  gc_collect();
+  CHECK(gc_set_option("background", "1") == 0 && status_field("Threads:") == 3 && *list);
+  CHECK(!strstr(read_profile("heap"), "pthread_create"));
 }
 
 NOINLINE static void lose_many(void) {

@@ -11,6 +11,7 @@ use hunkgc_report_format::profile::Change;
 use super::{Answer, allocate, allocated, answer, free, realloc, sampled};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
+use crate::base::relaxed::Relaxed;
 use crate::heap::allocate::Request;
 use crate::heap::page::block::Block;
 use crate::heap::page::class::{Class, PAGE};
@@ -26,6 +27,7 @@ use crate::os::kernel::memory;
 use crate::os::unwind::call_with_frame;
 use crate::os::unwind::walk::Frame;
 use crate::runtime::options::{self, StackMode};
+use crate::runtime::thread::local;
 
 /// A record slows every free in its page. So a smaller sample gets a block of this size, which few programs use much,
 /// unless samples are so frequent that this would take 1% more memory.
@@ -103,6 +105,9 @@ fn end_with_sample(block: Block, family: Family) -> (Record, Option<Sample>) {
 /// Allocates a manual block for the owner of `frame`.
 #[inline(always)]
 fn allocate_and_record(request: Request, allocator: Allocator, frame: Frame) -> Option<Address> {
+    if local().is_unrecorded.get() {
+        return allocate::manual(request);
+    }
     if options::stacks() != StackMode::All {
         return allocate_sampled(request, allocator, frame);
     }

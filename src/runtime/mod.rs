@@ -8,6 +8,7 @@
 //! | [`sharing`] | Being a crate of a Rust program, whose allocator the library then shares |
 //! | [`options`] | What the user can set |
 //! | [`stop`] | Stopping the other threads |
+//! | [`own_threads`] | Starting threads of the library's |
 //! | [`helper`] | Running another program |
 
 pub mod fork;
@@ -15,6 +16,7 @@ pub mod helper;
 pub mod lock;
 pub mod metadata;
 pub mod options;
+pub mod own_threads;
 pub mod sharing;
 pub mod stop;
 pub mod thread;

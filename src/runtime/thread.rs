@@ -84,6 +84,8 @@ pub struct Local {
     /// The thread has begun to run its destructors.
     pub ending: AtomicBool,
     pub(super) draws_on_reserve: AtomicBool,
+    /// What the thread allocates is for the library, and not for the program.
+    pub is_unrecorded: AtomicBool,
     /// How deep the thread is in `__lsan_disable`.
     pub leaks_disabled: AtomicU32,
     /// The bytes until the next sample, and the rate with which they were drawn.

@@ -23,7 +23,7 @@ use crate::os::libc::{internals, threads};
 use crate::runtime::lock::RawLock;
 use crate::runtime::metadata::Reserve;
 use crate::runtime::options::{MARKERS, MOST_MARKERS};
-use crate::runtime::sharing;
+use crate::runtime::{own_threads, sharing};
 
 /// Fewer bytes are marked before a helper would be awake.
 const WORTH_HELP: usize = 1 << 20;
@@ -149,10 +149,8 @@ pub fn prepare(bytes: usize) {
 }
 
 fn start(entry: &'static PoolEntry) -> bool {
-    // The new thread inherits this mask, so it never runs a handler of the program's.
-    let _blocked = Blocked::program_signals();
     // SAFETY: the entry outlives the thread.
-    let started = unsafe { threads::spawn(help, Address::of(entry).as_ptr(), Some(STACK_SIZE)) };
+    let started = unsafe { own_threads::start(help, Address::of(entry).as_ptr(), Some(STACK_SIZE)) };
     if !started {
         entry.has_thread.store(false, SeqCst);
     }
@@ -163,7 +161,7 @@ extern "C" fn help(entry: *mut c_void) -> *mut c_void {
     // SAFETY: `start` passes an entry, and those are never freed.
     let entry: &'static PoolEntry = unsafe { &*entry.cast() };
     process::name_thread(c"hunkgc-marker");
-    if warm_up(entry) {
+    if own_threads::unrecorded(|| warm_up(entry)) {
         let mut seen = CALLS.load(SeqCst);
         set_registered(entry, Some(ThreadId::current()));
         while futex::wait(&CALLS, seen, Some(IDLE_LIMIT)) {
