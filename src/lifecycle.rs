@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::collect::heaps::{self, AnyHeap, slots};
-use crate::collect::{inhibit, pause};
+use crate::collect::{inhibit, pause, sweeper};
 use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
 use crate::leaks::{self, profile, record, report};
@@ -107,6 +107,8 @@ pub fn handle_forks() {
         inhibit::in_child();
         if fork::run(Fork::InChild, &LOCKS) {
             HEAP.forget_other_threads(process::existing_cache());
+            // Another thread may have been between a store and its barrier.
+            sweeper::abandon_marks(AnyHeap::Process);
             // SAFETY: this is the child's first handler, so it has started no thread.
             unsafe { internals::descriptors::forget_freed_locals(|at| HEAP.directory.block_at(at).map(Block::span)) };
         }

@@ -97,6 +97,24 @@ static int traces_in_a_young_collection(int has_barrier) {
   return traced;
 }
 
+// It spans several steps of the search for writes.
+SCENARIO_WITH(a_callback_is_not_called_for_each_written_part_of_its_block, "pause=2ms") {
+  enum { SIZE = 40 * MIB };
+  for (int has_barrier = 0; has_barrier <= 1; has_barrier++) {
+    gc_heap *heap = heap_rooted_at(&list, 0);
+    CHECK(!has_barrier || (test_barrier = gc_heap_barrier(heap)));
+    list = sparse_list(heap, 5 * CELLS, 1);
+    struct cell **table = gc_heap_alloc(heap, register_type((gc_type_info){.trace = count_trace}), SIZE);
+    CHECK(gc_pin(table) == 0);
+    must_collect(heap);
+    if (pause_mode(heap) == GC_PAUSE_REFUSED) require_slices(heap);
+    for (size_t i = 0; i < SIZE / sizeof *table; i += 64 * KIB) SET(table[i], list);
+    traced = 0;
+    for (uint64_t before = collection_count(heap); collection_count(heap) == before;) until_next_pause(heap);
+    CHECKF(traced >= 1 && traced <= 4, "%d calls", traced);
+  }
+}
+
 // A build with assertions calls it once more either way, to check itself.
 SCENARIO_WITH(a_callback_is_not_called_again_for_an_unwritten_block, "pause=2ms") {
   int without = traces_in_a_young_collection(0);

@@ -129,6 +129,19 @@ SCENARIO_WITH(long_blocks_are_made_between_the_first_slices, "pause=1us") {
   require_slices(NULL);
 }
 
+// Sizes just above a power of two get fitted classes, whose runs are the longest.
+SCENARIO_WITH(every_malloc_block_of_a_long_run_is_a_root, SHORT_PAUSE) {
+  static void **holders[4][40];
+  const size_t sizes[COUNT(holders)] = {64 * KIB + 16, 128 * KIB + 16, 200000, 256 * KIB};
+  for (size_t kind = 0; kind < COUNT(holders); kind++)
+    for (size_t i = 0; i < COUNT(*holders); i++)
+      (holders[kind][i] = memset(need(sizes[kind]), 0, sizes[kind]))[5000] = stamped(i);
+  start(NULL);
+  finish(NULL);
+  for (size_t kind = 0; kind < COUNT(holders); kind++)
+    for (size_t i = 0; i < COUNT(*holders); i++) CHECKF(intact(holders[kind][i][5000], i), "size %zu", sizes[kind]);
+}
+
 SCENARIO_WITH(a_child_collects_without_harming_its_parent, SHORT_PAUSE) {
   start(NULL);
   list->other = stamped(1);

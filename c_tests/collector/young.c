@@ -108,6 +108,58 @@ SCENARIO(a_finalized_block_dies_young_unless_it_is_revived) {
   check_list(list->other, 2);
 }
 
+static void collect_and_close(void *block, void *heap) {
+  must_collect(heap);
+  close_handle(block, NULL);
+}
+
+static void allocate_and_close(void *block, void *heap) {
+  until_young(heap);
+  close_handle(block, NULL);
+}
+
+SCENARIO(a_block_that_is_old_when_its_finalizer_ends_is_not_traced_again) {
+  gc_heap *heap = start(heap_rooted_at(&list, 0));
+  gc_type type = register_type((gc_type_info){.trace = trace_handle});
+  void (*closers[])(void *, void *) = {collect_and_close, allocate_and_close, close_handle};
+  for (int i = 0; i < (int)COUNT(closers); i++) {
+    CHECK(gc_set_finalizer(list->other = gc_heap_alloc(heap, type, sizeof(struct handle)), closers[i], heap) == 0);
+    if (closers[i] == close_handle) must_collect(heap);
+    list->other = NULL;
+    closers[i] == close_handle ? CHECK(gc_heap_finalize_all(heap) == 1) : (void)must_collect(heap);
+    CHECK(finalized == i + 1);
+    until_young(heap);
+  }
+}
+
+static int stage;
+
+static void *store_slowly(void *unused) {
+  gc_inhibit();
+  list->other = stamped(1);
+  STORE(stage, 1);
+  while (LOAD(stage) != 2) usleep(100);
+  gc_inline_written(test_barrier, &list->other, sizeof list->other);
+  gc_allow();
+  return unused;
+}
+
+SCENARIO(a_fork_comes_between_a_store_and_its_barrier) {
+  CHECK(test_barrier = gc_heap_barrier(NULL));
+  start(NULL);
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, store_slowly, NULL) == 0);
+  while (!LOAD(stage)) usleep(100);
+  pid_t child = fork();
+  if (child == 0) {
+    until_young(NULL);
+    until_young(NULL);
+    _exit(!intact(list->other, 1));
+  }
+  STORE(stage, 2);
+  CHECK(pthread_join(thread, NULL) == 0 && wait_for_child(child) == 0);
+}
+
 SCENARIO(a_child_starts_over_and_its_parent_misses_nothing) {
   start(NULL);
   until_young(NULL);

@@ -13,7 +13,7 @@ use crate::collect::attached::Attachments;
 use crate::collect::visitors::{MarkVisitor, Observer};
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
-use crate::heap::page::marks::SavedMarks;
+use crate::heap::rest::SavedMarks;
 use crate::leaks::search::reachability::{Failure, Reachability};
 use crate::runtime::lock::Lock;
 use crate::trace::{Marker, Thoroughness};

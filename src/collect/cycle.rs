@@ -3,7 +3,7 @@
 //! What differs between `hunkgc.h` and Boehm's interface is in their [`Rules`]. In the process heap, threads and manual
 //! blocks are roots under any rules. If some root cannot be found, nothing dies.
 
-use core::sync::atomic::{AtomicBool, Ordering};
+use core::sync::atomic::Ordering;
 
 use super::heaps::private::PrivateHeap;
 use super::heaps::{AnyHeap, Mode};
@@ -17,9 +17,10 @@ use super::visitors::{HoldVisitor, MarkVisitor};
 use crate::base::assertions::slow_assert;
 use crate::heap::cache::Cache;
 use crate::heap::late_sweep::Sweep;
+use crate::heap::rest::Tracing;
 use crate::heap::store;
 use crate::heap::sweep::{Age, Condemned, Swept};
-use crate::os::output::say;
+use crate::os::output::{say, say_once};
 use crate::roots::{self, Source};
 use crate::runtime::options::heap::Move;
 use crate::runtime::stop::StopError;
@@ -122,7 +123,7 @@ pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collec
     };
     let sweep = || {
         let is_paced = terms.paced_by.is_some() && collector.mode() == Mode::Slices;
-        let swept = (!is_paced).then(|| sweeper::finish(owner)).and_then(|()| owner.heap().sweep_some(0).1);
+        let swept = (!is_paced).then(|| sweeper::finish(owner)).map(|()| owner.heap().last_swept());
         Collected { swept: swept.unwrap_or_default(), given_back: None }
     };
     let collected = in_pause(owner, terms, rules, work, |collected| collected.unwrap_or_else(sweep));
@@ -181,15 +182,10 @@ fn in_pause<T, U>(
 fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Result<(), StopError> {
     pause.owner().collector().barrier.forget_all();
     let mut head_start = resumes.then(|| HeadStart::take(pause)).flatten();
-    if head_start.is_none() {
-        pause.stop_watching();
-    }
-    let (tracing, age) = (pause.begin_tracing(), head_start.as_ref().map_or(Age::Any, HeadStart::age));
-    if head_start.is_none() {
-        pause.owner().collector().progress.note_fresh_start();
-        tracing.clear_marks();
-        slow_assert!(tracing.are_marks_clear());
-    }
+    let (tracing, age) = match &head_start {
+        Some(head_start) => (pause.begin_tracing(), head_start.age()),
+        None => (start_afresh(pause), Age::Any),
+    };
     let outcome = mark_and_settle(pause, &tracing.condemn_in_place(age), rules, head_start.as_mut());
     let census = outcome.inspect_err(|_| slices::give_up(pause))?;
     let ending = match head_start {
@@ -197,7 +193,7 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
         None => {
             pause.owner().collector().progress.note_marking(pause.elapsed_ns());
             let keeps_marks = slices::watch_for_young(pause).is_some() || rules.shows_marks();
-            // This takes a descriptor, which only a program that has asked for slices should meet while it runs.
+            // These are counted now, since the sweep would have to open a descriptor while the program runs.
             let survivors = pause.pages().filter(|page| page.is_large() && page.is_traced() && page.marked(0) != 0);
             let untouched_leaves = sweeper::untouched_leaves(&pause.tracer().pagemap, survivors);
             Ending { untouched_leaves, ..Ending::new(Sweep { age, keeps_marks, retires: false }, census) }
@@ -205,6 +201,15 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
     };
     sweeper::begin(pause.owner(), &pause.begin_tracing(), ending);
     Ok(())
+}
+
+fn start_afresh<'a>(pause: &Pause<'a>) -> Tracing<'a> {
+    pause.stop_watching();
+    pause.owner().collector().progress.note_fresh_start();
+    let tracing = pause.begin_tracing();
+    tracing.clear_marks();
+    slow_assert!(tracing.are_marks_clear());
+    tracing
 }
 
 fn collect_whole(pause: &Pause, rules: &dyn Rules) -> Result<Collected, StopError> {
@@ -332,8 +337,5 @@ fn mark(cycle: &Cycle, rules: &dyn Rules, head_start: Option<&mut HeadStart>) ->
 
 /// Says, once, why collections are not happening.
 fn complain(error: StopError) {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, Ordering::Relaxed) {
-        say!("cannot find all roots, because {error}; nothing is collected while that lasts");
-    }
+    say_once!("cannot find all roots, because {error}; nothing is collected while that lasts");
 }

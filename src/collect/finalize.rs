@@ -5,15 +5,18 @@
 
 use super::attached::finalizers::Finalizer;
 use super::heaps::{AnyHeap, Handle};
-use super::listener;
+use super::{listener, sweeper};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
+use crate::heap::lasting::Marks;
+use crate::heap::page::block::Block;
 use crate::os::arch;
 use crate::os::kernel::probe;
 use crate::os::unwind::caller;
 use crate::roots::stacks::bounds::Home;
 use crate::runtime::stop::context::Context;
 use crate::runtime::thread::local;
+use crate::trace::block_with_callback;
 
 /// After this many calls that could not tell whether a finalizer is still running, it is taken to have left.
 const MOST_DOUBTS: u32 = 16;
@@ -78,9 +81,21 @@ fn run(handle: Handle) -> usize {
         // SAFETY: the program set this function for this block.
         arch::holding(address, || unsafe { (finalizer.function)(address.as_ptr(), finalizer.context.as_ptr()) });
         local().finalizer_frame.set(outer);
+        if let Some(owner) = handle.get().filter(|owner| owner.heap().marks() == Marks::Kept) {
+            spare_callback(owner, address);
+        }
         count += 1;
     }
     count
+}
+
+/// Slices call the trace callback of a marked block, reachable or not, and its finalizer may have freed what that reads.
+/// The block is marked if it had not died, or if a pause came during the finalizer.
+#[inline(never)]
+fn spare_callback(owner: AnyHeap, finalized: Address) {
+    if block_with_callback(&owner.heap().directory, finalized).is_some_and(Block::stays_marked) {
+        sweeper::abandon_marks(owner);
+    }
 }
 
 /// The block stays in place while its finalizer runs: in the process heap because the thread holds its address, and in a

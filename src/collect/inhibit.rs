@@ -13,7 +13,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::process::{self, HEAP};
 use crate::os::kernel::signal::Blocked;
 use crate::os::kernel::{futex, time};
-use crate::os::output::say;
+use crate::os::output::say_once;
 use crate::runtime::thread::{Busy, local};
 
 /// How long an allocation waits for other threads' inhibitions, and how long a new inhibition gives way to a request. It
@@ -117,11 +117,9 @@ pub fn end() {
 
 /// Notes that an allocation has found the heap `overdue` by this many bytes, in an inhibition of its own thread.
 pub fn note_missed_collection(overdue: usize) {
-    static SAID: AtomicBool = AtomicBool::new(false);
     let is_new = !local().has_missed_collection.swap(true, SeqCst);
-    if MISSES.fetch_add(is_new.into(), SeqCst) >= MISSES_TO_TELL && overdue >= BYTES_TO_TELL && !SAID.swap(true, SeqCst)
-    {
-        say!(
+    if MISSES.fetch_add(is_new.into(), SeqCst) >= MISSES_TO_TELL && overdue >= BYTES_TO_TELL {
+        say_once!(
             "nothing is collected, because every allocation lies between gc_inhibit and gc_allow; allocate outside them, or call gc_heap_safepoint(NULL) now and then"
         );
     }

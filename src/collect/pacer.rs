@@ -162,7 +162,8 @@ impl Pacer {
             self.malloc_floor.set(now);
             // The census came before the finalizers. What they free would otherwise add to each budget in turn.
             if self.scans_malloc {
-                self.last[0].set(self.last().scanned.saturating_sub(floor - now));
+                let [scanned, ..] = &self.last;
+                scanned.set(scanned.get().saturating_sub(floor - now));
             }
         }
         now.saturating_sub(floor)

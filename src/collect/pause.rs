@@ -15,7 +15,7 @@ use crate::base::address::{Address, Span};
 use crate::heap::lasting::Marks;
 use crate::heap::page::Page;
 use crate::heap::process;
-use crate::heap::sweep::{Age, AtRest, Tracing};
+use crate::heap::rest::{AtRest, Tracing};
 use crate::heap::verify::Broken;
 use crate::os::kernel::time;
 use crate::os::libc::threads::Fork;
@@ -208,12 +208,9 @@ impl<'a> Pause<'a> {
         }
     }
 
-    /// Ends all that relies on the marks. A collection that this cuts short is made again in one stop, since pauses that
-    /// come often enough could keep slices from ever ending.
+    /// Ends all that relies on the marks, and the tracking of writes.
     pub(super) fn stop_watching(&self) {
-        let progress = &self.owner.collector().progress;
-        progress.take().filter(|sliced| sliced.age == Age::Any).inspect(|_| progress.note_failure());
-        sweeper::release(self.owner, &mut progress.lock());
+        sweeper::abandon_marks(self.owner);
         sweeper::finish(self.owner);
     }
 

@@ -4,7 +4,6 @@ use super::heaps::{AnyHeap, Handle, slots};
 use super::native::Native;
 use super::{cycle, finalize, listener};
 use crate::base::errno::Errno;
-use crate::heap::sweep;
 use crate::roots::registered::Callback;
 
 /// Leaves the innermost road, keeping what is pinned, what `keep` visits, and all that they reach.
@@ -14,7 +13,7 @@ pub fn leave(handle: Handle, keep: Option<Callback>) -> Result<(), Errno> {
     if listener::is_running() {
         return Err(Errno::BUSY);
     }
-    if keep.is_none() && !sweep::has_attachments(&private.heap, road) {
+    if keep.is_none() && !private.heap.has_attachments_in(road) {
         private.heap.drop_road(road);
     } else {
         cycle::collect_road(private, heir, &Native::for_road(keep, !private.is_walked()));

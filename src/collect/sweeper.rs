@@ -10,7 +10,8 @@ use crate::base::address::Span;
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::kind::Kind;
-use crate::heap::sweep::{Age, Swept, Tracing};
+use crate::heap::rest::Tracing;
+use crate::heap::sweep::{Age, Swept};
 use crate::os::kernel::pagemap::Pagemap;
 use crate::os::kernel::time;
 use crate::runtime::thread::Busy;
@@ -113,7 +114,7 @@ fn end(owner: AnyHeap, state: &mut State, ending: Ending, swept: Swept) {
         }
     };
     state.ending = None;
-    if goes_on { rest(owner, state) } else { release(owner, state) }
+    if goes_on && !ending.is_abandoned { rest(owner, state) } else { release(owner, state) }
 }
 
 /// Waits for the next young collection. Every block is marked, or new.
@@ -121,6 +122,20 @@ fn rest(owner: AnyHeap, state: &State) {
     let collector = owner.collector();
     let interval = state.writes.as_ref().map(|it| young::interval(collector.pacer.last(), it.are_from_kernel()));
     collector.progress.plan_young(interval.map(|interval| owner.spent() + interval));
+}
+
+/// Ends all that relies on the marks, so that the next collection clears them. It needs no pause.
+///
+/// A collection of the whole heap that this cuts short is made again in one stop, or slices might never end.
+pub fn abandon_marks(owner: AnyHeap) {
+    let progress = &owner.collector().progress;
+    let state = &mut *progress.lock_ahead_of_thread();
+    if let Some(ending) = &mut state.ending {
+        ending.is_abandoned = true;
+        return;
+    }
+    progress.take_from(state).filter(|sliced| sliced.age == Age::Any).inspect(|_| progress.note_failure());
+    release(owner, state);
 }
 
 /// Starts to release the heap from being watched, if it is.

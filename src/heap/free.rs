@@ -62,7 +62,7 @@ impl Heap {
         let Some(cache) = cache.filter(|cache| host.cache().is_some_and(|owner| core::ptr::eq(*cache, owner))) else {
             return self.free_for_owner_of(host, guest);
         };
-        cache.gaps.note_freed(guest.size());
+        cache.gaps.count_freed(guest.size());
         guest.free_word().store(guest.free_word().get() | guest.bit(), Ordering::Release);
         if !host.count_free() {
             self.finish_free(host, FollowUp::Count);
@@ -113,7 +113,7 @@ impl Heap {
         if block.page.awaits_sweep() {
             self.sweep_early(block.page);
         }
-        block.page.note_freed(block.word(), block.bit());
+        block.page.mark_freed(block.word(), block.bit());
     }
 
     /// Does what a free by the owner of `page` has left undone. Counting it may mean filing the page anew.
@@ -198,7 +198,7 @@ impl Heap {
         }
         self.count_large(page, -(page.pages() as isize));
         store.put(&self.directory, page);
-        self.note_freed(&mut store);
+        self.check_surplus(&mut store);
         drop(store);
         self.tick(cache);
     }

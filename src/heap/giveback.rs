@@ -56,7 +56,7 @@ pub fn round_ns() -> u64 {
 impl Heap {
     /// Has the next tick give back what is over the allowance, now that manual pages have gone into the `store`.
     #[inline]
-    pub(in crate::heap) fn note_freed(&self, store: &mut Store) {
+    pub(in crate::heap) fn check_surplus(&self, store: &mut Store) {
         if store.has_surplus() {
             self.schedule.has_surplus.set(true);
         }

@@ -10,7 +10,7 @@ use core::sync::atomic::Ordering;
 use super::Heap;
 use super::page::kind::Kind;
 use super::page::{Note, Page, State, marks};
-use super::sweep::Tracing;
+use super::rest::Tracing;
 use crate::base::address::Span;
 use crate::base::relaxed::Relaxed;
 
@@ -40,7 +40,7 @@ impl Drop for HeldPages<'_> {
     fn drop(&mut self) {
         let mut store = self.0.store.lock();
         store.end_holding(&self.0.directory);
-        self.0.note_freed(&mut store);
+        self.0.check_surplus(&mut store);
     }
 }
 

@@ -11,7 +11,8 @@ use super::cache::lists::PageLists;
 use super::lasting::Marks;
 use super::page::class::PAGE;
 use super::page::{Page, State};
-use super::sweep::{Age, Swept, Tracing};
+use super::rest::Tracing;
+use super::sweep::{Age, Swept};
 use crate::base::address::{Address, Span};
 
 /// With [`Sweep::retires`], a page is retired once this share of it is old. Less wastes more room; more takes longer to
@@ -95,6 +96,11 @@ impl Heap {
         }
         late.left.start = late.left.end;
         (Span::new(start, late.left.end), Some(late.swept))
+    }
+
+    /// What the last sweep has found so far.
+    pub fn last_swept(&self) -> Swept {
+        self.late_sweep.lock().swept
     }
 
     /// Takes the `bytes` that a young collection has won back off what counts as allocated.

@@ -3,8 +3,9 @@
 //! | Part | Job |
 //! |---|---|
 //! | [`allocate`], [`free`], [`resize`] | One block, once a fast path has failed |
-//! | [`sweep`], [`giveback`] | The heap's part in a trace; giving memory back as time passes |
+//! | [`sweep`], [`giveback`] | Freeing what a collection has not marked; giving memory back as time passes |
 //! | [`lasting`], [`late_sweep`] | Marks that outlast a pause; sweeping while the program runs |
+//! | [`rest`] | The proof that nothing else runs in a heap |
 //! | [`inheritance`] | The pages that the child of a `fork` leaves alone |
 //! | [`process`] | The process heap, and the calling thread's cache in it |
 //! | [`cache`] | The fast paths, and the pages that one thread or road owns |
@@ -23,6 +24,7 @@ pub mod late_sweep;
 pub mod page;
 pub mod process;
 pub mod resize;
+pub mod rest;
 pub mod stats;
 pub mod store;
 pub mod sweep;
@@ -72,7 +74,7 @@ impl Heap {
     /// A heap for one thread at a time, which may commit `limit` bytes.
     pub fn private(space: Space, limit: usize) -> Heap {
         let heap = Heap::new(space, limit, true);
-        heap.directory.place(&heap.store.lock().space);
+        heap.store.lock().space.place(&heap.directory);
         heap
     }
 

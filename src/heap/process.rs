@@ -49,7 +49,7 @@ pub fn cache() -> Option<&'static Cache> {
 #[inline(always)]
 pub fn owns(page: &Page) -> bool {
     match local().cache.get().non_null() {
-        // The first free of a page's has asked already.
+        // If the page is pending, an earlier free has had the chance to take over its cache.
         None => !page.is_pending() && page.cache().is_some_and(Cache::is_parked),
         Some(cache) => page.bin().is_some_and(|bin| Address::of(bin).offset_from(cache) < size_of::<Bins>()),
     }

@@ -95,7 +95,7 @@ impl Heap {
         self.count_large(page, page.pages() as isize - before as isize);
         page.set_asked_size(size);
         if page.pages() < before {
-            self.note_freed(&mut self.store.lock());
+            self.check_surplus(&mut self.store.lock());
             self.tick(None);
         }
         true

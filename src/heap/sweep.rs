@@ -1,4 +1,4 @@
-//! The heap's part in a trace: which pages it covers, and what becomes of them afterwards.
+//! The pages that a collection condemns, and what becomes of them.
 //!
 //! A stopped thread may be anywhere in a fast path. So a sweep leaves manual pages alone, and of the page that such a
 //! thread is allocating from it changes only the free bitmap, which collectable fast paths do not use.
@@ -13,91 +13,13 @@ use super::page::class::PAGE;
 use super::page::kind::Kind;
 use super::page::list::PageList;
 use super::page::{Note, Page, State};
+use super::rest::Tracing;
 use super::store::RunRequest;
 use super::store::huge::Use;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::{memory, probe};
 use crate::os::sanitizer;
-
-/// Proof that nothing but its holder runs in a heap.
-#[derive(Clone, Copy)]
-pub struct AtRest<'a>(&'a Heap);
-
-impl<'a> AtRest<'a> {
-    /// # Safety
-    /// For as long as the proof is used, no other thread may run in the heap, and none may have stopped with its locks.
-    pub unsafe fn new(heap: &'a Heap) -> AtRest<'a> {
-        AtRest(heap)
-    }
-
-    #[inline(always)]
-    pub fn heap(self) -> &'a Heap {
-        self.0
-    }
-
-    /// The first page of every run in use, in address order. The entry of its guests follows a mixed page.
-    pub fn pages(self) -> impl Iterator<Item = &'static Page> + Clone + use<'a> {
-        self.0.directory.pages()
-    }
-
-    /// Readies the heap for a trace. `own` are the caches that no stopped thread has.
-    pub fn begin_tracing<'c>(self, own: impl IntoIterator<Item = &'c Cache>) -> Tracing<'a> {
-        let heap = self.0;
-        heap.forbid_callbacks();
-        own.into_iter().for_each(|cache| cache.retire_collectable(heap));
-        heap.threads.orphan_parked(heap);
-        heap.threads.caches().for_each(|cache| cache.lists.lock().merge_collectable(heap));
-        heap.tracing.set(true);
-        Tracing(heap)
-    }
-}
-
-/// While it exists, the heap is not used but by a trace.
-pub struct Tracing<'a>(&'a Heap);
-
-impl Drop for Tracing<'_> {
-    fn drop(&mut self) {
-        self.0.tracing.set(false);
-    }
-}
-
-/// While it exists, a trace covers every page, manual ones too. Such a trace frees nothing.
-pub struct WholeHeap<'a>(Tracing<'a>);
-
-impl WholeHeap<'_> {
-    /// Unmarks every block.
-    pub fn clear_marks(&self) {
-        self.0.0.directory.pages().for_each(Page::begin_trace);
-    }
-}
-
-impl Drop for WholeHeap<'_> {
-    fn drop(&mut self) {
-        self.0.0.directory.pages().for_each(Page::end_trace);
-    }
-}
-
-impl Heap {
-    /// Frees every page of a road.
-    pub fn drop_road(&self, road: &Cache) {
-        self.forbid_callbacks();
-        let mut bytes = 0;
-        road.empty(self, |page, used| {
-            bytes += if page.is_large() { 1 } else { used } * page.block_size();
-            self.store.lock().put(&self.directory, page);
-        });
-        self.allocated.fetch_sub(bytes as isize, Ordering::Relaxed);
-    }
-}
-
-/// Whether any page of a road has had something attached to a block.
-pub fn has_attachments(heap: &Heap, road: &Cache) -> bool {
-    road.retire_collectable(heap);
-    let lists = road.lists.lock();
-    let lists = lists.opened().map(|id| lists.partial[id.index()]).chain([lists.full]);
-    lists.flat_map(|list| list.iter(&heap.directory)).any(Page::has_attachments)
-}
 
 /// Which blocks may die in a collection.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -153,19 +75,9 @@ impl Swept {
 }
 
 impl<'a> Tracing<'a> {
-    pub(super) fn heap(&self) -> &'a Heap {
-        self.0
-    }
-
-    pub fn cover_all(self) -> WholeHeap<'a> {
-        let whole = WholeHeap(self);
-        whole.clear_marks();
-        whole
-    }
-
     /// Condemns every collectable page.
     pub fn condemn_all(self) -> Condemned<'a> {
-        let (heap, mut pages) = (self.0, PageList::default());
+        let (heap, mut pages) = (self.heap(), PageList::default());
         for page in heap.directory.runs().filter(|page| page.kind() != Kind::Manual) {
             page.begin_trace();
             if let Some(owner) = page.cache().filter(|_| page.state() != State::Current) {
@@ -183,7 +95,7 @@ impl<'a> Tracing<'a> {
 
     /// Condemns the pages of `road`. What survives goes to `heir`.
     pub fn condemn_road(self, road: &Cache, heir: &'a Cache) -> Condemned<'a> {
-        let (heap, mut pages) = (self.0, PageList::default());
+        let (heap, mut pages) = (self.heap(), PageList::default());
         road.empty(heap, |page, _| {
             page.begin_trace();
             pages.push(&heap.directory, page);
@@ -194,7 +106,7 @@ impl<'a> Tracing<'a> {
 
 impl<'a> Condemned<'a> {
     pub fn heap(&self) -> &'a Heap {
-        self.tracing.0
+        self.tracing.heap()
     }
 
     pub fn is_whole_heap(&self) -> bool {

@@ -12,7 +12,7 @@ use super::page::index::{PageIndex, Run};
 use super::page::kind::Kind;
 use super::page::mixed::LARGEST_GUEST;
 use super::page::{Page, State};
-use super::sweep::AtRest;
+use super::rest::AtRest;
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
 

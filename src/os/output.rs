@@ -27,9 +27,19 @@ macro_rules! say {
     ($($message:tt)*) => { $crate::os::output::print_line(format_args!($($message)*)) };
 }
 
+/// Like [`say`], but only the first time that this place is reached.
+macro_rules! say_once {
+    ($($message:tt)*) => {{
+        static SAID: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
+        if !SAID.swap(true, core::sync::atomic::Ordering::Relaxed) {
+            $crate::os::output::say!($($message)*);
+        }
+    }};
+}
+
 /// Prints one line on standard error, and aborts.
 macro_rules! fatal {
     ($($message:tt)*) => { $crate::os::output::print_and_abort(format_args!($($message)*)) };
 }
 
-pub(crate) use {fatal, say};
+pub(crate) use {fatal, say, say_once};

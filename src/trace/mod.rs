@@ -24,7 +24,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::Heap;
 use crate::heap::lasting::HeldPages;
 use crate::heap::page::block::Block;
-use crate::heap::sweep::AtRest;
+use crate::heap::rest::AtRest;
 use crate::os::kernel::pagemap::Pagemap;
 use crate::runtime::lock::Lock;
 use crate::runtime::options;
@@ -34,7 +34,7 @@ use crate::runtime::stop::context::Context;
 pub use beside::Beside;
 pub use marker::Marker;
 pub use offsets::Offsets;
-pub use resume::Backlog;
+pub use resume::{Backlog, block_with_callback};
 
 /// How a reference was found.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,13 +6,13 @@ use super::marker::{Marker, POLL_WORDS};
 use super::parallel::termination::WorkSource;
 use super::types::{self, has_callback};
 use super::work::{LONGEST_PART, LONGEST_SPAN, Task, Work};
-use crate::base::address::Span;
+use crate::base::address::{Address, Span};
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
+use crate::heap::page::directory::Directory;
 use crate::heap::page::kind::Kind;
-use crate::os::kernel::memory;
 
 /// Items that are taken up at a time. Those that are not done by the deadline have been checked in vain.
 const RESUMED: usize = 32;
@@ -44,17 +44,30 @@ impl Backlog {
         fallible::try_push(&mut self.items, Work::on_block(Task::Page, page.address_of(0)))
     }
 
-    /// Adds a part of the heap that has been written, unless memory is short.
-    pub fn add_written(&mut self, span: Span) -> Option<()> {
-        fallible::try_extend(&mut self.items, span.pieces(LONGEST_SPAN).map(Work::on_written))
+    /// A function that adds a part of the heap that has been written, unless memory is short. It is for one pause, in
+    /// which it adds a block with a callback only once: any byte of that stands for the whole.
+    pub fn adding_written(&mut self, directory: &Directory) -> impl FnMut(Span) -> Option<()> {
+        let mut covered = Span::EMPTY;
+        move |mut span| loop {
+            span.start = if covered.contains(span.start) { covered.end } else { span.start };
+            let Some(piece) = span.pieces(LONGEST_SPAN).next() else { return Some(()) };
+            fallible::try_push(&mut self.items, Work::on_written(piece))?;
+            covered = block_with_callback(directory, piece.end - 1).map_or(covered, Block::span);
+            span.start = piece.end;
+        }
     }
+}
+
+/// The block that holds `address`, if it has a trace callback.
+pub fn block_with_callback(directory: &Directory, address: Address) -> Option<Block> {
+    types::any_has_callback().then(|| directory.block_at(address))?.filter(|&block| has_callback(block))
 }
 
 impl Marker<'_> {
     /// Does this marker's work and the `backlog`. Returns false if the deadline has come first.
     pub fn catch_up(&mut self, backlog: &mut Backlog) -> bool {
         loop {
-            // All of these come before what they lead to, which the marking thread may be able to do.
+            // The work that needs a pause comes first, since it may lead to work that the marking thread can do.
             while !self.is_late
                 && self.tracer.beside.is_none()
                 && let Some(work) = backlog.deferred.pop()
@@ -145,7 +158,9 @@ impl Marker<'_> {
             // SAFETY: the span lies in a run of small hunks.
             Some(unsafe { Work::new(Task::Words, work.address(), work.span().len()) })
         } else {
-            self.add_range(work.span());
+            // Nothing stops the thread of `background=1` from unmapping a private heap's free pages meanwhile.
+            let unowned = if self.tracer.heap.is_private() { Span::EMPTY } else { work.span() };
+            self.add_range(page.map_or(unowned, |page| work.span().within(page.span())));
             None
         }
     }
@@ -172,7 +187,7 @@ impl Marker<'_> {
 
     fn add_typed_again(&mut self, block: Block, written: Span) -> usize {
         // A long array is not read whole for each of its pages. As nothing moves, its words may count as conservative.
-        if block.size() >= memory::LEAST_SYSTEM_PAGE && !has_callback(block) {
+        if block.page.may_hold_guard_page() && !has_callback(block) {
             return self.add_words(block.page, block.span().within(written));
         }
         self.add(Work::on_block(Task::Block, block.address()));
@@ -193,8 +208,7 @@ impl Marker<'_> {
     /// Whether no part of `page` can be a guard page, for as long as this marker runs.
     fn can_read(&self, page: &Page) -> bool {
         // While the program runs, a manual page may get guests.
-        let may_have_guests = page.is_mixed() || (page.kind() == Kind::Manual && self.tracer.beside.is_some());
-        page.block_size() < memory::LEAST_SYSTEM_PAGE && !may_have_guests
+        !(page.may_hold_guard_page() || (page.kind() == Kind::Manual && self.tracer.beside.is_some()))
     }
 
     /// Adds the marked blocks that have a trace callback. It may read other memory, where writes are not tracked.

@@ -32,7 +32,7 @@ impl Marker<'_> {
         }
     }
 
-    /// Like [`Marker::add_range`], for private anonymous memory, where what was never touched is zero.
+    /// Like [`Marker::add_range`], for private anonymous memory, where what was never touched is zero. It defers nothing.
     pub fn add_anonymous_range(&mut self, span: Span) {
         if self.conservative != Treat::Skip {
             self.add_touched(Task::Words, span.aligned_inward(WORD));
@@ -47,6 +47,9 @@ impl Marker<'_> {
     fn scan_page(&mut self, page: &'static Page) {
         if let Some(beside) = self.tracer.beside {
             return self.scan_copy_of_page(page, beside);
+        }
+        if page.is_large() {
+            return page.live_blocks().for_each(|block| self.scan_block(block));
         }
         // SAFETY: the spans are of blocks of these sizes.
         unsafe {
@@ -76,11 +79,18 @@ impl Marker<'_> {
         self.deadline_ns.is_some() && span.len() > LONGEST_PART
     }
 
-    /// Adds what was ever touched of a `span` of anonymous memory. With a deadline, that has to lie in a block.
-    pub(super) fn add_touched(&mut self, task: Task, span: Span) {
+    /// Adds what was ever touched of a long `block`, but for its first `skipped` bytes.
+    fn add_long_block(&mut self, task: Task, block: Block, skipped: usize) {
+        let span = Span::new(block.address() + skipped, block.span().end);
         if self.is_too_long(span) {
-            return span.step_by(LONGEST_PART).for_each(|start| self.defer(Work::on_block(Task::Part, start)));
+            span.step_by(LONGEST_PART).for_each(|start| self.defer(Work::on_block(Task::Part, start)));
+        } else if self.conservative != Treat::Skip || task != Task::Words {
+            self.add_touched(task, span);
         }
+    }
+
+    /// Adds what was ever touched of a `span` of anonymous memory.
+    pub(super) fn add_touched(&mut self, task: Task, span: Span) {
         let untouched = self.tracer.pagemap.for_each_touched(span, |part| self.add_readable(task, part));
         if untouched > 0 {
             self.tracer.untouched.fetch_add(untouched, core::sync::atomic::Ordering::Relaxed);
@@ -118,9 +128,7 @@ impl Marker<'_> {
         if self.buffers.readable[place] == page {
             return !page.is_null();
         }
-        let has_small_hunks = |heap: &Heap| {
-            heap.directory.page_at(page).is_some_and(|it| it.block_size() < memory::LEAST_SYSTEM_PAGE && !it.is_mixed())
-        };
+        let has_small_hunks = |heap: &Heap| heap.directory.page_at(page).is_some_and(|it| !it.may_hold_guard_page());
         let is_readable = has_small_hunks(self.tracer.heap) || has_small_hunks(&HEAP) || probe::page_is_readable(page);
         self.buffers.readable[place] = if is_readable { page } else { Address::NULL };
         is_readable
@@ -311,7 +319,11 @@ impl Marker<'_> {
         match block.page.kind() {
             Kind::Typed => types::get(block.type_id()).map_or((), |known| self.scan_typed(block, block.span(), known)),
             Kind::Leaf => {}
-            _ if block.size() > LONGEST_SPAN && self.defers(|| Work::on_block(Task::Block, block.address())) => {}
+            _ if block.size() > LONGEST_SPAN => {
+                if !self.defers(|| Work::on_block(Task::Block, block.address())) {
+                    self.add_long_block(Task::Words, block, 0);
+                }
+            }
             // SAFETY: the span is a block's.
             Kind::Manual | Kind::Conservative => unsafe { self.scan_blocks(block.size(), block.span()) },
         }
@@ -353,7 +365,7 @@ impl Marker<'_> {
             unsafe { self.scan_declared(span.start, pointer_words) };
         }
         if pointer_words >> 63 != 0 {
-            self.add_touched(Task::Pointers, Span::new(span.start + 64 * WORD, span.end));
+            self.add_long_block(Task::Pointers, block, 64 * WORD);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Registered types. A type is never removed or changed, so markers read the table with no lock.
 
 use core::ffi::c_void;
-use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
 
 use crate::base::fallible::{self, Zeroable};
 use crate::heap::page::block::Block;
@@ -40,6 +40,7 @@ unsafe impl Zeroable for Type {}
 
 static TABLE: AtomicPtr<Type> = AtomicPtr::new(core::ptr::null_mut());
 static COUNT: AtomicU32 = AtomicU32::new(0);
+static ANY_HAS_CALLBACK: AtomicBool = AtomicBool::new(false);
 static REGISTERING: Lock<()> = Lock::new(());
 
 /// Adds a type, unless memory or the 65,532 numbers have run out.
@@ -49,6 +50,7 @@ pub fn register(new: Type) -> Option<TypeId> {
     if count == 0 {
         TABLE.store(Box::leak(fallible::try_zeroed_slice(CAPACITY)?).as_mut_ptr(), Ordering::Relaxed);
     }
+    ANY_HAS_CALLBACK.fetch_or(new.trace.is_some(), Ordering::Relaxed);
     // SAFETY: the entry is within the table, and nobody reads it until it is counted.
     unsafe { TABLE.load(Ordering::Relaxed).add(count as usize).write(new) };
     COUNT.store(count + 1, Ordering::Release);
@@ -89,7 +91,7 @@ pub fn has_callback(block: Block) -> bool {
 }
 
 pub fn any_has_callback() -> bool {
-    (FIRST..).map_while(|number| get(registered(number)?)).any(|known| known.trace.is_some())
+    ANY_HAS_CALLBACK.load(Ordering::Relaxed)
 }
 
 /// What reports call blocks of this type.

@@ -185,7 +185,7 @@ impl<'a> Check<'a> {
             Ok((thread, registers.with_vectors(tid)?))
         };
         let threads = rest.threads.iter().map(describe).collect::<Result<_>>()?;
-        let (tid, _) = *rest.threads.first().context("no thread of the process was started by glibc")?;
+        let (tid, _) = *rest.threads.first().context("no thread of the process was started by the C library")?;
         let link = |name| fs::read_link(format!("/proc/{tid}/{name}")).unwrap_or_default().into_os_string().into_vec();
         let maps = fs::read(format!("/proc/{tid}/maps"))?;
         let mut mappings = maps::parse(&maps);

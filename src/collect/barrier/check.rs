@@ -1,64 +1,30 @@
-//! A heap's write barrier: declaring it, and checking that the program leaves none out.
+//! Checking that the program leaves out no write barrier.
 //!
 //! With `check_barrier`, each collection ends by noting the references in every block, and the next looks for new
 //! ones whose cards are clean. No collection then relies on the barrier.
 
-use once_cell::race::OnceBox;
-
-use super::progress::cards::Cards;
+use super::Barrier;
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
-use crate::base::errno::Errno;
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
 use crate::base::text::Escaped;
+use crate::collect::progress::cards::Cards;
 use crate::heap::Heap;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
-use crate::heap::sweep::Tracing;
+use crate::heap::rest::Tracing;
 use crate::os::kernel::probe;
 use crate::os::output::fatal;
 use crate::roots::{self, Source};
 use crate::runtime::lock::Lock;
-use crate::runtime::options;
 use crate::runtime::stop::World;
 use crate::trace::{Marker, Reference, Tracer, Treat, Visitor, types};
 
-pub struct Barrier {
-    cards: OnceBox<Cards>,
-    /// Each block's address with null and with each reference in it, in order, as the last collection left them.
-    noted: Lock<Option<Vec<(Address, Address)>>>,
-}
-
 impl Barrier {
-    pub(super) const fn new() -> Barrier {
-        Barrier { cards: OnceBox::new(), noted: Lock::new(None) }
-    }
-
-    /// The table, which the program promises to keep from now on.
-    pub(super) fn declare(&self) -> Result<&Cards, Errno> {
-        self.cards.get_or_try_init(|| fallible::try_zeroed().ok_or(Errno::NO_MEMORY))
-    }
-
-    #[inline]
-    pub fn cards(&self) -> Option<&Cards> {
-        self.cards.get()
-    }
-
-    /// Notes that the library has put the program's pointers in `span`.
-    #[inline]
-    pub fn note(&self, span: Span) {
-        self.cards().inspect(|cards| cards.note(span));
-    }
-
-    #[inline]
-    pub fn is_checked(&self) -> bool {
-        options::CHECK_BARRIER.get() && self.cards().is_some()
-    }
-
     /// Notes every reference after a collection, and marks every block to tell it from those that come later. Short of
     /// memory, the next check is left out.
-    pub(super) fn begin_check(&self, tracer: &Tracer, tracing: &Tracing) {
+    pub(in crate::collect) fn begin_check(&self, tracer: &Tracer, tracing: &Tracing) {
         let (Some(cards), span) = (self.cards(), tracer.heap.directory.span()) else { return };
         tracing.mark_all();
         cards.take(span, span, |_| {});
@@ -72,18 +38,18 @@ impl Barrier {
     }
 
     /// Forgets the blocks in whose places there are new ones, or all if another pause has dropped the marks that tell.
-    pub(super) fn forget_new_blocks(&self, heap: &Heap) {
+    pub(in crate::collect) fn forget_new_blocks(&self, heap: &Heap) {
         let is_old = |address| heap.directory.block_at(address).is_some_and(|it| it.page.is_traced() && it.survives());
         self.noted.lock().iter_mut().for_each(|noted| noted.retain(|&(block, _)| is_old(block)));
     }
 
-    pub(super) fn forget_all(&self) {
+    pub(in crate::collect) fn forget_all(&self) {
         *self.noted.lock() = None;
     }
 
     /// Ends the program if a block that is still reachable has gained a reference since [`Barrier::begin_check`], and no
     /// card says so.
-    pub(super) fn end_check(&self, tracer: &Tracer, world: Option<&World>) {
+    pub(in crate::collect) fn end_check(&self, tracer: &Tracer, world: Option<&World>) {
         let Some((cards, noted)) = self.cards().and_then(|cards| Some((cards, self.noted.lock().take()?))) else {
             return;
         };

@@ -3,8 +3,6 @@
 //! A pointer just past a full hunk cannot be told from one to the next block. So under this option a request that would
 //! fill its hunk is *padded* to the next class, and such a pointer then lands in the padding.
 
-use core::sync::atomic::{AtomicBool, Ordering};
-
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::base::text::Escaped;
@@ -14,7 +12,7 @@ use crate::heap::page::class::{Class, PAGE};
 use crate::heap::page::kind::Kind;
 use crate::os::kernel::probe;
 use crate::os::libc::direct;
-use crate::os::output::say;
+use crate::os::output::say_once;
 use crate::trace::{Marker, Reference, Treat, Visitor, types};
 
 /// A word of these is no address, no small number and no NaN.
@@ -74,22 +72,16 @@ fn is_spoiled(address: Address) -> bool {
 
 #[cold]
 fn tell_of_end(block: Block, pointer: Address) {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, Ordering::Relaxed) {
-        let (start, name) = (block.address(), Escaped(types::name(block.type_id())));
-        say!(
-            "the visited pointer {pointer} is probably one past the end of the {}-byte {name} block at {start}, and may follow the next block; visit the start, and add the offset again",
-            pointer - start
-        );
-    }
+    let (start, name) = (block.address(), Escaped(types::name(block.type_id())));
+    say_once!(
+        "the visited pointer {pointer} is probably one past the end of the {}-byte {name} block at {start}, and may follow the next block; visit the start, and add the offset again",
+        pointer - start
+    );
 }
 
 #[cold]
 fn tell_of_stale(pointer: Address) {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, Ordering::Relaxed) {
-        say!(
-            "the visited pointer {pointer} leads to where a block was before it moved; store what gc_visit returns, and keep no other copy across a safepoint"
-        );
-    }
+    say_once!(
+        "the visited pointer {pointer} leads to where a block was before it moved; store what gc_visit returns, and keep no other copy across a safepoint"
+    );
 }

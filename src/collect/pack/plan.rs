@@ -15,7 +15,7 @@ use crate::heap::page::class::PAGE;
 use crate::heap::page::directory::Directory;
 use crate::heap::page::{Note, Page, State};
 use crate::heap::sweep::Condemned;
-use crate::os::kernel::{memory, probe};
+use crate::os::kernel::probe;
 
 /// Runs may take this share of the heap in new memory while they move, or [`LEAST_ALLOWANCE`].
 const ALLOWANCE_SHARE: usize = 64;
@@ -63,7 +63,7 @@ fn moves_down(page: &Page) -> bool {
 
 /// Holds the blocks that could not be copied.
 fn hold_guarded(page: &'static Page) {
-    if page.block_size() >= memory::LEAST_SYSTEM_PAGE && !probe::is_readable(page.span()) {
+    if page.may_hold_guard_page() && !probe::is_readable(page.span()) {
         page.blocks(|word| page.movable(word)).filter(|block| !probe::is_readable(block.span())).for_each(Block::hold);
     }
 }

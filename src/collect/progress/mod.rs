@@ -32,8 +32,8 @@ const SPARE_SLICES: u64 = 32;
 /// A rescan gets through about one byte in this time.
 const RESCAN_NS: u64 = 4;
 const NEVER: usize = usize::MAX;
-/// When the next young collection starts, while one is under way.
-pub(super) const UNDECIDED: usize = NEVER - 1;
+/// Stands for the start of the next young collection, which is planned only once the present one has ended.
+pub(super) const YOUNG_IS_RUNNING: usize = NEVER - 1;
 
 /// What the next slice does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,11 +127,21 @@ pub struct Ending {
     pub untouched_leaves: usize,
     /// A young one's time so far, with that of the faults which it has caused.
     pub cost_ns: u64,
+    /// No young collection may start from its marks.
+    pub is_abandoned: bool,
 }
 
 impl Ending {
     pub fn new(plan: Sweep, census: Census) -> Ending {
-        Ending { plan, was_sliced: false, census, during_marking: 0, untouched_leaves: 0, cost_ns: 0 }
+        Ending {
+            plan,
+            was_sliced: false,
+            census,
+            during_marking: 0,
+            untouched_leaves: 0,
+            cost_ns: 0,
+            is_abandoned: false,
+        }
     }
 }
 
@@ -284,8 +294,20 @@ impl Progress {
 
     /// Takes the collection that is marking, for a pause.
     pub(super) fn take(&self) -> Option<Box<Sliced>> {
+        self.take_from(&mut self.state.lock())
+    }
+
+    pub(super) fn take_from(&self, state: &mut State) -> Option<Box<Sliced>> {
         self.next_at.set(0);
-        self.state.lock().sliced.take()
+        state.sliced.take()
+    }
+
+    /// Takes the lock while the marking thread may be running.
+    pub(super) fn lock_ahead_of_thread(&self) -> Guard<'_, State> {
+        self.is_awaited.set(true);
+        let state = self.lock();
+        self.is_awaited.set(false);
+        state
     }
 
     /// Plans the next slice. Returns the bytes until then.

@@ -10,7 +10,7 @@ use super::heaps::AnyHeap;
 use super::pacer::Census;
 use super::pause::Pause;
 use super::progress::writes::{Then, Writes};
-use super::progress::{Ending, Phase, Sliced, UNDECIDED, young};
+use super::progress::{Ending, Phase, Sliced, YOUNG_IS_RUNNING, young};
 use super::sweeper;
 use super::visitors::MarkVisitor;
 use crate::base::address::{Address, Span};
@@ -22,9 +22,9 @@ use crate::heap::page::Note;
 use crate::heap::store::space::CHUNK;
 use crate::heap::sweep::Age;
 use crate::os::kernel::time;
-use crate::os::output::say;
+use crate::os::output::say_once;
 use crate::trace::parallel::pool;
-use crate::trace::{Backlog, Marker, Offsets};
+use crate::trace::{Backlog, Marker, Offsets, block_with_callback};
 
 /// A slice looks at the clock after this much of the heap. Less costs more system calls.
 const STEP: usize = 2 * CHUNK;
@@ -86,7 +86,7 @@ fn start(pause: &Pause, budget: usize) -> Option<Box<Sliced>> {
             (Phase::Prepare { from, clears: pause.begin_tracing().begin_lasting() }, None)
         }
     };
-    progress.plan_young(young.map(|_| UNDECIDED));
+    progress.plan_young(young.map(|_| YOUNG_IS_RUNNING));
     let sliced = fallible::try_box(progress.new_sliced(phase, young, target_ns, spent, budget));
     sliced.or_else(|| {
         give_up(pause);
@@ -112,12 +112,8 @@ fn open_writes(pause: &Pause) -> Option<()> {
 }
 
 fn complain(error: Errno) {
-    static SAID: core::sync::atomic::AtomicBool = core::sync::atomic::AtomicBool::new(false);
-    if !SAID.swap(true, core::sync::atomic::Ordering::Relaxed) {
-        let cause =
-            if error == Errno::INVALID { "needs Linux 6.7" } else { "needs userfaultfd, which is refused here" };
-        say!("short pauses are off: tracking writes {cause}; each collection stops the program once");
-    }
+    let cause = if error == Errno::INVALID { "needs Linux 6.7" } else { "needs userfaultfd, which is refused here" };
+    say_once!("short pauses are off: tracking writes {cause}; each collection stops the program once");
 }
 
 /// Drops the marks, and has the next collection made in one stop.
@@ -145,8 +141,8 @@ fn report(pause: &Pause, span: Span, then: Then, each: impl FnMut(Span)) -> Resu
 
 /// Adds the written parts of `span` to the `backlog`. Returns the bytes that it has protected.
 fn add_written(pause: &Pause, span: Span, then: Then, backlog: &mut Backlog) -> Result<usize, Errno> {
-    let mut is_whole = true;
-    let protected = report(pause, span, then, |written| is_whole &= backlog.add_written(written).is_some())?;
+    let (mut add, mut is_whole) = (backlog.adding_written(&pause.owner().heap().directory), true);
+    let protected = report(pause, span, then, |written| is_whole &= add(written).is_some())?;
     is_whole.then_some(protected).ok_or(Errno::NO_MEMORY)
 }
 
@@ -155,9 +151,12 @@ fn add_manual(pause: &Pause, backlog: &mut Backlog) -> Result<(), Errno> {
     manual.try_for_each(|page| backlog.add_page(page)).ok_or(Errno::NO_MEMORY)
 }
 
-/// The step of the heap that starts at `from`, unless that is its end.
+/// The step of the heap that starts at `from`, unless that is its end. It does not end inside a block with a callback,
+/// which would then be traced once for each step.
 fn step_at(pause: &Pause, from: Address) -> Option<Span> {
-    Some(Span::sized(from, STEP).within(pause.owner().heap().directory.span())).filter(|step| !step.is_empty())
+    let directory = &pause.owner().heap().directory;
+    let end = block_with_callback(directory, from + (STEP - 1)).map_or(from + STEP, |block| block.page.span().end);
+    Some(Span::new(from, end).within(directory.span())).filter(|step| !step.is_empty())
 }
 
 fn prepare(pause: &Pause, sliced: &mut Sliced, mut from: Address, clears: bool, deadline_ns: u64) -> Result<(), Errno> {
@@ -296,6 +295,6 @@ fn complete(pause: &Pause, sliced: &mut Sliced, is_by_kernel: bool) -> Result<()
     }
     // Before Linux 6.13, pages that `mremap` moves stay protected in their new place.
     let runs = directory.runs_starting_in(directory.span()).take_while(|_| is_by_kernel);
-    let mut remapped = runs.filter(|page| page.has(Note::Remapped));
-    remapped.try_for_each(|page| sliced.backlog.add_written(page.span())).ok_or(Errno::NO_MEMORY)
+    let mut remapped = runs.filter(|page| page.has(Note::Remapped)).map(|page| page.span());
+    remapped.try_for_each(sliced.backlog.adding_written(directory)).ok_or(Errno::NO_MEMORY)
 }

@@ -17,22 +17,24 @@ const BURST_NS: u64 = 100_000;
 
 /// Marks until there is nothing that it can do.
 pub(super) fn run() {
-    let (beside, progress) = (Beside { may_copy: process::is_unfiltered() }, &AnyHeap::Process.collector().progress);
+    let progress = &AnyHeap::Process.collector().progress;
     Context::with_own(|own| {
         while !progress.is_awaited.get()
             && let Some(sliced) = &mut progress.lock().sliced
             && sliced.backlog.has_work_for_thread()
             && !sliced.is_broken
         {
-            let ns = burst(sliced, beside, own);
+            let ns = burst(sliced, own);
             progress.credit(sliced, ns, AnyHeap::Process.spent());
         }
     })
 }
 
 /// Returns its time.
-fn burst(sliced: &mut Sliced, beside: Beside, own: &Context) -> u64 {
+fn burst(sliced: &mut Sliced, own: &Context) -> u64 {
     let (start_ns, held) = (time::now_ns(), HEAP.hold_pages());
+    // Another thread may put a filter on this one at any time.
+    let beside = Beside { may_copy: process::is_unfiltered() };
     // SAFETY: the slice that sent this thread has shared the marks, and any other marker runs in a pause.
     let tracer = unsafe { Tracer::beside(&held, beside, own) };
     let visitor = MarkVisitor::new(&tracer, false).at_offsets(sliced.offsets);

@@ -74,7 +74,7 @@ pub struct Bins {
     pub is_settled: AtomicBool,
     /// Another thread is giving back the memory of free hunks: see `handshake.rs`.
     pub(super) is_being_trimmed: AtomicBool,
-    /// The directory as it was when a bin last got a page: its addresses, and where the entry for address 0 would be.
+    /// The directory as it was when a bin last got a page: its addresses, and its first entry.
     base: Cell<Address>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
@@ -197,7 +197,7 @@ impl Bins {
         self.base.set(span.start);
         self.size.set(span.len());
         self.served.set(LARGEST_LISTED + 1);
-        self.entries.set(directory.entries().wrapping_sub(span.start.get() / PAGE));
+        self.entries.set(directory.entries());
     }
 
     /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
@@ -211,7 +211,7 @@ impl Bins {
         }
         // SAFETY: the page has had an entry, and entries stay mapped.
         let entry: &'static Page =
-            unsafe { &*materialize(Address::of(self.entries.get().wrapping_add(address.get() / PAGE))).as_ptr() };
+            unsafe { &*materialize(Address::of(self.entries.get().wrapping_add(offset / PAGE))).as_ptr() };
         let owner = entry.owner.get();
         // The page is ours if its owner word, with no flag, is the address of one of our manual bins. Those lie after the
         // start of `self` and before the collectable ones, so one wrapping subtraction and one comparison test that.

@@ -154,7 +154,7 @@ impl BumpBin {
         }
         if page.is_traced() {
             core::hint::cold_path();
-            (0..=more).for_each(|offset| page.note_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
+            (0..=more).for_each(|offset| page.unmark_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
         }
         self.change(|| {
             self.bin.next_word.set(word as u32);
@@ -180,7 +180,7 @@ impl BumpBin {
                     let claimed = self.claimed(page, word);
                     page.free(word).set(page.free(word).get() | claimed);
                     if page.is_traced() {
-                        page.note_freed(word, claimed);
+                        page.mark_freed(word, claimed);
                     }
                     count += claimed.count_ones() as usize * page.block_size();
                 }

@@ -108,7 +108,7 @@ impl Gaps {
     }
 
     #[inline]
-    pub(in crate::heap) fn note_freed(&self, size: usize) {
+    pub(in crate::heap) fn count_freed(&self, size: usize) {
         if let Some(borrower) = self.borrower(size) {
             borrower.bytes.update(|bytes| bytes.saturating_sub(size as u32));
             borrower.frees.update(|frees| frees.saturating_add(1));

@@ -163,7 +163,7 @@ impl PageLists {
         self.unfile(heap, page);
         let mut store = heap.store.lock();
         store.put(&heap.directory, page);
-        heap.note_freed(&mut store);
+        heap.check_surplus(&mut store);
     }
 
     /// Counts `count` more hunks of `page` as free.
@@ -211,9 +211,9 @@ impl PageLists {
             };
             let note_merged = |word: usize, bits| {
                 if page.is_traced() {
-                    page.note_freed(word, bits);
+                    page.mark_freed(word, bits);
                 } else if let Some(cache) = page.cache().filter(|_| word >= page.words()) {
-                    ones(bits).for_each(|bit| cache.gaps.note_freed(block_at(word * 64 + bit).size()));
+                    ones(bits).for_each(|bit| cache.gaps.count_freed(block_at(word * 64 + bit).size()));
                 }
             };
             match remote::merge(&page.owner, words(page).chain(guests.into_iter().flat_map(words)), note_merged) {

@@ -138,7 +138,8 @@ impl Heap {
             Some(position) => registry.parked.remove(position),
             None => threads.add_cache(&mut registry)?,
         };
-        cache.holder.set(holder); // A thread that is trimming the cache has either seen its new holder, or its flag will be seen.
+        cache.holder.set(holder);
+        // A thread that is trimming the cache has either seen its new holder, or its flag will be seen.
         core::sync::atomic::fence(Ordering::SeqCst);
         Some(cache)
     }

@@ -100,3 +100,24 @@ impl Cache {
         }
     }
 }
+
+impl Heap {
+    /// Frees every page of a road.
+    pub fn drop_road(&self, road: &Cache) {
+        self.forbid_callbacks();
+        let mut bytes = 0;
+        road.empty(self, |page, used| {
+            bytes += if page.is_large() { 1 } else { used } * page.block_size();
+            self.store.lock().put(&self.directory, page);
+        });
+        self.allocated.fetch_sub(bytes as isize, Ordering::Relaxed);
+    }
+
+    /// Whether any page of a road has had something attached to a block.
+    pub fn has_attachments_in(&self, road: &Cache) -> bool {
+        road.retire_collectable(self);
+        let lists = road.lists.lock();
+        let lists = lists.opened().map(|id| lists.partial[id.index()]).chain([lists.full]);
+        lists.flat_map(|list| list.iter(&self.directory)).any(Page::has_attachments)
+    }
+}

@@ -16,7 +16,6 @@ use super::mixed::MixedPage;
 use super::{Page, State};
 use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::extent::Position;
-use crate::heap::store::space::Space;
 use crate::os::kernel::memory;
 
 pub struct Directory {
@@ -75,10 +74,10 @@ impl Directory {
         }
     }
 
-    pub(in crate::heap) fn place(&self, space: &Space) {
-        self.base.set(space.base);
-        self.entries.set(space.directory.start);
-        self.to_guests.set(space.guests.start - space.directory.start);
+    pub(in crate::heap) fn place(&self, base: Address, entries: Address, guests: Address) {
+        self.base.set(base);
+        self.entries.set(entries);
+        self.to_guests.set(guests - entries);
     }
 
     /// Says that the heap's pages end at `top`. Entries up to there must be mapped, and stay so.

@@ -1,5 +1,5 @@
-//! What a trace knows of each block: whether it is *marked*, and whether it is *held* in place. No other file touches
-//! these two bitmaps. A collection that leaves its marks for young ones moves nothing, and holds only the blocks that it
+//! What a trace knows of each block: whether it is *marked*, and whether it is *held* in place. No other file reads
+//! their bits. A collection that leaves its marks for young ones moves nothing, and holds only the blocks that it
 //! has kept for finalizers: those stay young.
 //!
 //! They mean something only while their page is traced. The shape of a page of hunks cannot change then, so a marker reads
@@ -14,7 +14,6 @@ use super::kind::{Kind, TypeId};
 use super::{Note, Page, State};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
-use crate::heap::sweep::AtRest;
 use crate::os::kernel::memory;
 use crate::runtime::thread::Busy;
 
@@ -40,7 +39,7 @@ pub enum Trace {
 
 impl Page {
     #[inline(always)]
-    fn marks(&self, word: usize) -> &'static AtomicU64 {
+    pub(in crate::heap) fn marks(&self, word: usize) -> &'static AtomicU64 {
         // SAFETY: the largest table has this position.
         unsafe { self.table_word(!(word % 64)) }
     }
@@ -72,11 +71,17 @@ impl Page {
         let trace = match self.kind() {
             _ if self.is_large() || self.is_mixed() || self.holds_guests() => Trace::Closely,
             Kind::Leaf => Trace::Leaf,
-            _ if self.block_size() >= memory::LEAST_SYSTEM_PAGE => Trace::Closely,
+            _ if self.may_hold_guard_page() => Trace::Closely,
             Kind::Typed => Trace::Typed,
             _ => Trace::Words,
         };
         self.trace.store(trace as u8, Ordering::Release);
+    }
+
+    /// Whether a block here could cover a system page, which the program may make unreadable.
+    #[inline]
+    pub fn may_hold_guard_page(&self) -> bool {
+        self.block_size() >= memory::LEAST_SYSTEM_PAGE || self.is_mixed()
     }
 
     /// Includes the page in a trace that outlasts the pause, with all its blocks marked or with none.
@@ -128,7 +133,7 @@ impl Page {
 
     /// Notes that a bin claims these `hunks` of a word of a traced page. They start out unmarked, so that new blocks can die.
     #[inline]
-    pub(in crate::heap) fn note_claimed(&self, word: usize, hunks: u64) {
+    pub(in crate::heap) fn unmark_claimed(&self, word: usize, hunks: u64) {
         match self.marks(word) {
             marks if ARE_SHARED.get() => _ = marks.fetch_and(!hunks, Ordering::Relaxed),
             marks => marks.set(marks.get() & !hunks),
@@ -137,7 +142,7 @@ impl Page {
 
     /// Notes that the owner has freed these `hunks` of a word of a traced page. A stale pointer then marks nothing.
     #[inline]
-    pub(in crate::heap) fn note_freed(&self, word: usize, hunks: u64) {
+    pub(in crate::heap) fn mark_freed(&self, word: usize, hunks: u64) {
         match self.marks(word) {
             marks if ARE_SHARED.get() => _ = marks.fetch_or(hunks, Ordering::Relaxed),
             marks => marks.set(marks.get() | hunks),
@@ -394,6 +399,14 @@ impl Block {
         self.mark().is_none_or(|mark| mark.word().load(Ordering::SeqCst) & self.bit() != 0)
     }
 
+    /// Whether the block has a mark that its late sweep, if that is still to come, will not take away.
+    pub fn stays_marked(self) -> bool {
+        // A sweep that comes in between clears the mark before the other bit.
+        let is_kept_young = self.page.has(Note::HasHeld) && self.is_held();
+        atomic::fence(Ordering::Acquire);
+        !is_kept_young && self.page.is_traced() && self.survives()
+    }
+
     /// Keeps a pack from moving the block.
     #[inline]
     pub fn hold(self) {
@@ -413,29 +426,5 @@ impl Block {
     #[inline(always)]
     pub fn number(self) -> usize {
         self.page.first_word() * 64 + self.index
-    }
-}
-
-/// A copy of the marks of all pages, for a search that marks more and then starts over.
-pub struct SavedMarks<'a> {
-    rest: AtRest<'a>,
-    words: Vec<u64>,
-}
-
-impl<'a> SavedMarks<'a> {
-    fn words(rest: AtRest) -> impl Iterator<Item = &'static AtomicU64> {
-        rest.pages().flat_map(|page| (0..page.words()).map(|word| page.marks(word)))
-    }
-
-    /// Copies the marks of a heap whose every page is traced, unless memory is short.
-    pub fn of(rest: AtRest<'a>) -> Option<SavedMarks<'a>> {
-        let mut words = Vec::new();
-        words.try_reserve_exact(SavedMarks::words(rest).count()).ok()?;
-        words.extend(SavedMarks::words(rest).map(Relaxed::get));
-        Some(SavedMarks { rest, words })
-    }
-
-    pub fn restore(&self) {
-        SavedMarks::words(self.rest).zip(&self.words).for_each(|(marks, &saved)| marks.set(saved));
     }
 }

@@ -25,7 +25,7 @@ impl Store {
     pub(in crate::heap) fn grow(&mut self, directory: &Directory, pages: usize) -> Option<()> {
         if self.space.most_pages == 0 {
             self.space = Space::find_large()?;
-            directory.place(&self.space);
+            self.space.place(directory);
         }
         (pages <= self.space.most_pages).then_some(())?;
         // Page 0 is mapped with the rest, but never free.

@@ -7,6 +7,7 @@ use crate::base::address::{Address, Span};
 use crate::base::extent::Position;
 use crate::heap::page::Page;
 use crate::heap::page::class::PAGE;
+use crate::heap::page::directory::Directory;
 use crate::heap::page::index::Run;
 use crate::os::kernel::{auxiliary, memory};
 
@@ -71,6 +72,11 @@ pub fn address_space() -> usize {
 }
 
 impl Space {
+    /// Tells a `directory` where the pages and their entries lie.
+    pub fn place(&self, directory: &Directory) {
+        directory.place(self.base, self.directory.start, self.guests.start);
+    }
+
     pub const NONE: Space = Space {
         directory: Region::new(Address::NULL, 0),
         guests: Region::new(Address::NULL, 0),

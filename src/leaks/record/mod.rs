@@ -27,7 +27,7 @@ use crate::heap::page::kind::Kind;
 use crate::os::kernel::time;
 use crate::os::libc::images::Loader;
 use crate::os::libc::threads::Fork;
-use crate::os::output::say;
+use crate::os::output::say_once;
 use crate::os::unwind::walk::Frame;
 use crate::runtime::options::{self, StackMode};
 use crate::runtime::thread::{self, local};
@@ -143,10 +143,7 @@ pub fn attach(block: Block, record: Record, sample: Option<(Sample, Change)>) {
 /// Explains, once, the blocks with no stack that a later report may have.
 #[cold]
 fn note_shortage<T>() -> Option<T> {
-    static SAID: AtomicBool = AtomicBool::new(false);
-    if !SAID.swap(true, Ordering::Relaxed) {
-        say!("memory is short, so some blocks are not recorded; as leaks they cannot be named, suppressed or ignored");
-    }
+    say_once!("memory is short, so some blocks are not recorded; as leaks they cannot be named, suppressed or ignored");
     None
 }
 

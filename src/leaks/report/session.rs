@@ -103,13 +103,12 @@ impl Session {
     /// A descriptor for what was standard error at the start. The program may have closed the copy too.
     pub fn standard_error(&self) -> i32 {
         let (copy, original) = &self.standard_error;
+        let is_original = |descriptor| original.is_some() && file::identity(descriptor) == *original;
         let through_parent = || {
             let path = Text::<32>::of(format_args!("/proc/{}/fd/2", ThreadId::parent().0));
-            File::append(path.as_c_str()).ok().map(File::into_descriptor)
+            File::append(path.as_c_str()).ok().filter(|file| is_original(file.descriptor())).map(File::into_descriptor)
         };
-        let mut candidates =
-            [copy.load(Ordering::Relaxed), 2].into_iter().chain(core::iter::once_with(through_parent).flatten());
-        candidates.find(|&descriptor| original.is_some() && file::identity(descriptor) == *original).unwrap_or(2)
+        [copy.load(Ordering::Relaxed), 2].into_iter().find(|&it| is_original(it)).or_else(through_parent).unwrap_or(2)
     }
 
     /// Runs in the child of a `fork`.

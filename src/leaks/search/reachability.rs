@@ -6,7 +6,7 @@ use crate::base::errno::Errno;
 use crate::collect::attached::Scope;
 use crate::collect::pause::Pause;
 use crate::collect::visitors::MarkVisitor;
-use crate::heap::sweep::WholeHeap;
+use crate::heap::rest::WholeHeap;
 use crate::runtime::stop::StopError;
 use crate::trace::Thoroughness;
 

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 
 use once_cell::race::OnceNonZeroUsize;
 
-use super::{auxiliary, call};
+use super::{auxiliary, call, process};
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::os::output::fatal;
@@ -151,8 +151,7 @@ pub fn split_huge(address: Address) {
 ///
 /// systemd's usual filter for services kills a process that asks, and no filter says what it allows.
 pub fn resident_bytes(span: Span) -> Option<usize> {
-    // SAFETY: the operation takes no arguments.
-    (unsafe { call(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize]) }.unwrap_or(0) == 0).then_some(())?;
+    process::is_unfiltered().then_some(())?;
     let mut flags = [0u8; 512];
     let (span, step) = (whole_pages(span), flags.len() * system_page());
     let count = |piece: Span| {
