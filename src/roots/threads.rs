@@ -3,8 +3,8 @@
 use super::{Label, stacks};
 use crate::base::address::Span;
 use crate::os::kernel::probe;
+use crate::os::libc::descriptors::{self, ThreadLayout, ThreadList};
 use crate::os::libc::internals;
-use crate::os::libc::internals::descriptors::{self, ThreadLayout, ThreadList};
 use crate::runtime::stop::context::Context;
 use crate::runtime::stop::{StopError, World};
 

@@ -2,6 +2,7 @@
 //!
 //! All that relies on more is in [`internals`], which is `glibc/` or `musl/`. Both offer the same names.
 
+pub mod descriptors;
 pub mod direct;
 pub mod environment;
 pub mod exit;

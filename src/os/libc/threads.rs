@@ -3,7 +3,8 @@
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicU32, Ordering};
 
-use super::internals::{self, descriptors::KEYS_PER_TABLE};
+use super::descriptors::KEYS_PER_TABLE;
+use super::internals;
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 

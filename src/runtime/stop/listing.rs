@@ -9,7 +9,7 @@ use crate::base::fallible;
 use crate::os::kernel::emulator;
 use crate::os::kernel::process::ThreadId;
 use crate::os::kernel::threads::{self, Activity};
-use crate::os::libc::internals::descriptors::ThreadLayout;
+use crate::os::libc::descriptors::ThreadLayout;
 
 /// A few threads, in order. Short of memory it leaves some out.
 #[derive(Default)]

@@ -15,7 +15,7 @@ use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::ThreadId;
 use crate::os::kernel::signal::{self, Blocked, SpareBlocked};
 use crate::os::kernel::{emulator, futex, threads, time};
-use crate::os::libc::internals::descriptors::{Descriptor, ThreadLayout};
+use crate::os::libc::descriptors::{Descriptor, ThreadLayout};
 use crate::os::libc::{internals, objects};
 use context::Context;
 use parking::ClosedGate;

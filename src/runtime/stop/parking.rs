@@ -10,7 +10,7 @@ use crate::base::relaxed::Relaxed;
 use crate::os::arch;
 use crate::os::kernel::futex;
 use crate::os::kernel::process::ThreadId;
-use crate::os::libc::internals::descriptors::ThreadLayout;
+use crate::os::libc::descriptors::ThreadLayout;
 use crate::runtime::thread::{Busy, local};
 
 /// What a stopped thread leaves at the gate.

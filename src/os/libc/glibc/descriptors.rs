@@ -13,26 +13,15 @@ use crate::os::kernel::futex;
 use crate::os::kernel::memory;
 use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::process::ThreadId;
+use crate::os::libc::descriptors::{Descriptor, MOST_THREADS, ThreadList, ThreadStack};
 use crate::os::libc::objects::{self, Object};
 use core::sync::atomic::{AtomicU32, Ordering};
 
 /// The size of an entry in a thread's table of storage: the storage's address, and the block to free. The table pointer
 /// leads to entry 0, and the entry before that holds the last index.
 const ENTRY: usize = 2 * WORD;
-const MOST_THREADS: usize = 1 << 22;
 /// How many keys have their values in the descriptor, and in each of the tables that glibc allocates for later ones.
 pub const KEYS_PER_TABLE: usize = 32;
-
-/// Which of glibc's lists a descriptor is on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ThreadList {
-    /// Not yet joined, with a stack of glibc's.
-    Used,
-    /// Not yet joined, with the process's first stack or one that the program gave.
-    User,
-    /// Joined or detached, and kept for reuse.
-    Cached,
-}
 
 type Head = (Address, ThreadList);
 
@@ -56,12 +45,8 @@ impl ThreadLayout {
         Some(ThreadLayout { locals, descriptor })
     }
 
-    /// The descriptor of the thread with this thread pointer.
-    pub fn descriptor(self, thread_pointer: Address) -> Descriptor {
-        Descriptor { thread_pointer, layout: self }
-    }
-
-    /// The heads of the three lists, and the lock that guards them.
+    /// The heads of the three lists, and the lock that guards them. The lists hold the threads with a stack of glibc's, those
+    /// with the process's first stack or one that the program gave, and the stacks that are kept for reuse.
     fn lists() -> Option<([Head; 3], Option<Address>)> {
         // In a static link, and before 2.33, each is a variable of its own.
         let head = |field, alone: Name| loader_variable(field).or(alone.address());
@@ -73,7 +58,7 @@ impl ThreadLayout {
             Some(cached) => (cached, Name::StacksLock.address()),
             None => (user + 2 * WORD, Some(user + 6 * WORD)),
         };
-        Some(([(used, ThreadList::Used), (user, ThreadList::User), (cached, ThreadList::Cached)], lock))
+        Some(([(used, ThreadList::Used), (user, ThreadList::Used), (cached, ThreadList::Cached)], lock))
     }
 
     /// Calls `each` with every descriptor. Fails if this C library does not say where its lists are.
@@ -113,22 +98,6 @@ impl ThreadLayout {
     }
 }
 
-pub struct ThreadStack {
-    /// All of it, with its guard, its static thread-local storage and its descriptor.
-    pub span: Span,
-    /// An address above all of its frames.
-    pub top: Address,
-    /// Only a stack that glibc has mapped itself has one, and that is private anonymous memory.
-    pub has_guard: bool,
-}
-
-/// A `struct pthread`.
-#[derive(Clone, Copy)]
-pub struct Descriptor {
-    pub thread_pointer: Address,
-    layout: ThreadLayout,
-}
-
 impl Descriptor {
     /// Its words, which hold the thread's argument, its result, its first keys, and the addresses of its tables.
     pub fn span(self) -> Span {
@@ -163,10 +132,6 @@ impl Descriptor {
     /// The thread's number, as glibc knows it. The kernel clears it when the thread ends.
     pub fn id(self) -> Option<i32> {
         self.field(Name::DescriptorId)
-    }
-
-    pub fn has_ended(self) -> bool {
-        self.id().is_some_and(|id| id <= 0)
     }
 
     /// The thread's stack, unless that is the process's first.

@@ -14,10 +14,10 @@ use crate::os::arch::{self, LOCALS_BELOW_POINTER};
 use crate::os::kernel::futex;
 use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::process::{self, ThreadId};
+use crate::os::libc::descriptors::{Descriptor, MOST_THREADS, ThreadList, ThreadStack};
 use crate::os::libc::linked_symbol;
 use crate::os::libc::objects::{self, Object};
 
-const MOST_THREADS: usize = 1 << 22;
 /// Every key has its value in one table, which comes with the thread.
 pub const KEYS_PER_TABLE: usize = 128;
 
@@ -110,15 +110,6 @@ pub(super) fn find_ring_lock() {
         .set(linked_symbol!("__thread_list_lock").non_null().or_else(process::word_cleared_at_end).unwrap_or_default());
 }
 
-/// What has become of a descriptor's thread.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ThreadList {
-    /// It has not been joined.
-    Used,
-    /// It was the parent's, before a `fork`.
-    Cached,
-}
-
 /// Where a thread's static thread-local storage and its descriptor lie.
 #[derive(Clone, Copy)]
 pub struct ThreadLayout {
@@ -156,11 +147,6 @@ impl ThreadLayout {
             }
         });
         reach
-    }
-
-    /// The descriptor of the thread with this thread pointer.
-    pub fn descriptor(self, thread_pointer: Address) -> Descriptor {
-        Descriptor { thread_pointer, layout: self }
     }
 
     /// The ring, from the calling thread on. A new thread's link can lead into it before any leads back.
@@ -206,22 +192,6 @@ impl ThreadLayout {
     }
 }
 
-pub struct ThreadStack {
-    /// All of it, and if musl has mapped it also its guard, its static thread-local storage and its descriptor.
-    pub span: Span,
-    /// An address above all of its frames.
-    pub top: Address,
-    /// Only a stack that musl has mapped itself has one, and that is private anonymous memory.
-    pub has_guard: bool,
-}
-
-/// A `struct pthread`.
-#[derive(Clone, Copy)]
-pub struct Descriptor {
-    pub thread_pointer: Address,
-    layout: ThreadLayout,
-}
-
 impl Descriptor {
     /// Its words, which hold the thread's result and the addresses of its tables.
     pub fn span(self) -> Span {
@@ -250,10 +220,6 @@ impl Descriptor {
     /// The thread's number, as musl knows it.
     pub fn id(self) -> Option<i32> {
         self.fields().map(|fields| fields.id)
-    }
-
-    pub fn has_ended(self) -> bool {
-        self.id().is_some_and(|id| id <= 0)
     }
 
     /// The thread's stack, unless that is the process's first, or the program's again since the thread has ended.
