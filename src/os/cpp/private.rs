@@ -12,11 +12,8 @@ use crate::os::libc::objects::{self, Object};
 /// `delete`, and so on. This reads much, so it is for the moment before a complaint.
 pub fn are_all_ours() -> bool {
     static HAS_SEEN_ANY: AtomicBool = AtomicBool::new(false);
-    let program = Object::program();
     let mut has_own = HAS_SEEN_ANY.get() || replacements::are_in_force();
-    let mut examine = |object: &Object| has_own = has_own || has_private_operators(object);
-    program.iter().for_each(&mut examine);
-    objects::for_each_library(program.as_ref(), |record, map| Object::of(record, map).iter().for_each(&mut examine));
+    objects::for_each_object(|object| has_own = has_own || has_private_operators(object));
     HAS_SEEN_ANY.set(has_own);
     !has_own
 }

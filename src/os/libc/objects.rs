@@ -192,6 +192,13 @@ pub fn for_each_library(program: Option<&Object>, mut each: impl FnMut(Address, 
     }
 }
 
+/// Calls `each` with the program, and then with every library whose headers can be read.
+pub fn for_each_object(mut each: impl FnMut(&Object)) {
+    let program = Object::program();
+    program.iter().for_each(&mut each);
+    for_each_library(program.as_ref(), |record, map| Object::of(record, map).iter().for_each(&mut each));
+}
+
 /// The first library that is `wanted`.
 pub fn find_library(wanted: impl Fn(&Object, &Symbols) -> bool) -> Option<Symbols> {
     let mut found = None;

@@ -16,7 +16,7 @@ use crate::os::kernel::probe::{self, try_read};
 use crate::os::kernel::process::{self, ThreadId};
 use crate::os::libc::descriptors::{Descriptor, MOST_THREADS, ThreadList, ThreadStack};
 use crate::os::libc::linked_symbol;
-use crate::os::libc::objects::{self, Object};
+use crate::os::libc::objects;
 
 /// Every key has its value in one table, which comes with the thread.
 pub const KEYS_PER_TABLE: usize = 128;
@@ -246,15 +246,13 @@ impl Descriptor {
 
 /// Calls `each` with the index and the size of every object's thread-local storage. The loader numbers them in its order.
 fn for_each_with_locals(mut each: impl FnMut(usize, usize)) {
-    let (program, mut index) = (Object::program(), 0);
-    let mut count = |object: &Object| {
+    let mut index = 0;
+    objects::for_each_object(|object| {
         if let Some(image) = object.segments(libc::PT_TLS).find(|image| !image.is_empty()) {
             index += 1;
             each(index, image.len());
         }
-    };
-    program.iter().for_each(&mut count);
-    objects::for_each_library(program.as_ref(), |record, map| Object::of(record, map).iter().for_each(&mut count));
+    });
 }
 
 /// Calls `each` with the values of `threads` that lie apart from their descriptors and their static storage.
