@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use core::time::Duration;
 
 use super::process::ThreadId;
-use super::{call, time};
+use super::{call, time, uninterrupted};
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::os::libc::internals::CLONE_CLEARS_ID;
@@ -68,7 +68,7 @@ pub fn run_beside(stack: &mut [MaybeUninit<u8>], work: &mut dyn FnMut()) {
 pub fn reap(child: ThreadId) -> bool {
     // SAFETY: asks for no status.
     let wait = || unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, libc::__WALL as usize]) };
-    core::iter::repeat_with(wait).find(|&outcome| outcome != Err(Errno(libc::EINTR))) == Some(Ok(child.0 as usize))
+    uninterrupted(wait) == Ok(child.0 as usize)
 }
 
 /// Replaces the calling child with the program that the first argument names. Returns only if that fails.

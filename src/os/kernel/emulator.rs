@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
 
-use super::file::{self};
+use super::file;
 use super::process::ThreadId;
 use crate::base::relaxed::Relaxed;
 

@@ -111,14 +111,21 @@ pub unsafe fn unmap(span: Span) -> bool {
     span.is_empty() || unsafe { call(libc::SYS_munmap, [span.start.get(), span.len()]) }.is_ok()
 }
 
+/// # Safety
+/// If the advice changes contents or what a child inherits, the range must be the caller's.
+#[inline]
+pub(super) unsafe fn advise(span: Span, advice: i32) -> Result<(), Errno> {
+    // SAFETY: the caller vouches for the range.
+    unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), advice as usize]) }.map(drop)
+}
+
 /// Gives whole system pages back. They read as zero only if this returns true: it fails on locked memory.
 ///
 /// # Safety
 /// The range must be the caller's, and its contents unneeded.
 pub unsafe fn discard(span: Span) -> bool {
     // SAFETY: the caller owns the range.
-    span.is_empty()
-        || unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), libc::MADV_DONTNEED as _]) }.is_ok()
+    span.is_empty() || unsafe { advise(span, libc::MADV_DONTNEED) }.is_ok()
 }
 
 /// Moves the system pages of `source` to `target` without copying, and leaves `source` mapped but empty.
@@ -137,14 +144,14 @@ pub unsafe fn move_pages(source: Span, target: Address) -> bool {
 pub fn advise_huge(span: Span, huge: bool) {
     let advice = if huge { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
     // SAFETY: the advice changes no contents.
-    let _ = unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), advice as usize]) };
+    let _ = unsafe { advise(span, advice) };
 }
 
 /// Splits the huge page around `address`, if there is one. Otherwise the kernel keeps all of it when a part is given back,
 /// until memory is short. This takes about half a millisecond.
 pub fn split_huge(address: Address) {
     // SAFETY: the advice changes no contents.
-    let _ = unsafe { call(libc::SYS_madvise, [address.get(), system_page(), libc::MADV_COLD as usize]) };
+    let _ = unsafe { advise(Span::sized(address, system_page()), libc::MADV_COLD) };
 }
 
 /// How many bytes of the whole system pages in `span` are resident, if the kernel may be asked.

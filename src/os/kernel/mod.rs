@@ -40,3 +40,13 @@ unsafe fn call<const N: usize>(number: libc::c_long, given: [usize; N]) -> Resul
         result => Ok(result as usize),
     }
 }
+
+/// Makes a call again for as long as signals interrupt it.
+fn uninterrupted(call: impl Fn() -> Result<usize, Errno>) -> Result<usize, Errno> {
+    loop {
+        match call() {
+            Err(Errno(libc::EINTR)) => {}
+            outcome => return outcome,
+        }
+    }
+}

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::call;
 use super::file::File;
-use super::memory::{self, LEAST_SYSTEM_PAGE};
+use super::memory::{self, LEAST_SYSTEM_PAGE, advise};
 use super::process::ThreadId;
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
@@ -21,13 +21,6 @@ pub struct SharedFile {
     is_mapped: &'static AtomicBool,
     /// The process, under a kernel that wipes nothing, as gVisor. A `vfork` can mislead this, and asking takes a call.
     owner: Option<ThreadId>,
-}
-
-/// # Safety
-/// The range must be the caller's.
-unsafe fn advise(span: Span, advice: i32) -> Result<(), Errno> {
-    // SAFETY: the caller owns the range.
-    unsafe { call(libc::SYS_madvise, [span.start.get(), span.len(), advice as usize]) }.map(drop)
 }
 
 impl SharedFile {

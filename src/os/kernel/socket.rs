@@ -1,6 +1,6 @@
 //! Unix sockets, for asking another process one question.
 
-use super::{call, file};
+use super::{call, file, uninterrupted};
 use crate::base::errno::Errno;
 
 const NO_SIGNAL: usize = libc::MSG_NOSIGNAL as usize;
@@ -87,16 +87,6 @@ impl Socket {
             len += count;
         }
         len
-    }
-}
-
-/// Makes a call again for as long as signals interrupt it.
-fn uninterrupted(call: impl Fn() -> Result<usize, Errno>) -> Result<usize, Errno> {
-    loop {
-        match call() {
-            Err(Errno(libc::EINTR)) => {}
-            outcome => return outcome,
-        }
     }
 }
 
