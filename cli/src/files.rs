@@ -5,6 +5,7 @@
 
 use crate::terminal::wants_colour;
 use anyhow::{Context, Result, ensure};
+use hunkgc_report_format::paths;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata, Permissions};
@@ -52,14 +53,7 @@ pub fn path_of(bytes: &[u8]) -> &Path {
 
 /// Replaces each `%p`.
 pub fn with_pid(path: &Path, pid: u32) -> PathBuf {
-    let mut rest = path.as_os_str().as_bytes();
-    let mut out = Vec::new();
-    while let Some(at) = rest.windows(2).position(|pair| pair == b"%p") {
-        out.extend([&rest[..at], pid.to_string().as_bytes()].concat());
-        rest = &rest[at + 2..];
-    }
-    out.extend(rest);
-    path_of(&out).to_owned()
+    path_of(&Vec::from_iter(paths::with_pid(path.as_os_str().as_bytes(), pid.to_string().as_bytes()))).to_owned()
 }
 
 /// Fails at once for a regular file of more than `limit` bytes. Other files show their size only as they are read.

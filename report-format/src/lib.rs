@@ -10,6 +10,7 @@
 //! | [`delivery`] | How findings reach the command at exit or from `gc_check_leaks`, and the answer |
 //! | [`notice`] | How `hunkgc run` learns of the processes that send no findings |
 //! | [`held`] | How both read the words that the kernel holds for a process |
+//! | [`paths`] | How both expand `%p` in a path |
 //! | [`live`] | How the command asks a running process |
 //! | [`outline`] | How it reads the heaps of one without stopping it |
 //! | [`profile`] | The file of a heap profile, which has a version of its own |
@@ -23,6 +24,7 @@ pub mod held;
 pub mod live;
 pub mod notice;
 pub mod outline;
+pub mod paths;
 pub mod profile;
 pub mod sites;
 pub mod stream;

@@ -1,5 +1,6 @@
 //! Text that needs no allocation.
 
+use core::ffi::CStr;
 use core::fmt::{self, Write};
 
 /// Text in a fixed buffer. What does not fit is cut off.
@@ -26,8 +27,8 @@ impl<const N: usize> Text<N> {
     }
 
     /// The text with a NUL byte after it.
-    pub fn as_c_str(&self) -> &core::ffi::CStr {
-        core::ffi::CStr::from_bytes_until_nul(&self.bytes).expect("the last byte is never written")
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.bytes).expect("the last byte is never written")
     }
 }
 
@@ -38,6 +39,11 @@ impl<const N: usize> Write for Text<N> {
         self.len += count;
         Ok(())
     }
+}
+
+/// The string that `bytes` start with, which is empty if they have no NUL byte.
+pub fn until_nul(bytes: &[u8]) -> &CStr {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default()
 }
 
 /// Bytes from the program, shown so that no control character reaches a terminal.

@@ -14,12 +14,13 @@ use core::ffi::CStr;
 use core::fmt;
 use core::sync::atomic::AtomicBool;
 
+use hunkgc_report_format::paths;
 use hunkgc_report_format::profile::{HEADER_SIZE, Header, LARGEST_FILE, MAGIC, ProcessId};
 
 use crate::base::errno::Errno;
 use crate::base::fallible;
 use crate::base::relaxed::Relaxed;
-use crate::base::text::{Escaped, Text};
+use crate::base::text::{Escaped, Text, until_nul};
 use crate::os::kernel::file::{self, File};
 use crate::os::kernel::process::{self, ThreadId};
 use crate::os::kernel::shared::SharedFile;
@@ -57,23 +58,15 @@ impl Pattern {
 
     /// The name to try after `failures` others, with a NUL.
     fn name(&self, pid: u32, failures: usize) -> Option<Vec<u8>> {
-        let (mut name, mut rest) = (Vec::new(), &self.0[..]);
-        let mut add = |part: &[u8]| fallible::try_extend(&mut name, part.iter().copied());
-        while let Some(at) = rest.windows(2).position(|pair| pair == b"%p") {
-            add(&rest[..at]).and(add(Text::<16>::of(format_args!("{pid}")).as_bytes()))?;
-            rest = &rest[at + 2..];
-        }
+        let digits = Text::<12>::of(format_args!("{pid}"));
         let suffix = match failures {
             0 => Text::<32>::of(format_args!("")),
             1 => Text::of(format_args!(".{pid}")),
             _ => Text::of(format_args!(".{pid}.{failures}")),
         };
-        add(rest).and(add(suffix.as_c_str().to_bytes_with_nul())).map(|()| name)
+        let suffix = suffix.as_c_str().to_bytes_with_nul().iter().copied();
+        fallible::try_collect(paths::with_pid(&self.0, digits.as_bytes()).chain(suffix))
     }
-}
-
-fn as_c_str(name: &[u8]) -> &CStr {
-    CStr::from_bytes_until_nul(name).unwrap_or_default()
 }
 
 fn running(pid: u32, folder: fmt::Arguments) -> Option<ProcessId> {
@@ -92,14 +85,14 @@ pub fn claim<T>(
     let own = running(pid, format_args!("self")).unwrap_or(ProcessId { pid, start_ticks: 0 });
     for failures in usize::from(is_child && !pattern.has_pid())..TRIES {
         let name = pattern.name(pid, failures).ok_or(Errno::NO_MEMORY)?;
-        let Some(file) = empty_file(as_c_str(&name), own)? else { continue };
+        let Some(file) = empty_file(until_nul(&name), own)? else { continue };
         HAS_CLAIMED.set(true);
         // A longer file would get the process a `SIGXFSZ`. One that is killed here leaves a file that is known as a profile.
         let size = LARGEST_FILE.min(process::largest_file());
         let has_room = size >= MAGIC.len() && file::write_all(file.descriptor(), &MAGIC);
         let mapped = if has_room { SharedFile::map(&file, size) } else { Err(Errno(libc::ENOSPC)) };
         let begun = mapped.and_then(|mapped| begin(mapped, own).ok_or(Errno(libc::ENOSPC)));
-        return begun.inspect_err(|_| _ = file::remove(as_c_str(&name)));
+        return begun.inspect_err(|_| _ = file::remove(until_nul(&name)));
     }
     Err(Errno(libc::EEXIST))
 }
@@ -120,7 +113,7 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
         let keep_as = |suffix: &[u8]| {
             file::rename(
                 name,
-                as_c_str(&fallible::try_concat(&[name.to_bytes(), suffix, b"\0"]).ok_or(Errno::NO_MEMORY)?),
+                until_nul(&fallible::try_concat(&[name.to_bytes(), suffix, b"\0"]).ok_or(Errno::NO_MEMORY)?),
             )
         };
         let is_running =

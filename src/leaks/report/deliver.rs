@@ -8,6 +8,7 @@ use hunkgc_report_format::{Findings, Format, Module, Occasion};
 use super::{plain, session, settings};
 use crate::base::errno::Errno;
 use crate::base::fallible;
+use crate::base::text::until_nul;
 use crate::leaks::profile;
 use crate::leaks::record::trie;
 use crate::os::kernel::socket::Socket;
@@ -77,7 +78,7 @@ fn run_command(
     answer: &mut [u8],
 ) -> Option<usize> {
     let mut candidates = places(modules).map(|parts| fallible::try_concat(&parts));
-    let Some(command) = candidates.find(|path| path.as_deref().is_none_or(|path| file::is_executable(as_c_str(path))))
+    let Some(command) = candidates.find(|path| path.as_deref().is_none_or(|path| file::is_executable(until_nul(path))))
     else {
         return Some(0);
     };
@@ -87,13 +88,9 @@ fn run_command(
         let Some(value) = environment::variable(name) else { continue };
         fallible::try_push(&mut variables, fallible::try_concat(&[name.to_bytes(), b"=", value.to_bytes_with_nul()])?)?;
     }
-    let environment = fallible::try_collect(variables.iter().map(|variable| as_c_str(variable)))?;
-    Helper { arguments: [as_c_str(&command), as_c_str(&subcommand)], environment: &environment, standard_error }
+    let environment = fallible::try_collect(variables.iter().map(|variable| until_nul(variable)))?;
+    Helper { arguments: [until_nul(&command), until_nul(&subcommand)], environment: &environment, standard_error }
         .ask(question, answer)
-}
-
-fn as_c_str(text: &[u8]) -> &CStr {
-    CStr::from_bytes_until_nul(text).unwrap_or_default()
 }
 
 /// The paths that the command may have, in parts and with a NUL: beside the library, also from a folder such as

@@ -1,13 +1,12 @@
 //! The report of a library that has no `hunkgc` command to turn to: modules and offsets, and no suppressions.
 
-use core::ffi::CStr;
 use core::fmt::{self, Write};
 
 use hunkgc_report_format::delivery::{Ending, Verdict};
-use hunkgc_report_format::{Findings, LeakGroup};
+use hunkgc_report_format::{Findings, LeakGroup, paths};
 
 use crate::base::fallible;
-use crate::base::text::{Escaped, Text};
+use crate::base::text::{Escaped, Text, until_nul};
 use crate::os::kernel::file::{File, write_all};
 use crate::os::output::print_line_to;
 
@@ -60,16 +59,11 @@ fn render(findings: &Findings, blocks: u64) -> Option<Vec<u8>> {
 
 /// Adds `text` to the log that the options name. Returns false if that cannot be written.
 fn write_log(findings: &Findings, text: &[u8]) -> Option<bool> {
-    let (pid, mut rest) = (Text::<12>::of(format_args!("{}", findings.pid)), findings.options.log_path.as_slice());
+    let (pid, name) = (Text::<12>::of(format_args!("{}", findings.pid)), &findings.options.log_path);
     let mut path =
-        if rest.starts_with(b"/") { Vec::new() } else { fallible::try_concat(&[&findings.directory, b"/"])? };
-    while let Some(position) = rest.windows(2).position(|pair| pair == b"%p") {
-        path = fallible::try_concat(&[&path, &rest[..position], pid.as_bytes()])?;
-        rest = &rest[position + 2..];
-    }
-    let path = fallible::try_concat(&[&path, rest, b"\0"])?;
-    let log = CStr::from_bytes_until_nul(&path).ok().and_then(|path| File::create_or_append(path).ok());
-    Some(log.is_some_and(|log| write_all(log.descriptor(), text)))
+        if name.starts_with(b"/") { Vec::new() } else { fallible::try_concat(&[&findings.directory, b"/"])? };
+    fallible::try_extend(&mut path, paths::with_pid(name, pid.as_bytes()).chain([0]))?;
+    Some(File::create_or_append(until_nul(&path)).is_ok_and(|log| write_all(log.descriptor(), text)))
 }
 
 /// Writes the report, unless memory is short.
