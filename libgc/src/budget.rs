@@ -57,7 +57,7 @@ pub fn shrink(_: &Held) {
 }
 
 /// Boehm's formula for the bytes that may be allocated after a collection.
-fn budget(last: Census) -> usize {
+pub fn after(last: Census) -> usize {
     let work = 2 * last.marking() + last.leaves / 4 + last.ranges;
     let earned = (work.saturating_add(FIXED_WORK) / GC_free_space_divisor.get().max(1)).max(PAGE);
     // Some growth is always allowed, or a heap that is nearly full would do nothing but collect.
@@ -73,20 +73,12 @@ fn spare() -> usize {
     footprint.free + if end > CHUNK { end.next_multiple_of(CHUNK) - end } else { 0 }
 }
 
-/// The budget, if collections go in slices.
-pub fn for_slices() -> Option<usize> {
-    crate::incremental::is_sliced().then(|| budget(pacer().last()))
-}
-
-/// Whether to collect before allocating `size` bytes. Pages that are committed anyway are used up first.
+/// Whether to collect in one stop before allocating `size` bytes. Pages that are committed anyway are used up first.
 pub fn is_spent(size: usize) -> bool {
-    if let Some(budget) = for_slices() {
-        return AnyHeap::Process.collector().is_due(HEAP.allocated(), budget);
-    }
     let (mut last, disclaimed) = (pacer().last(), DISCLAIMED.get());
     last.leaves = last.leaves.saturating_sub(disclaimed.saturating_sub(last.scanned));
     last.scanned = last.scanned.saturating_sub(disclaimed);
-    let (outside, budget) = (pacer().outside(), budget(last));
+    let (outside, budget) = (pacer().outside(), after(last));
     let allocated = disclaimed.saturating_add_signed(HEAP.allocated_with(None));
     pacer().is_due(allocated, budget)
         && ((allocated + outside) / MOST_STRETCH >= budget || spare() < size.max(PAGE).max(outside))

@@ -15,7 +15,8 @@ use crate::settings::*;
 use crate::threads::{self, in_heap};
 use crate::world::{self, ThreadEvent};
 use crate::{
-    Word, budget, finalizers, guards, incremental, leaks, links, marks, pointers, roots, startup, stats, toggles,
+    Word, budget, finalizers, guards, incremental, leaks, links, marks, pointers, roots, startup, stats, time_limit,
+    toggles,
 };
 
 /// `GC_EventType`.
@@ -141,6 +142,14 @@ fn begin(held: &Held) {
     toggles::review(held);
 }
 
+/// Whether a collection, or a slice of one, is due before allocating `size` bytes.
+fn is_due(size: usize) -> bool {
+    match incremental::sliced_budget() {
+        Some(budget) => AnyHeap::Process.collector().is_due(HEAP.allocated(), budget),
+        None => budget::is_spent(size),
+    }
+}
+
 /// Why to collect.
 #[derive(Clone, Copy)]
 enum Cause<'a> {
@@ -155,7 +164,7 @@ enum Cause<'a> {
 fn run_in_turn(cause: Cause, should_stop: ShouldStop, leak_check: Option<&mut GarbageCheck>) -> bool {
     let held = lock::hold_in_turn();
     let (is_wanted, paced_by) = match cause {
-        Cause::Allocation(size) => (budget::is_spent(size), budget::for_slices()),
+        Cause::Allocation(size) => (is_due(size), incremental::sliced_budget()),
         Cause::Request(is_wanted) => (is_wanted(), None),
     };
     if GC_dont_gc.get() != 0 || !is_wanted || should_stop.is_some_and(|should_stop| should_stop() != 0) {
@@ -188,7 +197,7 @@ fn collect_if(cause: Cause, should_stop: ShouldStop) -> bool {
         return false;
     }
     let errno = Errno::current();
-    incremental::follow_time_limit();
+    time_limit::follow();
     // Both come before the lock, which a new thread may need, and for which the others may be waiting.
     // A suspended thread may hold the lock of `malloc`, which starting a thread needs.
     if threads::may_have_helpers() && !lock::has_detained() {
@@ -212,7 +221,7 @@ pub fn collect_after(number: Word) -> bool {
 /// Of the threads that find a collection due at the same time, one runs it.
 #[inline]
 pub fn collect_when_due(size: usize) {
-    if budget::is_spent(size) && ONLY_WHEN_ASKED.get() == 0 {
+    if is_due(size) && ONLY_WHEN_ASKED.get() == 0 {
         collect_if(Cause::Allocation(size), SHOULD_STOP.get());
     }
     help_to_sweep(AnyHeap::Process, size);

@@ -11,6 +11,7 @@
 //! | [`resize`] | `GC_free` and `GC_realloc` |
 //! | [`allocate`] | New blocks, and running out of memory |
 //! | [`collection`] | One collection, and what the client hears of it |
+//! | [`incremental`] | Collections in slices |
 //! | [`disclaim`], [`dump`] | Procedures that hear of dead blocks; printing |
 //! | [`marks`], [`free`] | Mark bits; freeing one block |
 //! | [`pthreads`], [`suspension`] | Starting threads; keeping them from running |
@@ -19,9 +20,10 @@
 //! | [`startup`], [`registry`] | The environment; the registered threads |
 //! | [`finalizers`], [`links`], [`toggles`], [`leaks`], [`guards`] | The tables that a collection consults |
 //! | [`pointers`] | What an address is |
-//! | [`stats`], [`budget`] | The heap's size, and when to collect |
+//! | [`stats`], [`tables`] | Statistics; locking, counting and shrinking tables |
+//! | [`budget`], [`time_limit`] | The heap's size, and when to collect; the pause to aim for |
 //! | [`kinds`], [`descriptors`] | How blocks are scanned |
-//! | [`lock`], [`tables`], [`block_set`] | The allocation lock; shrinking tables; a bitmap of blocks |
+//! | [`lock`], [`block_set`] | The allocation lock; a bitmap of blocks |
 //! | [`messages`], [`settings`] | Warnings, and the client's variables |
 //!
 //! All that it uses of the core comes through `hunkgc::embed`.
@@ -61,6 +63,7 @@ mod strings;
 mod suspension;
 mod tables;
 mod threads;
+mod time_limit;
 mod toggles;
 mod typed;
 mod world;

@@ -9,7 +9,7 @@ use hunkgc::embed::{Escaped, HEAP, Relaxed, environment, first_stack_arguments, 
 use crate::descriptors::Descriptor;
 use crate::lock::{self, Held};
 use crate::settings::*;
-use crate::{Word, budget, kinds, leaks, registry, stats};
+use crate::{Word, budget, kinds, leaks, registry, stats, time_limit};
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -43,8 +43,8 @@ fn read_environment(held: &Held) {
             print_line(format_args!("GC_INITIAL_HEAP_SIZE is ignored: the heap may not have {size} bytes"));
         }
     });
-    with_amount(c"GC_PAUSE_TIME_TARGET", |milliseconds| crate::settings::GC_time_limit.set(milliseconds as _));
-    variable(c"GC_ENABLE_INCREMENTAL").inspect(|_| crate::incremental::enable());
+    with_amount(c"GC_PAUSE_TIME_TARGET", |milliseconds| GC_time_limit.set(milliseconds as _));
+    variable(c"GC_ENABLE_INCREMENTAL").inspect(|_| time_limit::enable());
     variable(c"GC_DONT_GC").inspect(|_| GC_dont_gc.set(GC_dont_gc.get() + 1));
     variable(c"GC_FIND_LEAK").inspect(|_| GC_find_leak.set(1));
     leaks::ABORTS.set(variable(c"GC_ABORT_ON_LEAK").is_some());
