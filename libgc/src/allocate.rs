@@ -140,7 +140,7 @@ fn quickly(type_id: TypeId, size: usize) -> Address {
 /// Like [`any`], by the fast path if that serves.
 #[inline(always)]
 pub fn any_quickly(type_id: TypeId, size: usize) -> Option<Address> {
-    let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
+    let is_collectable = kinds::is_collectable(type_id);
     is_collectable.then(|| process::bins().take_small(type_id, padded(size))).flatten().or_else(|| any(type_id, size))
 }
 
@@ -149,7 +149,7 @@ pub fn any_quickly(type_id: TypeId, size: usize) -> Option<Address> {
 fn list(type_id: TypeId, size: usize, head: *mut Address) {
     // SAFETY: it is given the client's word, and the first words of new blocks.
     let link = |place: *mut Address, block: Address| unsafe { place.write_volatile(block) };
-    let is_collectable = type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE;
+    let is_collectable = kinds::is_collectable(type_id);
     let first = if is_collectable { collectable(Request::new(type_id, size)) } else { any(type_id, size) };
     let Some(mut last) = first else { return link(head, Address::NULL) };
     leaks::note(last, size);

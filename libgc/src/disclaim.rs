@@ -54,7 +54,7 @@ impl Pending {
     /// Lists and keeps them. One that finds no room waits for the next collection.
     pub fn revive(cycle: &Cycle) -> Pending {
         let mut blocks = Vec::new();
-        if PAGE_KINDS.get() != 0 {
+        if is_used() {
             let _ = dying(cycle).try_for_each(|block| fallible::try_push(&mut blocks, block.address()));
             cycle.keep(|marker| {
                 for block in dying(cycle) {

@@ -2,7 +2,7 @@
 
 use hunkgc::embed::{AnyHeap, Block, TypeId, give_to_heap};
 
-use crate::kinds::ATOMIC_UNCOLLECTABLE;
+use crate::kinds::{self, ATOMIC_UNCOLLECTABLE};
 use crate::{finalizers, guards, leaks, roots, stats};
 
 #[inline(always)]
@@ -16,7 +16,7 @@ pub fn release(block: Block) {
     if type_id == ATOMIC_UNCOLLECTABLE {
         roots::release(address);
     }
-    if type_id == ATOMIC_UNCOLLECTABLE || type_id == TypeId::MANUAL {
+    if !kinds::is_collectable(type_id) {
         stats::count_uncollectable(-(block.size() as isize));
     }
     stats::count_free(block.size(), type_id == TypeId::MANUAL);

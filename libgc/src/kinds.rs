@@ -64,6 +64,12 @@ pub fn type_of(kind: c_int) -> TypeId {
         .unwrap_or_else(|| fail(format_args!("{kind} is not a kind of block")))
 }
 
+/// Whether a collection may free blocks of this type.
+#[inline(always)]
+pub fn is_collectable(type_id: TypeId) -> bool {
+    type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE
+}
+
 pub fn number_of(type_id: TypeId) -> c_int {
     PLAIN.iter().position(|&plain| plain == type_id).map_or(c_int::from(type_id.0) - 1, |kind| kind as c_int)
 }
