@@ -23,3 +23,8 @@ mod signals;
 pub mod suppress;
 pub mod symbols;
 pub mod terminal;
+
+/// The exit status when leaks were found.
+pub const LEAKED: u8 = 23;
+/// The exit status when no check could be made. clap uses it for bad arguments too.
+pub const FAILED: u8 = 2;

@@ -2,7 +2,7 @@
 //!
 //! Rust would abort. Carrying on without, say, a module's names would be worse, since suppressions match by name.
 
-use crate::commands::FAILED;
+use crate::FAILED;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::CString;
 use std::io;

@@ -4,7 +4,7 @@
 use std::io::{Seek, Write};
 use std::os::fd::AsRawFd;
 
-use hunkgc_cli::formats::{Format, Style, html, json, pprof, sarif};
+use hunkgc_cli::formats::{Format, Style, html, json, pprof, sarif, saved};
 use hunkgc_cli::report::{Baseline, Report};
 use hunkgc_cli::suppress::{Suppressions, write};
 
@@ -12,7 +12,7 @@ fn read(bytes: &[u8]) -> anyhow::Result<Vec<Report>> {
     thread_local!(static FILE: std::fs::File = tempfile::tempfile().unwrap());
     FILE.with(|mut file| {
         file.rewind().and_then(|()| file.write_all(bytes)).and_then(|()| file.set_len(bytes.len() as u64)).unwrap();
-        json::read(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
+        saved::read_reports(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())
     })
 }
 

@@ -1,10 +1,10 @@
 //! `hunkgc leaks`: checks a running process.
 
-use super::LEAKED;
 use super::reporting::{ReportOptions, Reporter};
 use super::targets::{TargetOptions, Targets};
+use crate::LEAKED;
 use crate::files::Output;
-use crate::formats::{Format, json};
+use crate::formats::{Format, saved};
 use crate::live::{self, Process};
 use crate::report::{Amount, Report};
 use crate::terminal::{say, with_progress};
@@ -31,7 +31,7 @@ pub struct Arguments {
 }
 
 pub fn execute(mut arguments: Arguments) -> Result<u8> {
-    let earlier = arguments.since.as_deref().map(json::read).transpose()?.unwrap_or_default();
+    let earlier = arguments.since.as_deref().map(saved::read_reports).transpose()?.unwrap_or_default();
     let mut targets = Targets::new(&arguments.targets)?;
     let process = &targets.first;
     let format = *arguments.report.format.get_or_insert(Format::Text);

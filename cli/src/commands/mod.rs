@@ -15,11 +15,6 @@ mod targets;
 
 use anyhow::Result;
 
-/// The exit status when leaks were found.
-pub const LEAKED: u8 = 23;
-/// The exit status when no check could be made. clap uses it for bad arguments too.
-pub const FAILED: u8 = 2;
-
 /// Finds memory leaks in unmodified programs, and profiles their heaps
 #[derive(clap::Parser)]
 #[command(name = "hunkgc", version, max_term_width = 120, after_help = EXAMPLES)]

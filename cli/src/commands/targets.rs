@@ -1,6 +1,6 @@
 //! Which running processes a command asks: one, or a service with its workers.
 
-use super::FAILED;
+use crate::FAILED;
 use crate::live::{NotOurs, Process};
 use crate::terminal::complain;
 use anyhow::{Result, ensure};

@@ -1,6 +1,6 @@
 //! Reports and profiles as JSON, one to a line, so that several processes can share a log.
 
-use super::saved::{self, Saved};
+use super::saved::Saved;
 use crate::files;
 use crate::report::profile::{self, Profile};
 use crate::report::{Code, FORMAT_NAME, Report, VERSION};
@@ -8,7 +8,6 @@ use crate::terminal::is_unprintable;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 
 /// Room for a million distinct stacks. Reading takes several times a file's size in memory.
 pub(super) const LARGEST_FILE: u64 = 1 << 30;
@@ -38,11 +37,6 @@ pub fn escaped(value: &impl Serialize, escape: impl Fn(char) -> bool) -> String 
         if escape(c) { out += &format!("\\u{:04x}", c as u32) } else { out.push(c) }
     }
     out
-}
-
-/// The reports in a file, of which there is at least one. `-` is standard input.
-pub fn read(path: &Path) -> Result<Vec<Report>> {
-    saved::read(path)?.into_reports(path)
 }
 
 pub(super) fn read_from(input: impl Read) -> Result<Saved> {

@@ -36,6 +36,11 @@ pub fn read(path: &Path) -> Result<Saved> {
     file.and_then(|file| read_from(&file)).with_context(|| format!("cannot read the report {}", path.display()))
 }
 
+/// The reports in a file, of which there is at least one. `-` is standard input.
+pub fn read_reports(path: &Path) -> Result<Vec<Report>> {
+    read(path)?.into_reports(path)
+}
+
 fn read_from(file: &File) -> Result<Saved> {
     let mut start = Vec::new();
     file.take(HEADER_SIZE as u64).read_to_end(&mut start)?;

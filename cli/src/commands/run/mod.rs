@@ -6,9 +6,9 @@ mod profile;
 mod roll;
 mod server;
 
-use super::FAILED;
 use super::reporting::{ReportOptions, Reporter};
 use super::stacks::Mode;
+use crate::FAILED;
 use crate::signals::{self, Blocked, Ended};
 use crate::terminal::say;
 use anyhow::{Context, Result};
