@@ -1,6 +1,7 @@
 //! Holding signals back, and passing them on to a child.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
@@ -26,8 +27,9 @@ impl Blocked {
         Self::except(&[])
     }
 
-    pub fn for_passing_on() -> Self {
-        Self::except(&JOB_CONTROL)
+    /// These stay blocked for good, since one that comes after the child's end must not replace its status.
+    pub fn for_passing_on() -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self::except(&JOB_CONTROL))
     }
 
     fn except(signals: &[i32]) -> Self {

@@ -15,8 +15,13 @@ use std::io::{self, BufRead, BufReader, Write, stdin};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
+/// The library gives this command a socket as its standard input, and reads the answer there.
+fn library_socket() -> io::Result<File> {
+    stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
 pub fn execute() -> Result<u8> {
-    let mut socket = File::from(stdin().as_fd().try_clone_to_owned()?);
+    let mut socket = library_socket()?;
     let findings = receive(&socket)?;
     let mut reporter = Reporter::new(ReportOptions::default(), None, "/".into())?;
     reporter.find_modules_under(root_of(&findings));
@@ -28,7 +33,7 @@ pub fn execute() -> Result<u8> {
 /// Names a block's site and its next callers, for the library's message about a bad `free`.
 pub fn name_stack() -> Result<u8> {
     const FRAMES: usize = 3;
-    let mut socket = File::from(stdin().as_fd().try_clone_to_owned()?);
+    let mut socket = library_socket()?;
     let findings = receive(&socket)?;
     ensure!(!findings.stacks.is_empty(), "the library sent no stack");
     let mut symbols = Symbols::under(root_of(&findings));
@@ -50,7 +55,7 @@ fn root_of(findings: &Findings) -> PathBuf {
 
 /// Does the work of `gc_write_profile`.
 pub fn write_pprof() -> Result<u8> {
-    let socket = File::from(stdin().as_fd().try_clone_to_owned()?);
+    let socket = library_socket()?;
     let (mut input, mut path) = (BufReader::new(&socket), Vec::new());
     input.read_until(0, &mut path)?;
     path.pop();

@@ -1,6 +1,6 @@
 //! Operations on several reports.
 
-use super::{Amount, Code, Group, Origin, Report};
+use super::{Amount, Code, Group, Leak, Origin, Report};
 use std::collections::HashMap;
 
 /// An origin, in terms that hold from one report to the next wherever the modules were loaded.
@@ -84,8 +84,7 @@ impl Report {
 
     fn absorb(&mut self, mut other: Report) {
         let first_frame = self.code.absorb(other.code);
-        let leaked =
-            other.leaks.iter_mut().flat_map(|leak| std::iter::once(&mut leak.direct).chain(&mut leak.indirect));
+        let leaked = other.leaks.iter_mut().flat_map(Leak::groups_mut);
         for group in leaked.chain(&mut other.live) {
             group.origin.stack.iter_mut().for_each(|id| *id += first_frame);
         }

@@ -1,7 +1,7 @@
 //! Names the frames of a saved report or profile from debug files that were not at hand when it was made.
 
 use super::profile::Profile;
-use super::{Code, Frame, Origin, Report};
+use super::{Code, Frame, Leak, Origin, Report};
 use crate::symbols::Symbols;
 use hunkgc_report_format as raw;
 use std::collections::HashSet;
@@ -9,7 +9,7 @@ use std::collections::HashSet;
 impl Report {
     pub fn name_later(&mut self, symbols: &mut Symbols) {
         let Some(expanded) = self.code.name_later(self.pid, symbols) else { return };
-        let leaked = self.leaks.iter_mut().flat_map(|leak| std::iter::once(&mut leak.direct).chain(&mut leak.indirect));
+        let leaked = self.leaks.iter_mut().flat_map(Leak::groups_mut);
         for group in leaked.chain(&mut self.live) {
             group.origin.stack = expand(&group.origin.stack, &expanded);
             group.site = self.code.site(&group.origin);

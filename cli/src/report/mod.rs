@@ -158,6 +158,10 @@ impl Leak {
         std::iter::once(&self.direct).chain(&self.indirect)
     }
 
+    fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
+        std::iter::once(&mut self.direct).chain(&mut self.indirect)
+    }
+
     pub fn total(&self) -> Amount {
         self.groups().map(|group| group.amount).sum()
     }

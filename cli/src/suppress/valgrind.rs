@@ -61,7 +61,7 @@ impl Aliases {
             || symbol.starts_with("_Zna")
             || functions.iter().any(|name| name == "reallocarray");
         let mut stand_ins = Vec::new();
-        if frame.address == 0 && frame.module.is_none() {
+        if frame.is_allocator() {
             modules.push(ALLOCATOR_MODULE.into());
             let run = |names: &&[&str]| names.iter().map(|name| Self::in_allocator(name, &modules)).collect();
             stand_ins.extend(allocators::in_valgrind(symbol).iter().map(run));

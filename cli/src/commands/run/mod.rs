@@ -68,8 +68,7 @@ pub fn execute(arguments: Arguments) -> Result<u8> {
     environment::check_leaks(&mut command, arguments.report.format, arguments.stacks);
     let reporter = Reporter::new(arguments.report, environment::locate(program).as_deref(), "/".into())?;
 
-    // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
-    let blocked = std::mem::ManuallyDrop::new(Blocked::for_passing_on());
+    let blocked = Blocked::for_passing_on();
     let (listener, bequest) = Listener::new()?;
     let run = Run { pid: std::process::id(), children: arguments.children, socket: &listener.name };
     command.env(RUN_VARIABLE.to_str()?, run.to_string()).env(RELAY_VARIABLE.to_str()?, bequest.describe()?.to_string());

@@ -17,8 +17,7 @@ pub fn run(mut command: Command, file: &Path) -> Result<u8> {
     check_place(&path).with_context(|| format!("cannot write {}", file.display()))?;
     environment::keep_profile(&mut command, &path)?;
 
-    // A signal that comes after the program's end must not replace its status, so they stay blocked for good.
-    let blocked = std::mem::ManuallyDrop::new(Blocked::for_passing_on());
+    let blocked = Blocked::for_passing_on();
     let program = Path::new(command.get_program()).display().to_string();
     let mut child = blocked.spawn(&mut command).with_context(|| format!("cannot run {program}"))?;
     let status = blocked.pass_on(&mut child)?.status;
