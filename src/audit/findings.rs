@@ -129,6 +129,8 @@ fn search(owner: AnyHeap, then: impl FnOnce(&Pause)) -> Result<Vec<Finding>, Fai
 }
 
 /// Audits a heap, and passes each finding to `report` once the heap runs again. Returns how many there were.
+///
+/// Only a private heap may be repaired.
 pub fn audit(owner: AnyHeap, repairs: bool, report: impl FnMut(&Finding)) -> Result<usize, Failure> {
     // The findings are no roots, and another thread's collection must not free their blocks before they are shown.
     let inhibition = matches!(owner, AnyHeap::Process).then(InternalInhibition::begin);

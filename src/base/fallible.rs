@@ -17,7 +17,7 @@ pub fn try_zeroed<T: Zeroable>() -> Option<Box<T>> {
     }
 }
 
-/// Like [`try_zeroed`], for `len` values.
+/// Like [`try_zeroed`], for `len` values and at least one.
 pub fn try_zeroed_slice<T: Zeroable>(len: usize) -> Option<Box<[T]>> {
     // SAFETY: zero bytes are a valid `T`, and the global allocator made the piece for the slice's layout.
     unsafe {

@@ -139,14 +139,14 @@ impl<T> Lock<T> {
 impl<T> Deref for Guard<'_, T> {
     type Target = T;
     fn deref(&self) -> &T {
-        // SAFETY: this guard holds the lock.
+        // SAFETY: this guard holds the lock, or the caller of `lock_if` has ruled out other threads.
         unsafe { &*self.lock.value.get() }
     }
 }
 
 impl<T> DerefMut for Guard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: this guard holds the lock.
+        // SAFETY: this guard holds the lock, or the caller of `lock_if` has ruled out other threads.
         unsafe { &mut *self.lock.value.get() }
     }
 }

@@ -29,7 +29,7 @@ fn has_private_operators(object: &Object) -> bool {
     let mut knows_bad_alloc = false;
     if !contains(symbols.all_names(), b"_Znwm") && !contains(symbols.all_names(), b"_Znam") {
         for span in object.constants().filter(|&span| probe::is_readable(span)) {
-            // SAFETY: the segment is readable, and never written.
+            // SAFETY: the segment is never written, and stays readable unless its object is unloaded: see `Object`.
             let bytes = unsafe { core::slice::from_raw_parts(span.start.as_ptr(), span.len()) };
             knows_bad_alloc |= contains(bytes, b"St9bad_alloc");
         }

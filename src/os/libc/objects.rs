@@ -39,6 +39,9 @@ pub struct Namespace {
 }
 
 /// A loaded object's program headers.
+///
+/// Nothing here keeps the object loaded. That is safe while the world is stopped, and for an object that the calling
+/// thread is running in. Any other use races with a `dlclose`.
 pub struct Object {
     pub bias: usize,
     headers: &'static [Elf64_Phdr],
@@ -49,7 +52,7 @@ impl Object {
         let is_plausible = !headers.is_null() && headers.is_aligned(WORD) && (1..=MOST_HEADERS).contains(&count);
         let readable = is_plausible
             && probe::is_readable(Span::new(headers, headers.checked_add(count * size_of::<Elf64_Phdr>())?));
-        // SAFETY: the headers are aligned and readable, and nothing unloads while the world is stopped.
+        // SAFETY: the headers are aligned and readable. They stay so unless their object is unloaded: see `Object`.
         let read = || Object { bias, headers: unsafe { core::slice::from_raw_parts(headers.as_ptr(), count) } };
         readable.then(read)
     }
