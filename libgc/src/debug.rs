@@ -132,7 +132,7 @@ unsafe extern "C" fn GC_debug_ptr_store_and_dirty(place: Address, pointer: Addre
     unsafe { GC_is_visible(place).as_ptr::<Address>().write(GC_is_valid_displacement(pointer)) }
 }
 
-/// Only an incremental collector needs to hear of a change.
+/// Collections in slices learn of writes from the kernel, so the client need not tell of them.
 #[unsafe(no_mangle)]
 extern "C" fn GC_debug_end_stubborn_change(_: Address) {}
 

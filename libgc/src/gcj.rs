@@ -31,7 +31,7 @@ extern "C" fn GC_init_gcj_malloc(number: c_int, procedure: Option<Procedure>) {
     }
 }
 
-/// Gives its class to the block that `allocate` makes of a kind. Until then the block holds nothing, and says so.
+/// Gives its class to the block that `allocate` makes of a kind. Until then its first word is null, and it is not scanned.
 #[inline(always)]
 fn instance(kind: &Variable<c_int>, class: Address, allocate: impl FnOnce(c_int) -> Address) -> Address {
     if kind.get() == 0 {

@@ -113,7 +113,7 @@ extern "C" fn GC_ptr_store_and_dirty(place: &mut Address, pointer: Address) {
     *place = pointer;
 }
 
-/// Only an incremental collector needs to hear of a change.
+/// Collections in slices learn of writes from the kernel, so the client need not tell of them.
 #[unsafe(no_mangle)]
 extern "C" fn GC_end_stubborn_change(_: Address) {}
 

@@ -92,6 +92,7 @@ settings! {
     #[unsafe(no_mangle)] GC_non_gc_bytes: Word = 0, GC_get_non_gc_bytes, GC_set_non_gc_bytes;
     #[unsafe(no_mangle)] GC_dont_precollect: c_int = 0, GC_get_dont_precollect, GC_set_dont_precollect;
     #[unsafe(no_mangle)] GC_find_leak: c_int = 0, GC_get_find_leak, GC_set_find_leak;
+    #[unsafe(no_mangle)] GC_time_limit: c_ulong = 999_999, GC_get_time_limit, GC_set_time_limit;
     ON_READY: Option<extern "C" fn(Address)> = None, GC_get_await_finalize_proc, GC_set_await_finalize_proc;
     ON_START: Hook = None, GC_get_start_callback, GC_set_start_callback;
     ON_EVENT: Option<extern "C" fn(c_uint)> = None, GC_get_on_collection_event, GC_set_on_collection_event;
@@ -104,7 +105,6 @@ settings! {
 // Hints, which are only remembered. Threads are stopped with a signal that no program can name.
 settings! {
     #[unsafe(no_mangle)] GC_full_freq: c_int = 19, GC_get_full_freq, GC_set_full_freq;
-    #[unsafe(no_mangle)] GC_time_limit: c_ulong = 999_999, GC_get_time_limit, GC_set_time_limit;
     RATE: c_int = 10, GC_get_rate, GC_set_rate;
     PRIOR_ATTEMPTS: c_int = 1, GC_get_max_prior_attempts, GC_set_max_prior_attempts;
     MANUAL_DIRTY_BITS: c_int = 0, GC_get_manual_vdb_allowed, GC_set_manual_vdb_allowed;

@@ -50,7 +50,7 @@ pub fn count_uncollectable(bytes: isize) {
     add(GC_non_gc_bytes.as_atomic(), bytes as usize);
 }
 
-/// Closes the counts of a period in which `allocated` bytes were, with a collection that reclaimed `dead` ones.
+/// Starts the counts anew after a collection. `allocated` is the bytes since the one before, and `dead` what it reclaimed.
 pub fn record(_: &Held, allocated: usize, dead: usize) {
     ALLOCATED_BEFORE.set((ALLOCATED_BEFORE.get() + allocated).max(HIGHEST_TOTAL.get()));
     [&FREED, &MANUAL, &MANUAL_FREED].iter().for_each(|counter| counter.set(0));

@@ -1,4 +1,4 @@
-//! Blocks that carry their descriptor, in their last words. Until it is written they hold nothing, and it says so.
+//! Blocks that carry their descriptor, in their last words. Until it is written it is 0, which means no pointers.
 
 use hunkgc::embed::{Address, Request, TypeId};
 

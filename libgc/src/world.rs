@@ -35,6 +35,8 @@ pub fn terms(held: &Held) -> Terms<'_> {
     Terms { others: unsafe { Others::stop_all_but(threads::absent(held)) }, ..Terms::default() }
 }
 
+/// Lets [`at_rest`] use a collection's `pause` from the client's callbacks. `None` takes it back.
+///
 /// # Safety
 /// The pause must last until it is taken back, or at least for as long as the client's callbacks can run.
 pub unsafe fn lend(_: &Held, pause: Option<&Pause>) {

@@ -10,7 +10,7 @@
 //!
 //! **To check,** it makes a *snapshot*: a process with one thread, which has the same memory at the same addresses. It
 //! starts that at the [`Entry`], on a stack of [`STACK_SIZE`] bytes and with the first [`Thread`]'s thread pointer. The
-//! locks of glibc may be held for good there, the loader's included. The entry writes
+//! C library's locks may be held for good there, the loader's included. The entry writes
 //! [`Findings::encode`](crate::Findings::encode) to the descriptor [`FINDINGS`] and exits with 0, or else writes why it
 //! cannot to the descriptor [`REASON`] and exits with 1.
 //!
@@ -20,7 +20,7 @@
 
 use crate::StackMode;
 
-/// The version of this protocol. In version 1 the process itself ran the library's code, which could harm it.
+/// The version of this protocol.
 pub const VERSION: u32 = 2;
 
 pub type Entry = unsafe extern "C" fn(request: *const Request) -> !;

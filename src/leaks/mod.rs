@@ -2,7 +2,7 @@
 //!
 //! A report takes three steps: [`record`] notes where blocks come from, [`search`] finds and groups the leaks, and
 //! [`report`] hands them to the `hunkgc` command. [`live`] does the last two when that command asks from outside.
-//! [`profile`] follows the blocks that `record` samples.
+//! [`garbage`] reports what a collection has found dead, and [`profile`] follows the blocks that `record` samples.
 
 pub mod garbage;
 #[cfg(feature = "leaks")]
@@ -25,7 +25,7 @@ use crate::runtime::thread::Busy;
 /// A build without leak checks carries none of their code.
 pub const ARE_CHECKED: bool = cfg!(feature = "leaks");
 
-/// The command writes here.
+/// The value of the option `profile` that `hunkgc profile` asks for. It writes here from outside the process.
 static WISHED_PROFILE: [AtomicU8; WISHED_PROFILE_SIZE] = [const { AtomicU8::new(0) }; _];
 
 /// Reads the options and acts on them, once. Other objects' constructors may call the library before its own has run.

@@ -1,6 +1,7 @@
 //! The platform. Every system call and every internal of the C library lies behind this layer.
 //!
-//! It knows nothing of heaps or of the library's own threads and locks, and it never calls `malloc`.
+//! It knows nothing of heaps or of the library's own threads and locks, and only [`libc`] and [`cpp`] can lead to a call of
+//! `malloc`.
 //!
 //! | Module | Job |
 //! |---|---|

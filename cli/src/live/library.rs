@@ -35,7 +35,7 @@ impl Note {
 }
 
 impl Library {
-    /// Nothing for a thread that something other than glibc has made.
+    /// Nothing for a thread that something other than the C library has made.
     pub fn local(&self, memory: &Memory, thread_pointer: u64) -> Option<Local> {
         let word = |offset| memory.value::<u64>(thread_pointer.wrapping_add(offset)).ok();
         let (fast_cache, cache) = (word(self.beacon.fast_cache_offset)?, word(self.beacon.cache_offset)?);

@@ -169,7 +169,7 @@ pub fn note_totals() {
     }
 }
 
-/// Does that, if it has not been done for a while.
+/// Calls [`note_totals`], at most every [`TOTALS_EVERY_NS`].
 #[inline]
 pub fn tick() {
     static NEXT_NS: AtomicU64 = AtomicU64::new(0);

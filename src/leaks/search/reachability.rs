@@ -10,7 +10,7 @@ use crate::heap::sweep::WholeHeap;
 use crate::runtime::stop::StopError;
 use crate::trace::Thoroughness;
 
-/// Why an audit has no answer.
+/// Why a leak check or an audit has no answer.
 #[derive(Clone, Copy, Debug)]
 pub enum Failure {
     Roots(StopError),

@@ -48,7 +48,7 @@ impl RootSet {
 /// Copies of the words that the kernel holds for the process, unless memory is short.
 fn kernel_words(world: &World) -> Option<Vec<Address>> {
     let mut words = fallible::try_collect(world.threads().map(|thread| thread.signal_stack_start))?;
-    // A filter may kill for so rare a call. glibc's own lists begin in its descriptors, which are roots anyway.
+    // A filter may kill for so rare a call. The C library's lists begin in its descriptors, which are roots anyway.
     if !threads::may_be_filtered() {
         fallible::try_extend(&mut words, world.threads().map(|thread| held::robust_list(thread.id)))?;
     }
@@ -76,7 +76,7 @@ fn dead_stacks(world: &World) -> Result<Vec<Span>, Failure> {
     let (first, mut is_first_used) = (Home::first(), inherited::is_unknown());
     for (thread, home) in world.threads().map(|thread| (thread, Home::of(thread))) {
         is_first_used |= home.top() == first.top();
-        // Below a stack that glibc does not describe there may be other memory of the program's.
+        // Below a stack that the C library does not describe there may be other memory of the program's.
         let has_known_start = matches!(home, Home::Known(_) | Home::Below { is_first: true, .. });
         if has_known_start && stacks::frames_at_home(thread, home).is_some() {
             push(&mut dead, Span::new(home.whole().map_err(Failure::Roots)?.span.start, thread.stack_pointer))?;

@@ -57,7 +57,7 @@ const VTABLE_HEAD: usize = 2 * WORD;
 /// The personality routine that decides for the frame of [`call_catching`].
 static PERSONALITY: AtomicAddress = AtomicAddress::null();
 
-/// Calls `function` at `address`, if that is not null.
+/// Calls the function at `address`, if that is not null.
 ///
 /// # Safety
 /// It must be a function that takes at most these words.

@@ -11,7 +11,7 @@ use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::os::libc::internals::CLONE_CLEARS_ID;
 
-/// A child's work, and a word.
+/// A child's work, and a word that is not 0 while the child may use this process's memory.
 type Task<'a> = (&'a mut dyn FnMut(), &'a AtomicU32);
 
 /// Starts a child that shares this process's memory and does its work on `stack`. The kernel clears the word once it no

@@ -1,8 +1,8 @@
 //! Where a stack begins and ends.
 //!
 //! A stack is not a mapping. `mlock` or `madvise` on a local splits one, and the kernel merges one with its neighbours. So
-//! the bounds come from glibc, the kernel, the heap or the program. Only when none of them knows are they guessed, and a
-//! guess may be too long but never too short.
+//! the bounds come from the C library, the kernel, the heap or the program. Only when none of them knows are they guessed,
+//! and a guess may be too long but never too short.
 
 use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::relaxed::Relaxed;
@@ -37,7 +37,7 @@ pub struct Stack {
 #[derive(Clone, Copy)]
 pub enum Home {
     Known(Stack),
-    /// The process's first stack, which grows, or one that glibc does not describe. It ends at this address.
+    /// The process's first stack, which grows, or one that the C library does not describe. It ends at this address.
     Below {
         top: Address,
         is_first: bool,

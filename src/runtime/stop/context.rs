@@ -13,7 +13,7 @@ use crate::os::kernel::signal;
 #[derive(Clone)]
 pub struct Context {
     pub id: ThreadId,
-    /// Null for a thread that has no thread-local storage of glibc's.
+    /// Null for a thread that has no thread-local storage of the C library's.
     pub thread_pointer: Address,
     /// The lowest stack address in use, which allows for the red zone.
     pub stack_pointer: Address,

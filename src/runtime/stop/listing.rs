@@ -1,6 +1,6 @@
 //! Finding the process's threads, and telling which of them can take a signal.
 //!
-//! `/proc` lists them all, but needs a descriptor and is gone after `chroot`. glibc's list then stands in, together with
+//! `/proc` lists them all, but needs a descriptor and is gone after `chroot`. The C library's list then stands in, with
 //! the threads that earlier stops have met. That may lack a thread of a bare `clone`, which only the kernel's count shows.
 
 use super::StopError;
@@ -84,7 +84,7 @@ impl Known {
         self.inert.has(thread)
     }
 
-    /// Calls `each` with the threads that `is_settled` does not know. Returns false if glibc's list is being changed.
+    /// Calls `each` with the threads that `is_settled` does not know. Returns false if the C library's list is in use.
     pub fn list(
         &mut self,
         (process, own): (ThreadId, ThreadId),

@@ -117,7 +117,7 @@ impl<'a> World<'a> {
     ) -> Result<World<'a>, StopError> {
         // SAFETY: the proof is returned only once the other threads have stopped.
         let mut world = unsafe { World::of_snapshot(own, absent) };
-        // glibc does not know of a thread that a bare `clone` has made.
+        // The C library does not know of a thread that a bare `clone` has made.
         if !is_alone() || threads::count().map_or_else(|_| rounds::has_met_threads(), |count| count > 1) {
             // The child of a `vfork` has its parent's descriptor and memory, and cannot stop the parent's threads.
             let known_id = ThreadLayout::get().and_then(|layout| layout.descriptor(own.thread_pointer).id());

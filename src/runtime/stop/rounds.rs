@@ -2,7 +2,7 @@
 //!
 //! A listing may leave threads out while others end, so it proves nothing. The proof is the kernel's count of threads,
 //! which is taken at one instant: if it equals the caller, the threads that had parked before that instant and the spared
-//! ones that are listed after it, then no other thread exists. With no count, glibc's list is all there is to go by.
+//! ones that are listed after it, then no other thread exists. With no count, the C library's list must do.
 //!
 //! A thread that does not answer may be waiting for one that is parked, as a new thread with an affinity waits for its
 //! creator. So the others are never held for long: they run until it has parked, and are then stopped again.
@@ -83,7 +83,7 @@ impl Stop<'_> {
             self.await_straggler(gate, known, straggler, &mut { PATIENCE_AFTER_FAILURE })?;
         }
         let (mut signalled, mut left, mut held) = (ThreadSet::new(), self.patience, Duration::ZERO);
-        // A thread that is ending has left glibc's list, but the kernel counts it until it has had a processor again.
+        // An ending thread has left the C library's list, but the kernel counts it until it has had a processor again.
         let mut left_to_find = if *has_missed_thread { PATIENCE_AFTER_FAILURE } else { PATIENCE_IN_DOUBT.min(left) };
         loop {
             match self.round(gate, known, &mut signalled)? {

@@ -59,13 +59,13 @@ impl Name {
         FOUND[self as usize].get().non_null()
     }
 
-    /// What a description of a size says.
+    /// The size that a `_thread_db_sizeof_*` symbol gives to debuggers.
     pub fn size(self) -> Option<usize> {
         // SAFETY: such a symbol is a 32-bit number.
         self.address().map(|at| unsafe { at.read::<u32>() } as usize)
     }
 
-    /// What a description of a field says of its offset.
+    /// The offset of the field that a `_thread_db_*` symbol describes to debuggers.
     pub fn offset(self) -> Option<usize> {
         // SAFETY: such a symbol is the field's size in bits, its count and its offset.
         self.address().map(|at| unsafe { at.read::<[u32; 3]>() }[2] as usize)
