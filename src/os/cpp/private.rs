@@ -12,11 +12,8 @@ use crate::os::libc::objects::{self, Object};
 /// `delete`, and so on. This reads much, so it is for the moment before a complaint.
 pub fn are_all_ours() -> bool {
     static HAS_SEEN_ANY: AtomicBool = AtomicBool::new(false);
-    let program = Object::program();
     let mut has_own = HAS_SEEN_ANY.get() || replacements::are_in_force();
-    let mut examine = |object: &Object| has_own = has_own || has_private_operators(object);
-    program.iter().for_each(&mut examine);
-    objects::for_each_library(program.as_ref(), |record, map| Object::of(record, map).iter().for_each(&mut examine));
+    objects::for_each_object(|object| has_own = has_own || has_private_operators(object));
     HAS_SEEN_ANY.set(has_own);
     !has_own
 }
@@ -32,7 +29,7 @@ fn has_private_operators(object: &Object) -> bool {
     let mut knows_bad_alloc = false;
     if !contains(symbols.all_names(), b"_Znwm") && !contains(symbols.all_names(), b"_Znam") {
         for span in object.constants().filter(|&span| probe::is_readable(span)) {
-            // SAFETY: the segment is readable, and never written.
+            // SAFETY: the segment is never written, and stays readable unless its object is unloaded: see `Object`.
             let bytes = unsafe { core::slice::from_raw_parts(span.start.as_ptr(), span.len()) };
             knows_bad_alloc |= contains(bytes, b"St9bad_alloc");
         }

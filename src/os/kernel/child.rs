@@ -6,12 +6,12 @@ use core::sync::atomic::{AtomicU32, Ordering};
 use core::time::Duration;
 
 use super::process::ThreadId;
-use super::{call, time};
+use super::{call, time, uninterrupted};
 use crate::base::address::Address;
 use crate::base::errno::Errno;
 use crate::os::libc::internals::CLONE_CLEARS_ID;
 
-/// A child's work, and a word.
+/// A child's work, and a word that is not 0 while the child may use this process's memory.
 type Task<'a> = (&'a mut dyn FnMut(), &'a AtomicU32);
 
 /// Starts a child that shares this process's memory and does its work on `stack`. The kernel clears the word once it no
@@ -68,7 +68,7 @@ pub fn run_beside(stack: &mut [MaybeUninit<u8>], work: &mut dyn FnMut()) {
 pub fn reap(child: ThreadId) -> bool {
     // SAFETY: asks for no status.
     let wait = || unsafe { call(libc::SYS_wait4, [child.0 as usize, 0, libc::__WALL as usize]) };
-    core::iter::repeat_with(wait).find(|&outcome| outcome != Err(Errno(libc::EINTR))) == Some(Ok(child.0 as usize))
+    uninterrupted(wait) == Ok(child.0 as usize)
 }
 
 /// Replaces the calling child with the program that the first argument names. Returns only if that fails.
