@@ -6,6 +6,7 @@
 
 // Collections.
 pub use crate::collect::cycle::{Collected, Cycle, Marking, Rules, collect, slice};
+pub use crate::collect::finalize::spare_callback;
 pub use crate::collect::heaps::{AnyHeap, Mode};
 pub use crate::collect::pacer::{Census, Pacer};
 pub use crate::collect::pause::{Coverage, Others, Pause, Terms, pause, start_markers};

@@ -83,6 +83,19 @@ SCENARIO_WITH(a_missing_one_is_named, "check_barrier=1") {
               "the callback of the 'tagged' block", "encoded");
 }
 
+SCENARIO_WITH(a_report_in_the_end_of_a_block_outlasts_its_shrinking, "pause=2ms") {
+  gc_heap *heap = heap_rooted_at(&list, 0);
+  CHECK(test_barrier = gc_heap_barrier(heap));
+  list = sparse_list(heap, 5 * CELLS, 1);
+  SET(list->other, (struct cell *)gc_heap_alloc(heap, register_type((gc_type_info){.trace = trace_other}), MIB));
+  must_collect(heap);
+  list->other->other = new_cell(heap, NULL, 1);
+  gc_inline_written(test_barrier, (char *)list->other + MIB - 1, 1);
+  CHECK(gc_realloc(list->other, MIB / 2) == list->other);
+  until_young(heap);
+  CHECK(is_cell(list->other->other, 1));
+}
+
 static int traced;
 static void count_trace(gc_visitor *visitor UNUSED, void *block UNUSED, void *context UNUSED) { INCREMENT(traced); }
 

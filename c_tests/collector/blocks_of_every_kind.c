@@ -94,6 +94,15 @@ SCENARIO(realloc_keeps_a_block_manual_or_collectable) {
   CHECK(died >= MOST_OF(N));
 }
 
+SCENARIO(room_to_grow_that_was_used_is_zero_again_after_a_shrink) {
+  char *block = gc_alloc(MIB);
+  CHECK(gc_pin(gc_alloc(MIB)) == 0 && (block = gc_realloc(block, MIB + 1)));
+  size_t room = gc_size(block);
+  CHECK(room >= MIB + 256 * KIB);
+  block = gc_realloc(gc_realloc(memset(block, 1, room), MIB + 2), room);
+  CHECK(block && all_bytes(block, MIB + 2, 1) && all_bytes(block + MIB + 2, room - MIB - 2, 0));
+}
+
 SCENARIO(malloc_never_collects) {
   CHECK(gc_alloc(16));
   for (int i = 0; i < 2000; i++) CHECK(realloc(need(1000), 100000));

@@ -42,3 +42,26 @@ static void collect(gc_heap *heap) { gc_heap_collect(heap); }
 
 SCENARIO(one_destroys_its_heap_after_a_collection) { end_heaps_by(collect); }
 SCENARIO(one_destroys_its_heap_while_that_is_destroyed) { end_heaps_by(gc_heap_destroy); }
+
+static void finalize_the_rest(void *block, void *heap) {
+  CHECK(gc_heap_finalize_all(heap) == 1);
+  must_pack(heap);
+  runs += is_cell(block, 1);
+}
+
+static void move_twice(void *block, void *heap) {
+  block = gc_realloc(gc_realloc(block, 1000), 10000);
+  must_pack(heap);
+  runs += is_cell(block, 2);
+}
+
+SCENARIO(its_block_stays_while_it_runs_other_finalizers_or_moves_it) {
+  struct cell *root;
+  gc_heap *heap = heap_rooted_at(&root, 0);
+  CHECK(gc_set_finalizer(root = new_cell(heap, NULL, 0), count_run, &runs) == 0);
+  CHECK(gc_set_finalizer(new_cell(heap, NULL, 1), finalize_the_rest, heap) == 0);
+  must_collect(heap);
+  CHECK(runs == 2 && gc_set_finalizer(new_cell(heap, NULL, 2), move_twice, heap) == 0);
+  must_collect(heap);
+  CHECK(runs == 3);
+}

@@ -129,6 +129,32 @@ SCENARIO_WITH(long_blocks_are_made_between_the_first_slices, "pause=1us") {
   require_slices(NULL);
 }
 
+// The end of the list, which is marked last, has the other pointer to each block while the vaults cannot be read.
+SCENARIO_WITH(a_block_is_unreadable_when_a_slice_marks_it, SHORT_PAUSE) {
+  static void **vaults[4];
+  static uintptr_t last;
+  const gc_type types[] = {GC_CONSERVATIVE, GC_CONSERVATIVE, register_type((gc_type_info){.pointer_words = 1})};
+  list = sparse_list(NULL, CELLS, 1);
+  for (struct cell *cell = list; cell; cell = cell->next) last = hide(cell);
+  for (size_t i = 0; i < COUNT(vaults); i++) {
+    size_t size = i == 1 ? 2 * MIB : page_size();
+    vaults[i] = i < COUNT(types) ? gc_alloc_typed(types[i], size) : aligned_alloc(size, size);
+    struct cell *end = show(last);
+    end->other = new_cell(NULL, end->other, 0);
+    end->other->other = *vaults[i] = stamped(i);
+    CHECK(mprotect(vaults[i], page_size(), PROT_NONE) == 0);
+  }
+  scrub();
+  collect_and_drop_marks(NULL);
+  for (int i = 0; i < 12; i++) until_next_pause(NULL);
+  require_slices(NULL);
+  for (size_t i = 0; i < COUNT(vaults); i++) CHECK(mprotect(vaults[i], page_size(), PROT_READ | PROT_WRITE) == 0);
+  ((struct cell *)show(last))->other = NULL;
+  scrub();
+  until_collections(NULL, 1);
+  for (size_t i = 0; i < COUNT(vaults); i++) CHECKF(intact(*vaults[i], i), "vault %zu", i);
+}
+
 // Sizes just above a power of two get fitted classes, whose runs are the longest.
 SCENARIO_WITH(every_malloc_block_of_a_long_run_is_a_root, SHORT_PAUSE) {
   static void **holders[4][40];

@@ -63,6 +63,22 @@ static void holds_still(void) {
 
 SCENARIO(the_process_heap_holds_still_meanwhile) { holds_still(); }
 
+static void try_to_collect(void *unused UNUSED) {
+  uint64_t before = collection_count(NULL);
+  gc_collect();
+  CHECK(collection_count(NULL) == before);
+}
+
+static int fork_and_collect(void *block UNUSED, void *context UNUSED) {
+  CHECK(in_child(try_to_collect, NULL)->status == 0);
+  return ++calls;
+}
+
+SCENARIO(so_does_its_copy_in_the_child_of_a_fork) {
+  list = new_cell(NULL, NULL, 0);
+  CHECK(gc_heap_walk(NULL, fork_and_collect, NULL) == 0 && calls == 1);
+}
+
 SCENARIO(so_does_a_private_one) {
   heap = heap_rooted_at(&list, 0);
   holds_still();

@@ -90,6 +90,14 @@ SCENARIO(a_value_is_followed_through_realloc) {
   for (int i = 0; i < N; i++) CHECK(is_pair(i));
 }
 
+SCENARIO(a_value_in_the_end_of_a_block_that_shrinks_stays_inside_it) {
+  make_private_pairs();
+  char *block = gc_heap_alloc(heap, GC_LEAF, MIB);
+  CHECK((weaks[0] = gc_weak_new(keys[0], block + MIB - 8)) && gc_realloc(block, 768 * KIB) == block);
+  must_collect(heap);
+  CHECK(gc_base(gc_weak_value(weaks[0])) == block);
+}
+
 SCENARIO(a_pin_keeps_a_key) {
   make_private_pairs();
   struct cell *key = keys[0];

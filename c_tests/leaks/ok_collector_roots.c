@@ -1,4 +1,4 @@
-// What the collector's interface keeps alive may hold the only pointer to a block.
+// What the collector's interface keeps alive, or will hand back as a context, may hold the only pointer to a block.
 //
 // expect: direct=0/0 indirect=0/0
 #include "leaks.h"
@@ -16,11 +16,13 @@ static void **holding(void **holder, size_t size) {
 }
 
 NOINLINE static void hand_over(void) {
-  holding(gc_heap_alloc(gc_heap_new(0, NULL, NULL), GC_LEAF, 8), 1);
+  gc_heap *heap = gc_heap_new(0, NULL, malloc(16));
+  holding(gc_heap_alloc(heap, GC_LEAF, 8), 1);
+  CHECK(gc_set_finalizer(gc_heap_alloc(heap, GC_LEAF, 8), free_contents, malloc(32)) == 0);
   CHECK(gc_pin(holding(gc_alloc(8), 2)) == 0);
-  CHECK(gc_set_finalizer(holding(gc_alloc(8), 4), free_contents, NULL) == 0);
+  CHECK(gc_set_finalizer(holding(gc_alloc(8), 4), free_contents, malloc(64)) == 0);
   disguised = ~(uintptr_t)malloc(8);
-  CHECK(gc_add_root_callback(visit_disguised, NULL) == 0);
+  CHECK(gc_add_root_callback(visit_disguised, malloc(128)) == 0);
 }
 
 int main(void) {

@@ -41,7 +41,19 @@ static void *lose_in_thread(void *unused) {
   return unused;
 }
 
+static void *allocate_and_end(void *unused UNUSED) { return malloc(16); }
+
+// Its first call takes over the cache of the thread that has ended.
+static void *free_and_lose_unseen(void *block) {
+  __lsan_disable();
+  free(block);
+  lose(16);
+  __lsan_enable();
+  return NULL;
+}
+
 static void disabling(void) {
+  join_thread(start_thread(free_and_lose_unseen, address(join_thread(start_thread(allocate_and_end, 0)))));
   __lsan_ignore_object(holder_of_one());
   __lsan_disable();
   __lsan_disable();

@@ -65,3 +65,73 @@ SCENARIO_WITH(the_option_overrides_the_call, "pause=off") {
   GC_enable_incremental();
   CHECK(!shuffle() && !GC_is_incremental_mode());
 }
+
+static void **volatile ballast;
+
+static void next_collection(void) {
+  for (GC_word before = GC_get_gc_no(); GC_get_gc_no() == before;) opaque_pointer(GC_MALLOC_ATOMIC(256));
+}
+
+// Makes the heap so large that it needs slices.
+static void start_with_ballast(void) {
+  GC_enable_incremental();
+  for (int i = 0; i < 1500000; i++) {
+    void **cell = GC_MALLOC(24);
+    *cell = ballast, ballast = cell;
+  }
+  collect();
+  if (!GC_is_incremental_mode()) skip("a filter or the kernel keeps writes from being tracked");
+}
+
+SCENARIO(marks_stay_when_the_heap_no_longer_needs_slices) {
+  start_with_ballast();
+  holders[0] = GC_MALLOC(16);
+  for (void **next; ballast; ballast = next) next = *ballast, *ballast = NULL;
+  do {
+    next_collection();
+    CHECK(GC_is_marked(holders[0]));
+  } while (is_tracking());
+}
+
+struct handle {
+  void *child;
+  int is_closed;
+};
+
+static struct GC_ms_entry *push_unless_marked(GC_word *block, struct GC_ms_entry *top, struct GC_ms_entry *limit,
+                                              GC_word environment UNUSED) {
+  struct handle *handle = (struct handle *)block;
+  pushes += handle->is_closed;
+  return !handle->child || GC_is_marked(handle->child) ? top
+                                                       : GC_MARK_AND_PUSH(handle->child, top, limit, (void **)block);
+}
+
+static struct handle *new_handle(void) {
+  static int kind;
+  if (!kind) kind = GC_new_kind(GC_new_free_list(), GC_MAKE_PROC(GC_new_proc(push_unless_marked), 0), 0, 1);
+  return GC_generic_malloc(sizeof(struct handle), kind);
+}
+
+static void keep_handle(int i) { ((struct handle *)(holders[i] = (void *)new_handle()))->child = watched(i); }
+
+SCENARIO(a_mark_procedure_may_ask_what_is_marked) {
+  start_with_ballast();
+  repeat(keep_handle);
+  for (int i = 0; i < 3; i++) next_collection();
+  CHECK(deaths() == 0);
+}
+
+static void GC_CALLBACK close_handle(void *block, void *data UNUSED) {
+  ((struct handle *)block)->is_closed = 1, starts++;
+}
+static void drop_handle(int i UNUSED) { GC_register_finalizer_no_order(new_handle(), close_handle, NULL, NULL, NULL); }
+
+SCENARIO(a_mark_procedure_is_not_called_after_the_finalizer) {
+  start_with_ballast();
+  repeat(drop_handle);
+  collect();
+  GC_invoke_finalizers();
+  scrub();
+  next_collection();
+  CHECKF(starts >= MOST && pushes <= MANY - MOST, "%ld calls after %ld finalizers", pushes, starts);
+}

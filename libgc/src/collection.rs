@@ -48,6 +48,12 @@ struct Boehm<'a> {
 }
 
 impl Marking for Boehm<'_> {
+    /// This comes before any mark procedure runs. One that asks in a slice hears that all is marked, so it is called again.
+    fn allow(&self, _: &Pause) -> bool {
+        marks::ARE_VOID.set(false);
+        true
+    }
+
     fn offsets(&self) -> Option<&'static Offsets> {
         pointers::displacements()
     }
@@ -71,7 +77,6 @@ impl Rules for Boehm<'_> {
         let world = cycle.pause.world().expect("the process heap");
         // SAFETY: `run` takes it back before it next calls the client.
         unsafe { world::lend(self.held, Some(cycle.pause)) };
-        marks::ARE_VOID.set(false);
         world::announce(ThreadEvent::Stopped, world::stopped(self.held, world));
         announce(&[Event::AfterStop, Event::MarkStart]);
         startup::publish_bounds();

@@ -8,15 +8,15 @@ use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use hunkgc::embed::{
-    ALIGNMENT, Address, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, SparseMap, WORD, fallible,
-    print_line,
+    ALIGNMENT, Address, AnyHeap, Block, Cycle, Fork, HEAP, Kind, Lock, Marker, Reference, Relaxed, SparseMap, WORD,
+    fallible, print_line, spare_callback,
 };
 
 use crate::lock::Held;
 use crate::messages::warn;
 use crate::pointers::is_dead;
 use crate::settings::{GC_finalize_on_demand, GC_finalizer_notifier, GC_gc_no, GC_java_finalization, ON_READY};
-use crate::{give, leaks, lock, tables};
+use crate::{give, kinds, leaks, lock, tables};
 
 /// About what one finalizer takes in the table and then in the queue.
 const COST: usize = 3 * size_of::<(Address, Finalizer)>();
@@ -266,6 +266,9 @@ extern "C" fn GC_invoke_finalizers() -> c_int {
     let mut count: c_int = 0;
     while let Some((block, finalizer)) = next_ready() {
         (finalizer.function)(block + usize::from(finalizer.offset), finalizer.data);
+        if kinds::is_clients(block) {
+            spare_callback(AnyHeap::Process, block);
+        }
         count = count.saturating_add(1);
     }
     count

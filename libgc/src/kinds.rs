@@ -70,6 +70,11 @@ pub fn is_collectable(type_id: TypeId) -> bool {
     type_id != TypeId::MANUAL && type_id != ATOMIC_UNCOLLECTABLE
 }
 
+/// Whether `address` is in a block of a kind that the client has added, and so may have a mark procedure.
+pub fn is_clients(address: Address) -> bool {
+    HEAP.directory.block_at(address).is_some_and(|block| block.type_id().0 > DESCRIBED_ARRAY.0)
+}
+
 pub fn number_of(type_id: TypeId) -> c_int {
     PLAIN.iter().position(|&plain| plain == type_id).map_or(c_int::from(type_id.0) - 1, |kind| kind as c_int)
 }

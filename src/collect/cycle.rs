@@ -189,7 +189,7 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
     let outcome = mark_and_settle(pause, &tracing.condemn_in_place(age), rules, head_start.as_mut());
     let census = outcome.inspect_err(|_| slices::give_up(pause))?;
     let ending = match head_start {
-        Some(head_start) => head_start.end(pause, census),
+        Some(head_start) => head_start.end(pause, census, rules.shows_marks()),
         None => {
             pause.owner().collector().progress.note_marking(pause.elapsed_ns());
             let keeps_marks = slices::watch_for_young(pause).is_some() || rules.shows_marks();

@@ -47,7 +47,22 @@ pub fn run_all(handle: Handle) -> usize {
         drop(attachments);
         Some(run(handle)).filter(|&count| count > 0)
     };
-    (0..LAST_ROUNDS).map_while(round).sum()
+    // The caller may be a finalizer, whose block would no longer be the one that its private heap names.
+    let running = handle.get().and_then(pin_finalizing);
+    let count = (0..LAST_ROUNDS).map_while(round).sum();
+    if let Some((owner, running)) = handle.get().zip(running) {
+        let mut attachments = owner.attachments();
+        if owner.heap().directory.block_at(running).is_some_and(|block| attachments.unpin(block).is_ok()) {
+            attachments.finalizing = running;
+        }
+    }
+    count
+}
+
+fn pin_finalizing(owner: AnyHeap) -> Option<Address> {
+    let mut attachments = owner.attachments();
+    let block = owner.heap().directory.block_at(attachments.finalizing)?;
+    attachments.pin(block).ok().map(|()| block.address())
 }
 
 /// Whether the call of [`run`] that has its mark at `frame` has yet to end.
@@ -81,9 +96,7 @@ fn run(handle: Handle) -> usize {
         // SAFETY: the program set this function for this block.
         arch::holding(address, || unsafe { (finalizer.function)(address.as_ptr(), finalizer.context.as_ptr()) });
         local().finalizer_frame.set(outer);
-        if let Some(owner) = handle.get().filter(|owner| owner.heap().marks() == Marks::Kept) {
-            spare_callback(owner, address);
-        }
+        handle.get().inspect(|&owner| spare_callback(owner, address));
         count += 1;
     }
     count
@@ -91,9 +104,11 @@ fn run(handle: Handle) -> usize {
 
 /// Slices call the trace callback of a marked block, reachable or not, and its finalizer may have freed what that reads.
 /// The block is marked if it had not died, or if a pause came during the finalizer.
-#[inline(never)]
-fn spare_callback(owner: AnyHeap, finalized: Address) {
-    if block_with_callback(&owner.heap().directory, finalized).is_some_and(Block::stays_marked) {
+#[inline]
+pub fn spare_callback(owner: AnyHeap, finalized: Address) {
+    if owner.heap().marks() == Marks::Kept
+        && block_with_callback(&owner.heap().directory, finalized).is_some_and(Block::stays_marked)
+    {
         sweeper::abandon_marks(owner);
     }
 }

@@ -180,19 +180,22 @@ pub struct InternalInhibition(());
 impl InternalInhibition {
     pub fn begin() -> InternalInhibition {
         INTERNAL.fetch_add(1, SeqCst);
+        local().internal_inhibitions.fetch_add(1, SeqCst);
         InternalInhibition(())
     }
 }
 
 impl Drop for InternalInhibition {
     fn drop(&mut self) {
+        count_down(&local().internal_inhibitions);
         count_down(&INTERNAL);
     }
 }
 
 /// The child of a `fork` keeps only the inhibitions of its one thread.
 pub fn in_child() {
-    for (count, kept) in [(&INHIBITIONS, own()), (&INTERNAL, 0), (&REQUESTS, 0)] {
+    let internal = local().internal_inhibitions.get().min(INTERNAL.get());
+    for (count, kept) in [(&INHIBITIONS, own()), (&INTERNAL, internal), (&REQUESTS, 0)] {
         // Not writing spares most children the copy of a page.
         if count.get() != kept {
             count.set(kept);

@@ -116,6 +116,14 @@ impl Heap {
         block.page.mark_freed(block.word(), block.bit());
     }
 
+    /// [`Heap::finish_free`] for a tick of the fast path, which has seen no flag on the manual `page`.
+    #[inline(always)]
+    pub fn tick_after_push(&self, page: &Page) {
+        let cache = page.cache().expect("a page with a hunk in use has an owner");
+        cache.bins.manual(page.class()).restart_ticks();
+        self.tick(Some(cache));
+    }
+
     /// Does what a free by the owner of `page` has left undone. Counting it may mean filing the page anew.
     #[inline(never)]
     pub fn finish_free(&self, page: &Page, follow_up: FollowUp) {

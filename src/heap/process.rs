@@ -71,7 +71,7 @@ fn attach(wanted: Option<&Cache>) -> Option<&'static Cache> {
     let is_alone = internals::is_single_threaded();
     let cache = HEAP.attach(if is_alone { SOLE_THREAD } else { calling_thread() }, wanted)?;
     local().cache.set(cache.address());
-    if options::stacks() != options::StackMode::All {
+    if options::stacks() != options::StackMode::All && local().leaks_disabled.get() == 0 {
         local().fast_cache.set(cache.address());
     }
     // The hook's key is made early, so that setting it allocates nothing: this call may come from inside glibc's own

@@ -82,14 +82,8 @@ impl Heap {
                 self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
             }
             if is_zeroed {
-                // Pages that were left as room to grow are zero already.
                 // SAFETY: the caller owns the block, and gives up these bytes.
-                unsafe {
-                    memory::clear(Span::new(
-                        page.address_of(0) + size,
-                        page.address_of(0) + size.next_multiple_of(PAGE),
-                    ))
-                };
+                unsafe { memory::clear_sparingly(Span::new(page.address_of(0) + size, page.span().end)) };
             }
         }
         self.count_large(page, page.pages() as isize - before as isize);
@@ -133,13 +127,12 @@ impl Heap {
         while step >= PAGE && done + PAGE <= len {
             let piece = Span::new(start + done, start + (done + step).min(len / PAGE * PAGE));
             // SAFETY: the caller owns both blocks.
-            if unsafe { memory::move_pages(piece, new + done) } {
+            let moved = unsafe { memory::move_pages(piece, new + done) };
+            if moved > 0 {
                 [old.page, target].iter().for_each(|page| page.note(Note::Remapped));
-                done += piece.len();
-                step *= 2;
-            } else {
-                step = piece.len() / 2 / PAGE * PAGE;
             }
+            done += moved;
+            step = if moved == piece.len() { 2 * step } else { piece.len() / 2 / PAGE * PAGE };
         }
         for offset in (done..len).step_by(CHUNK) {
             let piece = Span::new(start + offset, start + (offset + CHUNK).min(len));

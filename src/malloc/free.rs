@@ -24,7 +24,7 @@ pub fn free(address: Address) {
 pub fn quickly_or(address: Address, refused: impl FnOnce()) {
     #[inline(never)]
     extern "C" fn tick(page: &Page) {
-        if record::is_idle() { HEAP.finish_free(page, FollowUp::Tick) } else { sampled::tick(page) }
+        if record::is_idle() { HEAP.tick_after_push(page) } else { sampled::tick(page) }
     }
     #[inline(never)]
     extern "C" fn count(page: &Page) {

@@ -83,9 +83,22 @@ fn resize_any(address: Address, size: usize) -> Result<Address, Errno> {
             // What was padding may become part of the block.
             owner.attachments().unpad(block);
         }
-        let stays = block.suits(size) && block.type_id() != WEAK && owner.heap().resize_in_place(block, size);
+        let stays = block.suits(size) && block.type_id() != WEAK && fit_in_place(owner, block, size);
         if stays { Ok(address) } else { grow_or_move(owner, block, size) }
     })
+}
+
+/// Resizes a block to a `size` that it has room for. A large one may lose its last pages, so nothing may name those.
+#[inline(always)]
+fn fit_in_place(owner: AnyHeap, block: Block, size: usize) -> bool {
+    if block.page.is_large() {
+        // For a block with a trace callback, a card there may stand for the whole.
+        owner.collector().barrier.note(Span::sized(block.address(), 1));
+        if block.page.has_attachments() {
+            owner.attachments().weaks.cut_values(&owner.heap().directory, block, size);
+        }
+    }
+    owner.heap().resize_in_place(block, size)
 }
 
 #[inline(never)]
@@ -105,7 +118,7 @@ fn grow_or_move(owner: AnyHeap, block: Block, size: usize) -> Result<Address, Er
         return Ok(block.address());
     }
     match relocate(owner, block, size) {
-        Err(_) if shrinks && heap.resize_in_place(block, size) => Ok(block.address()),
+        Err(_) if shrinks && fit_in_place(owner, block, size) => Ok(block.address()),
         Err(Errno::NO_MEMORY) if !block.page.has_attachments() => {
             heap.grow_by_moving(block, size).ok_or(Errno::NO_MEMORY)
         }

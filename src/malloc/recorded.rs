@@ -14,7 +14,7 @@ use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
 use crate::heap::allocate::Request;
 use crate::heap::page::block::Block;
-use crate::heap::page::class::{Class, PAGE};
+use crate::heap::page::class::Class;
 use crate::heap::page::kind::Kind;
 use crate::heap::process::HEAP;
 use crate::leaks;
@@ -118,7 +118,7 @@ fn allocate_and_record(request: Request, allocator: Allocator, frame: Frame) -> 
     let address = allocate::manual(Request { size, zeroed: !is_small, ..request })?;
     let block = block_of(address);
     // SAFETY: the block was just allocated.
-    unsafe { clear(Span::new(if is_small { address } else { address + size }, block.span().end)) };
+    unsafe { memory::clear_sparingly(Span::new(if is_small { address } else { address + size }, block.span().end)) };
     record_exactly(block, request.size, allocator, frame, false);
     Some(address)
 }
@@ -158,30 +158,11 @@ fn make_and_sample(
     let block = block_of(address);
     let usable = apart.and(Class::of_manual(size)).map_or(block.size(), |class| class.size().min(block.size()));
     // SAFETY: the caller owns the block, and has no use for these bytes.
-    unsafe { clear(Span::new(address + usable, block.span().end)) };
+    unsafe { memory::clear_sparingly(Span::new(address + usable, block.span().end)) };
     let stack = record::stack_of_sample(allocator, frame);
     let record = record::new_record(stack).padded(block.size() - usable).ignored_if(is_ignored);
     record::attach(block, record, Some((Sample { stack, estimate }, Change::Allocated)));
     Ok(address)
-}
-
-/// Zeroes part of a block. Whole pages of a long one are dropped instead, so they cost nothing.
-///
-/// # Safety
-/// The caller must own the span.
-#[inline(always)]
-unsafe fn clear(span: Span) {
-    #[inline(never)]
-    unsafe fn clear_long(span: Span) {
-        let pages = memory::whole_pages(span);
-        // SAFETY: the caller owns the span.
-        unsafe {
-            let rest = if memory::discard(pages) { span.without(pages) } else { [span, Span::EMPTY] };
-            rest.into_iter().for_each(|part| memory::clear(part));
-        }
-    }
-    // SAFETY: the caller owns the span.
-    unsafe { if span.len() < PAGE / 4 { memory::clear(span) } else { clear_long(span) } }
 }
 
 #[inline(always)]
@@ -212,7 +193,12 @@ fn resize_and_record(address: Address, size: usize, frame: Frame) -> Result<Addr
         let (new, kept) = (block_of(start), size.min(old_size));
         let is_same = start == address && new.size() <= old_room && record.is_exact();
         // SAFETY: the caller owns the block, and has no use for these bytes.
-        unsafe { clear(Span::new(start + kept, start + if is_same { old_size.min(new.size()) } else { new.size() })) };
+        unsafe {
+            memory::clear_sparingly(Span::new(
+                start + kept,
+                start + if is_same { old_size.min(new.size()) } else { new.size() },
+            ))
+        };
         record_exactly(new, size, Allocator::Realloc, frame, record.is_ignored());
     }
     sample.inspect(|_| profile::note_totals());

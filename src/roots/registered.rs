@@ -86,6 +86,11 @@ pub fn visit_callbacks(_: &World, marker: &mut Marker) {
     REGISTERED.lock().callbacks.iter().for_each(|(callback, &count)| (0..count).for_each(|_| callback.call(marker)));
 }
 
+/// Calls `each` with the context of every registered callback.
+pub fn for_each_context(mut each: impl FnMut(Address)) {
+    REGISTERED.lock().callbacks.keys().for_each(|callback| each(callback.context));
+}
+
 /// Calls `each` with every registered range.
 pub fn for_each_range(mut each: impl FnMut(Span)) {
     REGISTERED.lock().ranges.iter().for_each(|(&start, &(size, _))| each(Span::sized(start, size)));

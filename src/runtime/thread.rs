@@ -73,7 +73,9 @@ pub struct Local {
     pub is_marking: AtomicBool,
     /// How deep the thread is in `gc_inhibit`.
     pub inhibitions: AtomicU32,
-    /// Within that, an allocation has found a collection due.
+    /// How many walks and audits of the process heap it is in.
+    pub internal_inhibitions: AtomicU32,
+    /// Within `gc_inhibit`, an allocation has found a collection due.
     pub has_missed_collection: AtomicBool,
     /// The bytes of other threads' blocks that it may free before it looks for pages that have become empty.
     pub until_reclaim: AtomicU32,

@@ -35,8 +35,7 @@ impl Marker<'_> {
         for piece in span.pieces(LONGEST_SPAN) {
             // SAFETY: a copy is readable.
             if with_copy(piece, beside, |copy| unsafe { self.scan_words(Span::sized(copy, piece.len())) }).is_none() {
-                // SAFETY: deferred work is checked before it is done.
-                self.defer(unsafe { Work::new(Task::Words, piece.start, piece.len()) });
+                self.defer(Work::for_later(Task::Words, piece));
             }
         }
     }

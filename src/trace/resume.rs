@@ -25,6 +25,8 @@ pub struct Backlog {
     items: Vec<Work>,
     /// What cannot be done while the program runs.
     deferred: Vec<Work>,
+    /// Words that could not be read.
+    unreadable: Vec<Work>,
     /// The bytes that have been scanned again, since they were written.
     pub rescanned: usize,
 }
@@ -39,6 +41,12 @@ impl Backlog {
         !self.items.is_empty()
     }
 
+    /// Makes work again of the words that could not be read, unless memory is short.
+    pub fn retry_unreadable(&mut self) -> Option<()> {
+        let again = self.unreadable.drain(..).map(|work| Work::for_later(Task::Words, work.span()));
+        fallible::try_extend(&mut self.items, again)
+    }
+
     /// Adds the scan of a manual page, unless memory is short.
     pub fn add_page(&mut self, page: &Page) -> Option<()> {
         fallible::try_push(&mut self.items, Work::on_block(Task::Page, page.address_of(0)))
@@ -51,7 +59,7 @@ impl Backlog {
         move |mut span| loop {
             span.start = if covered.contains(span.start) { covered.end } else { span.start };
             let Some(piece) = span.pieces(LONGEST_SPAN).next() else { return Some(()) };
-            fallible::try_push(&mut self.items, Work::on_written(piece))?;
+            fallible::try_push(&mut self.items, Work::for_later(Task::Written, piece))?;
             covered = block_with_callback(directory, piece.end - 1).map_or(covered, Block::span);
             span.start = piece.end;
         }
@@ -113,9 +121,12 @@ impl Marker<'_> {
 
     fn file_deferred(&mut self, backlog: &mut Backlog) {
         for work in self.deferred.drain(..) {
-            let needs_pause = self.tracer.beside.is_some() || !work.is(Task::Words);
-            if fallible::try_push(if needs_pause { &mut backlog.deferred } else { &mut backlog.items }, work).is_none()
-            {
+            let list = match self.tracer.beside {
+                _ if work.is(Task::Unreadable) => &mut backlog.unreadable,
+                None if work.is(Task::Words) => &mut backlog.items,
+                _ => &mut backlog.deferred,
+            };
+            if fallible::try_push(list, work).is_none() {
                 self.shared.overflowed.set(true);
             }
         }

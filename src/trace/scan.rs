@@ -23,11 +23,7 @@ impl Marker<'_> {
         match self.tracer.beside {
             Some(beside) => self.scan_copy(span.aligned_inward(WORD), beside),
             None if self.conservative == Treat::Skip => {}
-            None if self.is_too_long(span) => {
-                // SAFETY: deferred work is checked before it is done.
-                let unchecked = |piece: Span| unsafe { Work::new(Task::Words, piece.start, piece.len()) };
-                span.aligned_inward(WORD).pieces(LONGEST_SPAN).for_each(|piece| self.defer(unchecked(piece)))
-            }
+            None if self.is_too_long(span) => self.defer_span(Task::Words, span.aligned_inward(WORD)),
             None => self.add_readable(Task::Words, span.aligned_inward(WORD)),
         }
     }
@@ -98,10 +94,34 @@ impl Marker<'_> {
     }
 
     fn add_readable(&mut self, task: Task, span: Span) {
-        probe::for_each_readable(span, |part| {
+        self.for_each_readable(span, |marker, part| {
             // SAFETY: the part is readable, and nothing unmaps it while the heap is at rest.
-            part.pieces(LONGEST_SPAN).for_each(|piece| self.add(unsafe { Work::new(task, piece.start, piece.len()) }))
+            part.pieces(LONGEST_SPAN).for_each(|it| marker.add(unsafe { Work::new(task, it.start, it.len()) }))
         });
+    }
+
+    /// Calls `each` with the readable parts of an aligned `span`. A slice leaves the others for the end of the marking: the
+    /// program may make them readable again, which is no write.
+    #[inline(always)]
+    fn for_each_readable(&mut self, span: Span, mut each: impl FnMut(&mut Self, Span)) {
+        let mut from = span.start;
+        probe::for_each_readable(span, |part| {
+            self.skip_unreadable(Span::new(core::mem::replace(&mut from, part.end), part.start));
+            each(self, part)
+        });
+        self.skip_unreadable(Span::new(from, span.end));
+    }
+
+    #[inline(always)]
+    fn skip_unreadable(&mut self, span: Span) {
+        if !span.is_empty() && self.deadline_ns.is_some() {
+            self.defer_span(Task::Unreadable, span);
+        }
+    }
+
+    #[cold]
+    fn defer_span(&mut self, task: Task, span: Span) {
+        span.pieces(LONGEST_SPAN).for_each(|piece| self.defer(Work::for_later(task, piece)))
     }
 
     /// Scans conservative words now, since they may be gone later. It steps over pages that cannot be read.
@@ -116,7 +136,7 @@ impl Marker<'_> {
             unsafe { self.scan_words(span) }
         } else {
             // SAFETY: the part is readable.
-            probe::for_each_readable(span, |part| unsafe { self.scan_words(part) });
+            self.for_each_readable(span, |marker, part| unsafe { marker.scan_words(part) });
         }
     }
 
@@ -360,9 +380,12 @@ impl Marker<'_> {
     #[inline(never)]
     fn scan_long_typed(&mut self, block: Block, pointer_words: u64) {
         let span = block.span();
-        if pointer_words != 0 && probe::page_is_readable(span.start) {
+        if pointer_words == 0 {
+        } else if probe::page_is_readable(span.start) {
             // SAFETY: the block's first system page is readable, and its type declares these words.
             unsafe { self.scan_declared(span.start, pointer_words) };
+        } else {
+            self.skip_unreadable(Span::sized(span.start, 64 * WORD));
         }
         if pointer_words >> 63 != 0 {
             self.add_long_block(Task::Pointers, block, 64 * WORD);

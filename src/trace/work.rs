@@ -19,6 +19,8 @@ const TAG_MASK: usize = 7;
 pub enum Task {
     /// Scan the words of a long block from here on, for [`LONGEST_PART`]. Only a backlog has such items.
     Part = 0,
+    /// Scan conservative words that a slice could not read, once the marking ends. Only a backlog has such items.
+    Unreadable = 1,
     /// Scan conservative words.
     Words = Trace::Words as u8,
     /// Scan the block, by its type.
@@ -67,9 +69,10 @@ impl Work {
         unsafe { Work::new(task, address, 0) }
     }
 
-    pub(super) fn on_written(span: Span) -> Work {
-        // SAFETY: the span itself is not read.
-        unsafe { Work::new(Task::Written, span.start, span.len()) }
+    /// An item for a backlog, which checks its span before it reads that.
+    pub(super) fn for_later(task: Task, span: Span) -> Work {
+        // SAFETY: no marker takes the item as it is.
+        unsafe { Work::new(task, span.start, span.len()) }
     }
 
     /// Whether it is a span of conservative words that is shorter than [`SHORT_SPAN`], and a whole number of pairs.

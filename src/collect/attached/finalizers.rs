@@ -88,6 +88,10 @@ impl Finalizers {
         self.all.for_each(scope, |block, entry| each(block, entry.is_due))
     }
 
+    pub(super) fn for_each_context(&self, mut each: impl FnMut(Address)) {
+        self.all.iter().for_each(|(_, entry)| each(entry.finalizer.context))
+    }
+
     /// Calls `each` with the unmarked blocks that have finalizers.
     pub fn for_each_dying(&self, scope: Scope, mut each: impl FnMut(Block)) {
         self.all.for_each_word(scope, |first, present, _| {

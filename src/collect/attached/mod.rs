@@ -121,6 +121,12 @@ impl Attachments {
         self.padded.remove(block);
     }
 
+    /// Calls `each` with the contexts that the program's finalizers and its listener will be given.
+    pub fn for_each_context(&self, mut each: impl FnMut(Address)) {
+        self.finalizers.for_each_context(&mut each);
+        self.listener.inspect(|listener| each(listener.context));
+    }
+
     /// Drops all that is attached to a block that is being freed.
     pub fn forget(&mut self, directory: &Directory, block: Block) {
         self.weaks.clear_references_to(directory, block);
@@ -137,6 +143,7 @@ impl Attachments {
         self.finalizers.requeue(new);
         if self.finalizing == old.address() {
             self.finalizing = new.address();
+            new.page.note_attachment();
         }
         Ok(())
     }

@@ -151,6 +151,16 @@ impl Weaks {
         Ok(())
     }
 
+    /// Keeps the values that lie in `block` within its first `size` bytes.
+    pub fn cut_values(&mut self, directory: &Directory, block: Block, size: usize) {
+        self.hint_all(directory);
+        self.change_references_to(directory, block, |Targets { value, .. }| {
+            if block.span().contains(*value) {
+                *value = (*value).min(block.address() + (size - 1));
+            }
+        });
+    }
+
     /// Clears the references whose keys are not marked.
     pub fn clear_dead_keys(&mut self, directory: &Directory, scope: Scope) {
         self.all.retain(

@@ -267,18 +267,20 @@ impl HeadStart {
         marker.catch_up(&mut self.sliced.backlog);
     }
 
-    /// Plans the sweep, now that the marking has ended and found these roots.
-    pub fn end(self, pause: &Pause, census: Census) -> Ending {
+    /// Plans the sweep, now that the marking has ended and found these roots. If the program is shown the marks, they stay.
+    pub fn end(self, pause: &Pause, census: Census, shows_marks: bool) -> Ending {
         let (sliced, collector, spent) = (self.sliced, pause.owner().collector(), pause.owner().spent());
         let is_young = sliced.age == Age::Young;
         if !is_young {
             collector.progress.note_thread(&sliced, spent);
             collector.progress.note_marking(sliced.spent_ns + pause.elapsed_ns());
         }
-        let keeps_marks = is_young || collector.progress.wants_slices(collector.target_ns());
-        let plan = Sweep { age: sliced.age, keeps_marks, retires: is_young && self.is_by_kernel };
+        let awaits_young = is_young || collector.progress.wants_slices(collector.target_ns());
+        let plan =
+            Sweep { age: sliced.age, keeps_marks: awaits_young || shows_marks, retires: is_young && self.is_by_kernel };
         Ending {
             was_sliced: true,
+            is_abandoned: !awaits_young,
             during_marking: spent.saturating_sub(sliced.started_at),
             cost_ns: sliced.cost_ns() + time::thread_ns().saturating_sub(self.start_ns),
             ..Ending::new(plan, Census { untouched: sliced.untouched, ..census })
@@ -289,6 +291,7 @@ impl HeadStart {
 /// Adds to the backlog all that its marks do not account for.
 fn complete(pause: &Pause, sliced: &mut Sliced, is_by_kernel: bool) -> Result<(), Errno> {
     let directory = &pause.owner().heap().directory;
+    sliced.backlog.retry_unreadable().ok_or(Errno::NO_MEMORY)?;
     add_written(pause, directory.span(), Then::Leave, &mut sliced.backlog)?;
     if !is_by_kernel || (sliced.is_first_round() && sliced.phase == Phase::Roots) {
         add_manual(pause, &mut sliced.backlog)?;

@@ -3,6 +3,7 @@
 //! There are two sorts: [`manual`](super::manual) and [`bump`](super::bump). A bin of zero bytes is valid and empty.
 
 use core::cell::Cell;
+use core::ffi::c_void;
 use core::mem::offset_of;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -74,7 +75,8 @@ pub struct Bins {
     pub is_settled: AtomicBool,
     /// Another thread is giving back the memory of free hunks: see `handshake.rs`.
     pub(super) is_being_trimmed: AtomicBool,
-    /// The directory as it was when a bin last got a page: its addresses, and its first entry.
+    /// The directory as it was when a bin last got a page: its addresses, and where the entry for address 0 would be.
+    /// Counting from the first entry would save `free` an instruction, but make it wait for one more.
     base: Cell<Address>,
     size: Cell<usize>,
     entries: Cell<*const Page>,
@@ -181,14 +183,15 @@ impl Bins {
     pub(super) fn once_trimmed(&self, address: Address) -> Address {
         #[cold]
         #[inline(never)]
-        extern "C" fn wait(address: Address, bins: &Bins) -> Address {
+        extern "C" fn wait(address: Address, bins: &Bins) -> *mut c_void {
             // The trimmer is busy, so no stop finds it with the flag up.
             (0..).take_while(|_| bins.is_being_trimmed.load(Ordering::Acquire)).for_each(time::back_off);
-            materialize(address)
+            materialize(address).as_ptr()
         }
         // SAFETY: that is the flag's offset.
         let is_trimmed = unsafe { arch::is_raised::<{ offset_of!(Bins, is_being_trimmed) }>(Address::of(self)) };
-        if is_trimmed { wait(address, self) } else { address }
+        // As a pointer, the answer is that of `malloc` as it stands, which can then jump to the function.
+        Address::of(if is_trimmed { wait(address, self) } else { address.as_ptr() })
     }
 
     /// Lets the fast paths find every page that the heap has now.
@@ -197,7 +200,7 @@ impl Bins {
         self.base.set(span.start);
         self.size.set(span.len());
         self.served.set(LARGEST_LISTED + 1);
-        self.entries.set(directory.entries());
+        self.entries.set(directory.entries().wrapping_sub(span.start.get() / PAGE));
     }
 
     /// The hunk that starts at `address`, live or not, if its page belongs to a manual bin of these and has no flag.
@@ -211,7 +214,7 @@ impl Bins {
         }
         // SAFETY: the page has had an entry, and entries stay mapped.
         let entry: &'static Page =
-            unsafe { &*materialize(Address::of(self.entries.get().wrapping_add(offset / PAGE))).as_ptr() };
+            unsafe { &*materialize(Address::of(self.entries.get().wrapping_add(address.get() / PAGE))).as_ptr() };
         let owner = entry.owner.get();
         // The page is ours if its owner word, with no flag, is the address of one of our manual bins. Those lie after the
         // start of `self` and before the collectable ones, so one wrapping subtraction and one comparison test that.

@@ -2,6 +2,7 @@
 
 use super::huge::{CHUNK_PAGES, Use};
 use super::{RunRequest, Store};
+use crate::base::address::Span;
 use crate::base::extent::Position;
 use crate::heap::page::class::PAGE;
 use crate::heap::page::directory::Directory;
@@ -47,9 +48,8 @@ impl Store {
             self.huge.withdraw(&self.space, piece);
             // SAFETY: both runs are the caller's, and mapped.
             unsafe {
-                if !memory::move_pages(from, to) {
-                    memory::copy(from, to);
-                }
+                let done = memory::move_pages(from, to);
+                memory::copy(Span::new(from.start + done, from.end), to + done);
             }
             self.unmap(piece);
             moved += piece.len();

@@ -6,7 +6,7 @@
 use super::reachability::Failure;
 use crate::base::address::{Address, Span};
 use crate::base::fallible;
-use crate::collect::heaps::slots;
+use crate::collect::heaps::{AnyHeap, slots};
 use crate::collect::pause::Pause;
 use crate::heap::page::block::Block;
 use crate::heap::page::kind::Kind;
@@ -16,7 +16,7 @@ use crate::os::kernel::{held, proc, threads};
 use crate::os::libc::descriptors::{ThreadLayout, ThreadList};
 use crate::os::libc::internals;
 use crate::roots::stacks::bounds::Home;
-use crate::roots::{self, Label, Root, Source, stacks};
+use crate::roots::{self, Label, Root, Source, registered, stacks};
 use crate::runtime::metadata;
 use crate::runtime::stop::{StopError, World};
 
@@ -55,7 +55,8 @@ fn kernel_words(world: &World) -> Option<Vec<Address>> {
     held::add_listed(&mut words).map(|()| words)
 }
 
-/// Calls `each` with the blocks that this process does not answer for: the ignored ones, and its parent's.
+/// Calls `each` with the blocks that this process does not answer for: the ignored ones, its parent's, and those that
+/// it has given to the library as contexts.
 pub fn for_each_kept(pause: &Pause, mut each: impl FnMut(Block)) {
     let is_child = records::is_in_fork_child();
     let pages = pause.pages().filter(|page| page.kind() == Kind::Manual);
@@ -63,6 +64,22 @@ pub fn for_each_kept(pause: &Pause, mut each: impl FnMut(Block)) {
         page.live_blocks()
             .filter(|&block| records::of(block).is_ignored() || (is_child && inherited::includes(block)))
             .for_each(&mut each);
+    }
+    for_each_context(pause, |context| {
+        HEAP.directory.block_at(context).filter(|block| block.page.kind() == Kind::Manual).map_or((), &mut each)
+    });
+}
+
+/// Calls `each` with the pointers that the library will hand back to the program's functions.
+fn for_each_context(pause: &Pause, mut each: impl FnMut(Address)) {
+    pause.attachments().for_each_context(&mut each);
+    registered::for_each_context(&mut each);
+    for private in slots::all() {
+        each(private.context);
+        // Its thread may have been stopped while a collection was changing the tables.
+        if !private.heap.is_tracing() {
+            AnyHeap::Private(private).attachments().for_each_context(&mut each);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 use once_cell::race::OnceNonZeroUsize;
 
 use super::{auxiliary, call, process};
+use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::base::errno::Errno;
 use crate::os::output::fatal;
@@ -96,11 +97,18 @@ pub fn mapped_tail(span: Span) -> Option<Span> {
     Some(tail(mapped).within(span))
 }
 
-/// After a call that failed to replace `span`: the kernel unmaps the old pages before it checks its limits.
+/// Maps the holes that a failed call has left in `span`: the kernel unmaps the old pages before it checks its limits.
 #[cold]
 fn mend(span: Span) {
-    if is_mapped(span) == Some(false) && map_pages_at(span).is_err() {
-        fatal!("out of memory: the kernel took {span} from the heap, and does not give it back");
+    if is_mapped(span) != Some(false) {
+        return;
+    }
+    match map_pages_at(span) {
+        Ok(()) => {}
+        Err(Errno(libc::EEXIST)) if span.len() > system_page() => {
+            span.pieces(span.len().div_ceil(2).next_multiple_of(system_page())).for_each(mend)
+        }
+        Err(_) => fatal!("out of memory: the kernel took {span} from the heap, and does not give it back"),
     }
 }
 
@@ -128,16 +136,29 @@ pub unsafe fn discard(span: Span) -> bool {
     span.is_empty() || unsafe { advise(span, libc::MADV_DONTNEED) }.is_ok()
 }
 
-/// Moves the system pages of `source` to `target` without copying, and leaves `source` mapped but empty.
+/// Moves system pages from the start of `source` to `target` without copying, and leaves their old place mapped but empty.
+/// Returns their bytes. Locked pages stay, since older kernels would unlock their neighbours.
 ///
 /// # Safety
 /// Both ranges must be the caller's, and the target's contents unneeded.
-pub unsafe fn move_pages(source: Span, target: Address) -> bool {
-    let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP) as usize;
+pub unsafe fn move_pages(source: Span, target: Address) -> usize {
+    let (place, flags) =
+        (Span::sized(target, source.len()), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED | libc::MREMAP_DONTUNMAP);
+    let arguments = [source.start.get(), source.len(), source.len(), flags as usize, target.get()];
     // SAFETY: the caller owns both ranges.
-    unsafe { call(libc::SYS_mremap, [source.start.get(), source.len(), source.len(), flags, target.get()]) }
-        .inspect_err(|_| mend(Span::sized(target, source.len())))
-        .is_ok()
+    unsafe {
+        if !discard(place) {
+            return 0;
+        }
+        if call(libc::SYS_mremap, arguments).is_ok() {
+            return source.len();
+        }
+        mend(place);
+        // From Linux 6.17 on, the call may have moved some mappings first, and does not say how many. Those now read as
+        // zero. A page that was zero anyway may count as moved too, since the target is zero.
+        let first_left = source.step_by(WORD).find(|at| at.read::<usize>() != 0);
+        first_left.map_or(source.len(), |at| at.align_down(system_page()) - source.start)
+    }
 }
 
 /// Asks for huge pages in `span`, or for none.
@@ -167,6 +188,26 @@ pub fn resident_bytes(span: Span) -> Option<usize> {
         Some(flags[..piece.len() / system_page()].iter().filter(|&&flag| flag & 1 != 0).count() * system_page())
     };
     span.pieces(step).map(count).sum()
+}
+
+/// Like [`clear`]. The whole pages of a long span are given back instead, so those that were never touched cost nothing.
+///
+/// # Safety
+/// The range must be the caller's.
+#[inline(always)]
+pub unsafe fn clear_sparingly(span: Span) {
+    const LONG: usize = 16 << 10;
+    #[inline(never)]
+    unsafe fn clear_long(span: Span) {
+        let pages = whole_pages(span);
+        // SAFETY: the caller owns the span.
+        unsafe {
+            let rest = if discard(pages) { span.without(pages) } else { [span, Span::EMPTY] };
+            rest.into_iter().for_each(|part| clear(part));
+        }
+    }
+    // SAFETY: the caller owns the span.
+    unsafe { if span.len() < LONG { clear(span) } else { clear_long(span) } }
 }
 
 /// Fills `span` with zero bytes.
