@@ -16,6 +16,7 @@ use crate::os::libc::threads::{self, Fork};
 use crate::os::libc::{internals, objects};
 use crate::roots::{registered, stacks};
 use crate::runtime::sharing::{self, Inside};
+use crate::runtime::thread::Busy;
 use crate::runtime::{fork, metadata, options, stop};
 use crate::trace::parallel::pool;
 use crate::trace::types;
@@ -68,9 +69,11 @@ fn serves_program() -> bool {
 
 extern "C" fn on_exit() {
     let _inside = Inside::enter();
-    leaks::ARE_CHECKED.then(profile::note_exit);
+    // A signal handler may have called `exit` while its thread held a lock.
+    let may_lock = !Busy::now();
+    (leaks::ARE_CHECKED && may_lock).then(profile::note_exit);
     leaks::ARE_CHECKED.then(report::ending::schedule);
-    if options::STATS.get() {
+    if options::STATS.get() && may_lock {
         HEAP.print_stats();
         AnyHeap::Process.collector().print();
     }

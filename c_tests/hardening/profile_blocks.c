@@ -145,7 +145,8 @@ SCENARIO(gc_write_profile_gives_pprof_or_an_error) {
   steady(10);
   CHECK_ERROR(gc_write_profile(NULL), -1, EINVAL);
   CHECK_ERROR(gc_write_profile("missing/out"), -1, ENOENT);
-  CHECK(gc_write_profile("out") == 0);
+  CHECK_ERROR(gc_write_profile("heap"), -1, EEXIST);
+  CHECK(figures_of(read_profile("heap"), "steady").live.bytes == 10 && gc_write_profile("out") == 0);
   CHECK(system("test $(stat -c %a out) = 600 && gzip -d <out | grep -a peak_space | grep -aq steady") == 0);
 }
 

@@ -4,6 +4,7 @@
 #include "scenario.h"
 
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 SITE(in_parent, malloc(size))
@@ -83,6 +84,32 @@ SCENARIO(a_restart_keeps_the_last_run_even_through_a_wrapper) {
   CHECK_BYTES(read_profile("heap.previous"), in_the_child, first, first, first);
   CHECK_BYTES(read_profile("heap"), in_the_child, second, second, second);
   CHECK(figures_of(read_profile("heap.before-exec"), "in_parent").live.bytes == 5);
+}
+
+SCENARIO(a_command_before_the_restart_does_not_oust_the_killed_run) {
+  enter_folder();
+  pid_t killed = run_again("as_a_service");
+  run_again("as_a_command"), run_again("as_a_command"), run_again("as_a_service");
+  CHECK_BYTES(read_profile("heap.killed"), in_the_child, killed, killed, killed);
+  CHECK_BYTES(read_profile("heap.previous"), in_the_child, 9, 9, 9);
+}
+
+static void exit_at_once(int signal_number UNUSED) { exit(0); }
+
+// Most of the time goes to samples, which are entered under a lock.
+SCENARIO_WITH(a_signal_handler_may_exit_amid_a_sample, "stats=1") {
+  enter_folder();
+  deadline(20);
+  for (int i = 0; i < 20; i++) {
+    pid_t child = fork();
+    if (child == 0) {
+      CHECK(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && freopen("/dev/null", "w", stderr));
+      start_profile("1");
+      signal(SIGALRM, exit_at_once), ualarm(2000 + 37 * i, 0);
+      for (;;) free(in_the_child(i % 2 ? MIB : 16));
+    }
+    CHECK(wait_for_child(child) == 0);
+  }
 }
 
 SCENARIO(a_program_that_inherits_the_option_has_its_own_file) {

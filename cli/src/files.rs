@@ -1,11 +1,12 @@
 //! Files that the command reads and writes. Reports may hold heap contents, so only their owner can read them.
 //!
 //! No file that the command has read is ever replaced by its output. Files are told apart by device and inode, so that
-//! holds under any name.
+//! holds under any name. Nor is a heap profile.
 
 use crate::terminal::wants_colour;
 use anyhow::{Context, Result, ensure};
 use hunkgc_report_format::paths;
+use hunkgc_report_format::profile::MAGIC;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fs::{File, Metadata, Permissions};
@@ -45,6 +46,12 @@ pub fn open_input(path: &Path) -> io::Result<File> {
 pub fn is_same(one: &Path, other: &Path) -> bool {
     let [one, other] = [one, other].map(|path| identity(&path.metadata().ok()?));
     one.is_some() && one == other
+}
+
+/// Whether it is a profile as the library writes them, which a process may still have mapped.
+fn is_profile(path: &Path) -> bool {
+    let mut start = [0; MAGIC.len()];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == MAGIC
 }
 
 pub fn path_of(bytes: &[u8]) -> &Path {
@@ -107,6 +114,11 @@ impl Output {
             Some("-" | "/dev/stdout") => return Ok(Self::Stdout),
             Some("/dev/stderr") => return Ok(Self::Stderr),
             _ => {}
+        }
+        if is_profile(path) {
+            let error = io::Error::from_raw_os_error(libc::EEXIST);
+            return Err(error)
+                .context(format!("cannot write {} over a heap profile; name another file", path.display()));
         }
         let file = File::options().create(true).append(true).mode(OWNER_ONLY).open(path);
         let file = file.with_context(|| format!("cannot write {}", path.display()))?;

@@ -55,7 +55,7 @@ fn check(
     contents: bool,
 ) -> Result<bool> {
     let mut findings = with_progress("checking a snapshot", || live::leaks(process, contents))?;
-    reporter.find_modules_under(process.file("root"));
+    reporter.set_root(process.file("root"));
     // The process's log is for its own reports.
     findings.options.log_path.clear();
     let mut report = reporter.build(&findings);

@@ -76,6 +76,12 @@ impl Reporter {
         Ok(Self { options, suppressions, baseline, symbols: Symbols::under(root.clone()), root, suggestions, logs })
     }
 
+    /// Goes on to a process that has its `/` there, for its modules and its own suppression files.
+    pub fn set_root(&mut self, root: PathBuf) {
+        self.find_modules_under(root.clone());
+        self.root = root;
+    }
+
     pub fn find_modules_under(&mut self, root: PathBuf) {
         self.symbols.set_root(root);
     }

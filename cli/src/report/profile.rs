@@ -192,8 +192,7 @@ impl Profile {
 
     /// Adds the figures of another profile to those of the same stacks. The timeline stays as it is.
     pub fn absorb(&mut self, other: Profile) {
-        let builds = |code: &Code| HashSet::<String>::from_iter(code.modules.iter().map(|it| it.build_id.clone()));
-        let common = &builds(&self.code) & &builds(&other.code);
+        let rebuilt = rebuilt_modules(&self.code, &other.code);
         let first_frame = self.code.absorb(other.code);
         let others = other.sites.into_iter().map(|mut site| {
             site.stack.iter_mut().for_each(|id| *id += first_frame);
@@ -202,7 +201,7 @@ impl Profile {
         let mut merged = BTreeMap::<Vec<_>, Site>::new();
         for site in std::mem::take(&mut self.sites).into_iter().chain(others) {
             let frames = site.stack.iter().map(|&id| &self.code.frames[id]).filter(|frame| !frame.startup);
-            let key = frames.map(|frame| place(&self.code, frame, &common)).collect();
+            let key = frames.map(|frame| place(&self.code, frame, &rebuilt)).collect();
             merged.entry(key).and_modify(|known| known.figures.add(site.figures)).or_insert(site);
         }
         self.sites = merged.into_values().collect();
@@ -211,10 +210,19 @@ impl Profile {
     }
 }
 
+/// The build ids of the modules that may have been rebuilt between two profiles, perhaps under another name.
+///
+/// A profile lists only the modules that its stacks run through. So it shows no rebuild if just one has modules of its own.
+fn rebuilt_modules(one: &Code, other: &Code) -> HashSet<String> {
+    let [one, other] =
+        [one, other].map(|code| HashSet::<_>::from_iter(code.modules.iter().map(|it| it.build_id.clone())));
+    if one.is_subset(&other) || other.is_subset(&one) { HashSet::new() } else { &one ^ &other }
+}
+
 /// A frame, in terms that hold from one profile to the next. In a module that was rebuilt, only a function's name does.
-fn place<'a>(code: &'a Code, frame: &'a Frame, common_builds: &HashSet<String>) -> (&'a str, &'a str, u64) {
+fn place<'a>(code: &'a Code, frame: &'a Frame, rebuilt: &HashSet<String>) -> (&'a str, &'a str, u64) {
     let module = frame.module.map(|id| &code.modules[id]);
-    let is_same_build = module.is_none_or(|it| !it.build_id.is_empty() && common_builds.contains(&it.build_id));
+    let is_same_build = module.is_none_or(|it| !it.build_id.is_empty() && !rebuilt.contains(&it.build_id));
     match (&frame.function, module) {
         (Some(function), _) if !is_same_build => ("", function, 0),
         (function, module) => {

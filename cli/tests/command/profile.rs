@@ -85,6 +85,23 @@ fn two_profiles_are_compared_also_across_a_rebuild() {
 }
 
 #[test]
+fn lines_of_one_function_stay_apart_after_a_profile_with_no_sample() {
+    let (scene, mut later, mut empty) = (Scene::new(), data("peak.json"), data("peak.json"));
+    ["sites", "frames", "modules"].into_iter().for_each(|list| empty[list] = json!([]));
+    let (mut twin, frames) = (later["sites"][0].clone(), later["frames"].as_array_mut().unwrap());
+    let mut next_line = frames[twin["stack"][1].as_u64().unwrap() as usize].clone();
+    add(&mut next_line["offset"], 16);
+    twin["stack"][1] = frames.len().into();
+    frames.push(next_line);
+    later["sites"].as_array_mut().unwrap().push(twin);
+    scene.write("later", later.to_string());
+    scene.write("empty", empty.to_string());
+    let difference: Value =
+        serde_json::from_str(&scene.shell("$HUNKGC report later --since empty --format json")).unwrap();
+    assert_eq!(difference["sites"].as_array().unwrap().len(), later["sites"].as_array().unwrap().len());
+}
+
+#[test]
 fn two_reports_are_compared_in_their_leaks_and_their_live_heap() {
     let (scene, mut later) = (Scene::new(), data("shop.json"));
     for (list, more) in [("leaks", 10), ("live", 20)] {

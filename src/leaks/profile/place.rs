@@ -3,7 +3,7 @@
 //! | The name has | What happens |
 //! |---|---|
 //! | Nothing, or an empty file | It is taken |
-//! | The profile of a process that has ended | That becomes `NAME.previous` |
+//! | The profile of a process that has ended | That becomes `NAME.previous`. If it exited and the one before did not, that one becomes `NAME.killed` |
 //! | This process's profile from before an `exec` | That becomes `NAME.before-exec`, so a wrapper script does not oust the last run's |
 //! | The profile of a process that runs, or anything else | `NAME.PID` is tried, then `NAME.PID.2` and so on |
 //!
@@ -110,12 +110,7 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
             continue;
         }
         let len = file.read_at(0, &mut start)?;
-        let keep_as = |suffix: &[u8]| {
-            file::rename(
-                name,
-                until_nul(&fallible::try_concat(&[name.to_bytes(), suffix, b"\0"]).ok_or(Errno::NO_MEMORY)?),
-            )
-        };
+        let keep_as = |suffix: &[u8]| file::rename(name, until_nul(&suffixed(name, suffix)?));
         let is_running =
             |other @ ProcessId { pid, .. }| other != own && running(pid, format_args!("{pid}")) == Some(other);
         match Header::read(&start[..len]) {
@@ -124,6 +119,7 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
                 if header.has_samples() { keep_as(b".before-exec") } else { file::remove(name) }?
             }
             Ok(header) if is_running(header.process) => return Ok(None),
+            Ok(header) if header.has_exited => set_killed_aside(name).and_then(|()| keep_as(b".previous"))?,
             _ if start.starts_with(&MAGIC) => keep_as(b".previous")?,
             _ => {
                 say!("{} is not a profile, and is left alone; this one gets a suffix", Escaped(name.to_bytes()));
@@ -132,6 +128,20 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
         }
     }
     Err(Errno::BUSY)
+}
+
+fn suffixed(name: &CStr, suffix: &[u8]) -> Result<Vec<u8>, Errno> {
+    fallible::try_concat(&[name.to_bytes(), suffix, b"\0"]).ok_or(Errno::NO_MEMORY)
+}
+
+/// Saves the previous profile if its process did not exit. The one that ousts it may be that of a mere helper of a restart.
+fn set_killed_aside(name: &CStr) -> Result<(), Errno> {
+    let (previous, mut start) = (suffixed(name, b".previous")?, [0; HEADER_SIZE]);
+    let len = File::open_at_once(until_nul(&previous)).and_then(|file| file.read_at(0, &mut start)).unwrap_or(0);
+    match Header::read(&start[..len]) {
+        Ok(header) if !header.has_exited => file::rename(until_nul(&previous), until_nul(&suffixed(name, b".killed")?)),
+        _ => Ok(()),
+    }
 }
 
 /// The reason for a failure of [`claim`].

@@ -22,6 +22,11 @@ impl File {
         File::open_with(path, libc::O_RDONLY)
     }
 
+    /// Opens a file for reading, without following a link or waiting.
+    pub fn open_at_once(path: &CStr) -> Result<File, Errno> {
+        File::open_with(path, libc::O_RDONLY | libc::O_NOFOLLOW | libc::O_NOCTTY | libc::O_NONBLOCK)
+    }
+
     /// Opens a file for adding to its end. A new one is readable only by its owner.
     pub fn create_or_append(path: &CStr) -> Result<File, Errno> {
         File::open_with(path, libc::O_WRONLY | libc::O_CREAT | libc::O_APPEND)

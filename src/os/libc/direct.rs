@@ -67,9 +67,8 @@ static SET_BYTES: AtomicPtr<()> = AtomicPtr::new(libc::memset as *mut ());
 #[inline(always)]
 pub unsafe fn set_bytes(start: *mut c_void, byte: c_int, size: usize) -> *mut c_void {
     type Function = unsafe extern "C" fn(*mut c_void, c_int, usize) -> *mut c_void;
-    // SAFETY: the slot holds a `memset`, and changes only while there is one thread. The caller owns the range. Unlike an
-    // atomic load, a plain one becomes the jump's operand.
-    unsafe { core::mem::transmute::<*mut (), Function>(*SET_BYTES.as_ptr())(start, byte, size) }
+    // SAFETY: the slot holds a `memset`, and the caller owns the range.
+    unsafe { core::mem::transmute::<*mut (), Function>(SET_BYTES.load(Ordering::Relaxed))(start, byte, size) }
 }
 
 /// Threads may do this at once: they store the same values.
@@ -84,9 +83,7 @@ fn fill_slots() {
         };
         slot.store(found.resolved().as_ptr(), Ordering::Relaxed);
     }
-    if internals::is_single_threaded() {
-        SET_BYTES.store(memset::SLOT.load(Ordering::Relaxed), Ordering::Relaxed);
-    }
+    SET_BYTES.store(memset::SLOT.load(Ordering::Relaxed), Ordering::Relaxed);
 }
 
 /// The functions that finding the C library's own may need. Accesses are volatile, or the loops would become calls of the stubs.
