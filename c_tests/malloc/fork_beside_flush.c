@@ -20,6 +20,22 @@ static void *flush_all(void *unused) {
   return unused;
 }
 
+static void *flush_once(void *unused) { return fflush(NULL), unused; }
+
+// The other thread waits for standard output. glibc holds its list's lock meanwhile, so there this would hang by
+// itself.
+static UNUSED void flush_and_fork_with_standard_output(void) {
+  flockfile(stdout);
+  pthread_t waiter = start_thread(flush_once, 0);
+  usleep(100000);
+  CHECK(fflush(NULL) == 0);
+  pid_t child = fork();
+  if (child == 0) _exit(0);
+  funlockfile(stdout);
+  join_thread(waiter);
+  CHECK(wait_for_child(child) == 0);
+}
+
 int main(void) {
   deadline(30);
   CHECK(stream = fopen("/dev/null", "w"));
@@ -31,4 +47,7 @@ int main(void) {
   }
   STORE(is_over, 1);
   for (size_t i = 0; i < COUNT(threads); i++) join_thread(threads[i]);
+#ifndef __GLIBC__
+  flush_and_fork_with_standard_output();
+#endif
 }

@@ -17,9 +17,8 @@ use crate::os::libc::internals::{SPARE_STOP_SIGNAL as SPARE, STOP_SIGNAL as STOP
 /// `exec` drops pending signals that have a timer's code. With any other, a late one would kill the new program.
 const CODE: c_int = libc::SI_TIMER;
 const MASK_SIZE: usize = 8;
-/// The spare signal, and both, as masks.
-const SPARES: u64 = if let Some(number) = SPARE { 1 << (number - 1) } else { 0 };
-const STOPS: u64 = 1 << (STOP - 1) | SPARES;
+/// The usual signal and the spare one, as a mask.
+const STOPS: u64 = 1 << (STOP - 1) | if let Some(number) = SPARE { 1 << (number - 1) } else { 0 };
 /// The signals that a thread brings on itself.
 const FAULTS: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
 const SA_RESTORER: usize = 0x0400_0000;
@@ -164,27 +163,27 @@ impl Drop for Blocked {
     }
 }
 
-/// While it exists, the calling thread does not take the spare signal. In musl's handler for that it would wait for the
-/// threads that it has stopped.
-pub struct SpareBlocked(Option<Blocked>);
+/// While it exists, the calling thread takes no stop signal. In the C library's handler, or in that of a second copy of this
+/// library, it would wait for the threads that it has stopped.
+pub struct StopsBlocked(Blocked);
 
-impl SpareBlocked {
-    pub fn new() -> SpareBlocked {
-        SpareBlocked(SPARE.map(|_| Blocked(change_mask(libc::SIG_BLOCK, SPARES))))
+impl StopsBlocked {
+    pub fn new() -> StopsBlocked {
+        StopsBlocked(Blocked(change_mask(libc::SIG_BLOCK, STOPS)))
     }
 
-    /// Whether the C library is waiting for the calling thread to take the signal.
+    /// Whether another thread is waiting for the calling one to take such a signal.
     pub fn is_awaited(&self) -> bool {
         let mut pending = 0u64;
         // SAFETY: the mask has the kernel's size.
-        let _ = SPARE.map(|_| unsafe { call(libc::SYS_rt_sigpending, [&raw mut pending as usize, MASK_SIZE]) });
+        let _ = unsafe { call(libc::SYS_rt_sigpending, [&raw mut pending as usize, MASK_SIZE]) };
         // A thread that had it blocked before, such as one in a signal handler, will not take it now either.
-        self.0.as_ref().zip(SPARE).is_some_and(|(earlier, spare)| (pending & !earlier.0) >> (spare - 1) & 1 != 0)
+        pending & !self.0.0 & STOPS != 0
     }
 
     /// Takes the signal, if it is pending.
     pub fn admit(&self) {
-        drop(self.0.as_ref().map(|earlier| Blocked(change_mask(libc::SIG_SETMASK, earlier.0))));
+        drop(Blocked(change_mask(libc::SIG_SETMASK, self.0.0)));
     }
 }
 

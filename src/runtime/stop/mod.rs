@@ -13,7 +13,7 @@ use super::thread::Busy;
 use crate::base::errno::Errno;
 use crate::base::relaxed::Relaxed;
 use crate::os::kernel::process::ThreadId;
-use crate::os::kernel::signal::{self, Blocked, SpareBlocked};
+use crate::os::kernel::signal::{self, Blocked, StopsBlocked};
 use crate::os::kernel::{emulator, futex, threads, time};
 use crate::os::libc::descriptors::{Descriptor, ThreadLayout};
 use crate::os::libc::{internals, objects};
@@ -125,10 +125,10 @@ impl<'a> World<'a> {
                 return Err(StopError::BorrowedMemory);
             }
             signal::install(parking::park).map_err(StopError::NoSignal)?;
-            let process = ThreadId::first();
+            let (process, blocked) = (ThreadId::first(), StopsBlocked::new());
             let (gate, _) = world.gate.insert((ClosedGate::close(process), time::now_ns()));
             let exempt = &|thread| exempt(thread) || absent.iter().any(|it| it.id == thread);
-            Stop { process, own: own.id, exempt, patience, blocked: SpareBlocked::new() }.run(gate)?;
+            Stop { process, own: own.id, exempt, patience, blocked }.run(gate)?;
         }
         Ok(world)
     }

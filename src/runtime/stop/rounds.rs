@@ -13,7 +13,7 @@ use super::StopError;
 use super::listing::{Known, Listed, ThreadSet};
 use super::parking::ClosedGate;
 use crate::os::kernel::process::ThreadId;
-use crate::os::kernel::signal::SpareBlocked;
+use crate::os::kernel::signal::StopsBlocked;
 use crate::os::kernel::threads::{self, Activity};
 use crate::os::kernel::{emulator, signal, time};
 use crate::runtime::lock::Lock;
@@ -50,7 +50,7 @@ pub struct Stop<'a> {
     pub exempt: &'a dyn Fn(ThreadId) -> bool,
     /// The longest that it may wait for answers.
     pub patience: Duration,
-    pub blocked: SpareBlocked,
+    pub blocked: StopsBlocked,
 }
 
 /// What a round has found.
@@ -172,7 +172,7 @@ impl Stop<'_> {
             *left = left.saturating_sub(ROUND);
             (left.is_zero() || in_doubt >= PATIENCE_IN_DOUBT).then_some(false)
         });
-        // musl holds each thread in a handler until all have come, so the straggler may be waiting for this one.
+        // The straggler may be waiting for this thread: in `setuid`, or in a stop by a second copy of the library.
         if self.blocked.is_awaited() {
             gate.release_all(|| self.blocked.admit());
         }

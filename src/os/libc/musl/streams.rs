@@ -32,21 +32,22 @@ unsafe extern "C" {
     fn funlockfile(stream: *mut FILE);
 }
 
-struct Gate(UnsafeCell<libc::pthread_mutex_t>);
+struct Gate(UnsafeCell<libc::pthread_rwlock_t>);
 
-// SAFETY: a mutex is for sharing.
+// SAFETY: a lock is for sharing.
 unsafe impl Sync for Gate {}
 
-static GATE: Gate = Gate(UnsafeCell::new(libc::PTHREAD_MUTEX_INITIALIZER));
+/// Flushes of all streams share it, and a `fork` has it alone.
+static GATE: Gate = Gate(UnsafeCell::new(libc::PTHREAD_RWLOCK_INITIALIZER));
 
 pub(super) fn close_gate() {
-    // SAFETY: the mutex is static.
-    unsafe { libc::pthread_mutex_lock(GATE.0.get()) };
+    // SAFETY: the lock is static.
+    unsafe { libc::pthread_rwlock_wrlock(GATE.0.get()) };
 }
 
 pub(super) fn open_gate() {
-    // SAFETY: the calling thread has locked it, or did so before it forked. musl's plain mutexes record no owner.
-    unsafe { libc::pthread_mutex_unlock(GATE.0.get()) };
+    // SAFETY: the calling thread has locked it, or did so before it forked. In musl such a lock records no owner.
+    unsafe { libc::pthread_rwlock_unlock(GATE.0.get()) };
 }
 
 /// Calls musl's `fflush`, but for all streams not while a `fork` holds the library's locks.
@@ -59,12 +60,19 @@ pub unsafe fn flush(stream: *mut FILE) -> c_int {
     static FOUND: AtomicAddress = AtomicAddress::null();
     // The two names are one function in musl.
     let real = super::unwrapped(&FOUND, c"fflush", Address::of(fflush_unlocked as *const ()));
-    let is_gated = stream.is_null() && !super::is_last_thread();
-    is_gated.then(close_gate);
-    // SAFETY: this is the function's type, and the caller vouches for the stream.
-    let result = unsafe { core::mem::transmute::<Address, unsafe extern "C" fn(*mut FILE) -> c_int>(real)(stream) };
-    is_gated.then(open_gate);
-    result
+    // SAFETY: this is the function's type, and the caller vouches for the stream. The standard ones outlive `fclose`.
+    unsafe {
+        let real = core::mem::transmute::<Address, unsafe extern "C" fn(*mut FILE) -> c_int>(real);
+        if !stream.is_null() || super::is_last_thread() {
+            return real(stream);
+        }
+        // musl waits for these two before it takes the list's lock, so that wait must not hold up a `fork`.
+        let standard = real(stdout) | real(stderr);
+        libc::pthread_rwlock_rdlock(GATE.0.get());
+        let result = real(stream);
+        open_gate();
+        result | standard
+    }
 }
 
 /// A visit of the list, from within the flush of a stream that was opened for that.
