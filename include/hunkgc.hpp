@@ -95,8 +95,9 @@ class allocator {
   allocator(const allocator<U> &other) noexcept : heap_(other.get()) {}
 
   [[nodiscard]] T *allocate(std::size_t count) {
-    // Text and fractions are not scanned. An integer of a pointer's size may be one.
-    constexpr bool is_leaf = std::is_floating_point_v<T> || (std::is_integral_v<T> && sizeof(T) < sizeof(void *));
+    // An integer of a pointer's size may be one, and some containers keep elements of any type in an array of bytes.
+    constexpr bool is_leaf =
+        std::is_floating_point_v<T> || (std::is_integral_v<T> && sizeof(T) > 1 && sizeof(T) < sizeof(void *));
     std::size_t size = count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
     return static_cast<T *>(detail::allocate(heap_, is_leaf ? GC_LEAF : GC_CONSERVATIVE, size, alignof(T)));
   }

@@ -85,12 +85,15 @@ SCENARIO_WITH(elements_keep_their_blocks_in_place, "move=always") {
   Vector<long *> pointers({number_in(heap, 1)}, heap);
   Vector<uintptr_t> integers({address(number_in(heap, 2))}, heap);
   std::pmr::vector<long *> others({number_in(heap, 3)}, &resource);
-  long *only_in_text = number_in(heap, 4);
-  Vector<char> text((char *)&only_in_text, (char *)(&only_in_text + 1), heap);
+  Vector<unsigned char> bytes(sizeof(long *), heap);
+  long **in_bytes = new (bytes.data()) long *(number_in(heap, 4)), *only_in_numbers = number_in(heap, 5);
+  Vector<int> numbers(sizeof(long *) / sizeof(int), heap);
+  memcpy(numbers.data(), &only_in_numbers, sizeof only_in_numbers);
   gc_heap_pack(heap);
   long value = 0;
-  for (long *kept : {pointers[0], (long *)integers[0], others[0]}) CHECK(gc_base(kept) == kept && *kept == ++value);
-  CHECK(!gc_base(only_in_text));
+  for (long *kept : {pointers[0], (long *)integers[0], others[0], *in_bytes})
+    CHECK(gc_base(kept) == kept && *kept == ++value);
+  CHECK(!gc_base(only_in_numbers));
 }
 
 SCENARIO(a_full_heap_throws_and_stays_usable) {
