@@ -78,6 +78,12 @@ expect 0 '^hunkgc$' target/release/user c_malloc
 expect 134 'needs hunkgc::Hunkgc' with '' target/release/bystander
 echo "ok: an optimised build that serves malloc"
 
+sed -i 's/^hunkgc = {/& default-features = false,/' Cargo.toml
+echo '#[global_allocator] static A: hunkgc::Hunkgc = hunkgc::Hunkgc; fn main() {}' >src/bin/lean.rs
+expect 0 '' cargo build --bin lean
+for options in leaks=1 stacks=all profile=heap; do expect 0 "without its feature 'leaks'" with $options target/debug/lean; done
+echo "ok: a build without leak checks says so"
+
 cd "$work/repository"
 unset CC CXX MAKE
 # Only the crate is built again from its package: all of them would take minutes.

@@ -169,8 +169,10 @@ const OPTIONS: &[(&str, Setter)] = &[
     }),
     ("background", |value| switch(value).map(|on| BACKGROUND.set(on))),
     ("stats", |value| switch(value).map(|on| STATS.set(on))),
-    ("leaks", |value| switch(value).map(|on| LEAKS.set(on))),
-    ("stacks", |value| choice(value, &["off", "sample", "all"]).map(|mode| STACKS.set(mode as u8))),
+    ("leaks", |value| switch(value).and_then(needing_leaks).map(|on| LEAKS.set(on))),
+    ("stacks", |value| {
+        choice(value, &["off", "sample", "all"]).and_then(needing_leaks).map(|mode| STACKS.set(mode as u8))
+    }),
     ("exitcode", |value| {
         let status = number(value).and_then(|status| status.try_into().ok());
         status.map(|status| EXIT_CODE.set(status)).ok_or(Expected::Form("a number from 0 to 255"))
@@ -178,12 +180,24 @@ const OPTIONS: &[(&str, Setter)] = &[
     ("format", |value| choice(value, &["text", "json", "lsan"]).map(|format| FORMAT.set(format as u8))),
     ("log_path", |value| LOG_PATH.set(value)),
     ("suppressions", |value| SUPPRESSIONS.set(value)),
-    ("profile", |value| off_or(value, |_| None).map(|_| PROFILE.clear()).map_or_else(|| PROFILE.set(value), Ok)),
+    ("profile", |value| match off_or(value, |_| None) {
+        Some(_) => {
+            PROFILE.clear();
+            Ok(())
+        }
+        None => needing_leaks(true).and_then(|_| PROFILE.set(value)),
+    }),
     ("profile_rate", |value| {
         let rate = size(value).filter(|rate| (1..=1 << 40).contains(rate));
         rate.map(|rate| PROFILE_RATE.set(rate)).ok_or(Expected::Form("a size from 1 to 1T, such as 512K"))
     }),
 ];
+
+/// Refuses all but the default `setting` in a crate that has no leak checks, whose silence would pass for a clean run.
+fn needing_leaks<T: Default + PartialEq>(setting: T) -> Result<T, Expected> {
+    let is_left_out = super::sharing::IS_CRATE && !cfg!(feature = "leaks");
+    if is_left_out && setting != T::default() { Err(Expected::Feature) } else { Ok(setting) }
+}
 
 /// A mask that dropped a bit of an address would make every block look dead.
 fn keeps_addresses(mask: usize) -> bool {
@@ -202,12 +216,11 @@ pub fn set(name: &[u8], value: &[u8]) -> Result<(), Errno> {
 }
 
 fn complain(name: &[u8], value: &[u8], expected: Expected) -> Errno {
-    if let Expected::Memory = expected {
-        say!("cannot set option '{}', because {expected}", Escaped(name));
-        return Errno::NO_MEMORY;
+    match expected {
+        Expected::Memory | Expected::Feature => say!("cannot set option '{}', because {expected}", Escaped(name)),
+        _ => say!("bad value '{}' for option '{}'; {expected}", shortened(value), Escaped(name)),
     }
-    say!("bad value '{}' for option '{}'; {expected}", shortened(value), Escaped(name));
-    Errno::INVALID
+    if matches!(expected, Expected::Memory) { Errno::NO_MEMORY } else { Errno::INVALID }
 }
 
 /// Leaves room in the line for the advice.

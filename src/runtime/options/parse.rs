@@ -8,6 +8,8 @@ pub enum Expected {
     Word(&'static str),
     /// The value is good, but there is no room for it.
     Memory,
+    /// The value is good, but this build cannot act on it.
+    Feature,
 }
 
 impl fmt::Display for Expected {
@@ -16,6 +18,7 @@ impl fmt::Display for Expected {
             Expected::Form(form) => write!(out, "expected {form}"),
             Expected::Word(word) => write!(out, "did you mean '{word}'?"),
             Expected::Memory => write!(out, "memory is short"),
+            Expected::Feature => write!(out, "the crate was built without its feature 'leaks'"),
         }
     }
 }
