@@ -129,30 +129,49 @@ SCENARIO_WITH(long_blocks_are_made_between_the_first_slices, "pause=1us") {
   require_slices(NULL);
 }
 
-// The end of the list, which is marked last, has the other pointer to each block while the vaults cannot be read.
-SCENARIO_WITH(a_block_is_unreadable_when_a_slice_marks_it, SHORT_PAUSE) {
-  static void **vaults[4];
-  static uintptr_t last;
-  const gc_type types[] = {GC_CONSERVATIVE, GC_CONSERVATIVE, register_type((gc_type_info){.pointer_words = 1})};
-  list = sparse_list(NULL, CELLS, 1);
-  for (struct cell *cell = list; cell; cell = cell->next) last = hide(cell);
-  for (size_t i = 0; i < COUNT(vaults); i++) {
-    size_t size = i == 1 ? 2 * MIB : page_size();
-    vaults[i] = i < COUNT(types) ? gc_alloc_typed(types[i], size) : aligned_alloc(size, size);
-    struct cell *end = show(last);
+static int is_list_reached;
+
+static void trace_head(gc_visitor *visitor, void *head, void *context UNUSED) {
+  STORE(is_list_reached, 1);
+  visit_slot(visitor, head);
+}
+
+// The way to the list leads through the second system page of each vault. While their first pages cannot be read, the
+// end of the list has the other pointer to what those hold.
+static NOINLINE uintptr_t hide_list_behind(uintptr_t *vaults, size_t count, void **root) {
+  const gc_type types[] = {GC_CONSERVATIVE, GC_CONSERVATIVE, register_type((gc_type_info){.pointer_words = ~0ull})};
+  void **next = gc_alloc_typed(register_type((gc_type_info){.trace = trace_head}), sizeof *next);
+  struct cell *end = *next = sparse_list(NULL, CELLS, 1);
+  while (end->next) end = end->next;
+  for (size_t i = 0; i < count; i++) {
+    size_t size = i == 1 ? 2 * MIB : 2 * page_size();
+    void **vault = i < COUNT(types) ? gc_alloc_typed(types[i], size) : aligned_alloc(size, size);
     end->other = new_cell(NULL, end->other, 0);
-    end->other->other = *vaults[i] = stamped(i);
-    CHECK(mprotect(vaults[i], page_size(), PROT_NONE) == 0);
+    end->other->other = vault[0] = stamped(i);
+    vault[page_size() / sizeof *vault] = next;
+    CHECK(mprotect(next = vault, page_size(), PROT_NONE) == 0);
+    vaults[i] = hide(vault);
   }
+  return *root = next, hide(end);
+}
+
+static NOINLINE void open_vaults(const uintptr_t *vaults, size_t count, uintptr_t end) {
+  for (size_t i = 0; i < count; i++) CHECK(mprotect(show(vaults[i]), page_size(), PROT_READ | PROT_WRITE) == 0);
+  ((struct cell *)show(end))->other = NULL;
+}
+
+SCENARIO_WITH(a_block_is_unreadable_when_a_slice_marks_it, SHORT_PAUSE) {
+  static void *root;
+  uintptr_t vaults[4], end = hide_list_behind(vaults, COUNT(vaults), &root);
   scrub();
   collect_and_drop_marks(NULL);
-  for (int i = 0; i < 12; i++) until_next_pause(NULL);
+  for (STORE(is_list_reached, 0); !LOAD(is_list_reached);) until_next_pause(NULL);
   require_slices(NULL);
-  for (size_t i = 0; i < COUNT(vaults); i++) CHECK(mprotect(vaults[i], page_size(), PROT_READ | PROT_WRITE) == 0);
-  ((struct cell *)show(last))->other = NULL;
+  open_vaults(vaults, COUNT(vaults), end);
   scrub();
   until_collections(NULL, 1);
-  for (size_t i = 0; i < COUNT(vaults); i++) CHECKF(intact(*vaults[i], i), "vault %zu", i);
+  for (size_t i = 0; i < COUNT(vaults); i++) CHECKF(intact(*(void **)show(vaults[i]), i), "vault %zu", i);
+  CHECK(root);
 }
 
 // Sizes just above a power of two get fitted classes, whose runs are the longest.

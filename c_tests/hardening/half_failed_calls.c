@@ -31,14 +31,15 @@ static void move_a_part_and_fail(int signal_number UNUSED, siginfo_t *info UNUSE
 }
 
 // Every other MiB is zero, and its new place has been used.
-SCENARIO(moving_some_of_the_pages) {
+SCENARIO_WITH(moving_some_of_the_pages, "decay=never") {
   enum { MIBS = 32 };
   need_seccomp();
   trap(SYS_mremap, BPF_JSET, MREMAP_FIXED, move_a_part_and_fail);
   char *block = malloc(MIBS * MIB);
   for (int i = 0; i < MIBS; i++) memset(block + i * MIB, i % 2 * i, MIB);
   CHECK(opaque_pointer(malloc(MIBS * MIB)));
-  free(memset(malloc(2 * MIBS * MIB), 0xff, 2 * MIBS * MIB));
-  CHECK((block = realloc(block, 2 * MIBS * MIB)) && interceptions > 0 && gc_heap_verify(NULL) == 0);
+  uintptr_t used = address(memset(malloc(2 * MIBS * MIB), 0xff, 2 * MIBS * MIB));
+  free((void *)used);
+  CHECK(address(block = realloc(block, 2 * MIBS * MIB)) == used && interceptions > 0 && gc_heap_verify(NULL) == 0);
   for (int i = 0; i < MIBS; i++) CHECKF(all_bytes(block + i * MIB, MIB, i % 2 * i), "MiB %d was lost", i);
 }

@@ -56,7 +56,7 @@ extern "C" fn GC_is_heap_ptr(pointer: Address) -> c_int {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn GC_size(block: Address) -> usize {
-    holding(block, || HEAP.directory.hunk_at(block).map_or(0, Block::size))
+    holding(block, || HEAP.directory.hunk_at(block).map_or(0, |block| block.offer_room().size()))
 }
 
 #[unsafe(no_mangle)]

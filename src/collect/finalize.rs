@@ -48,7 +48,8 @@ pub fn run_all(handle: Handle) -> usize {
         Some(run(handle)).filter(|&count| count > 0)
     };
     // The caller may be a finalizer, whose block would no longer be the one that its private heap names.
-    let running = handle.get().and_then(pin_finalizing);
+    let is_nested = local().finalizer_frame.get().non_null().is_some_and(is_running);
+    let running = handle.get().filter(|_| is_nested).and_then(pin_finalizing);
     let count = (0..LAST_ROUNDS).map_while(round).sum();
     if let Some((owner, running)) = handle.get().zip(running) {
         let mut attachments = owner.attachments();
@@ -96,7 +97,11 @@ fn run(handle: Handle) -> usize {
         // SAFETY: the program set this function for this block.
         arch::holding(address, || unsafe { (finalizer.function)(address.as_ptr(), finalizer.context.as_ptr()) });
         local().finalizer_frame.set(outer);
-        handle.get().inspect(|&owner| spare_callback(owner, address));
+        if let Some(owner) = handle.get().filter(|owner| owner.heap().marks() == Marks::Kept) {
+            // The finalizer may have moved its block.
+            let block = if owner.heap().is_private() { owner.attachments().finalizing } else { address };
+            spare_callback(owner, block);
+        }
         count += 1;
     }
     count

@@ -116,7 +116,7 @@ impl Rules for Native<'_> {
             self.has_made_due.set(dying.any_new);
             collector.has_due.set(true);
         }
-        attachments.forget_dead(&tracer.heap.directory, scope);
+        cycle.pause.reshape_attachments(|| attachments.forget_dead(&tracer.heap.directory, scope));
         if cycle.condemned.is_whole_heap() && cycle.condemned.age() == Age::Any {
             attachments.note_collection();
             collector.pacer.watch_malloc(!attachments.finalizers.is_empty());

@@ -249,6 +249,13 @@ impl<'a> Pause<'a> {
         core::cell::Ref::map(self.attachments.borrow(), |attachments| &**attachments)
     }
 
+    /// Runs `change`, which adds attachments or removes some. A leak check can read a private heap's at any other moment.
+    pub fn reshape_attachments<T>(&self, change: impl FnOnce() -> T) -> T {
+        // SAFETY: the heap is at rest, and the guard is not read through.
+        let _guard = unsafe { self.owner.collector().attachments.lock_if(false) };
+        change()
+    }
+
     pub fn attachments_mut(&self) -> RefMut<'_, Attachments> {
         RefMut::map(self.attachments.borrow_mut(), |attachments| &mut **attachments)
     }

@@ -36,6 +36,15 @@ pub fn suits(usable: usize, size: usize) -> bool {
 }
 
 impl Block {
+    /// Notes that the program has been told the block's size, and so may use its room to grow.
+    #[inline(always)]
+    pub fn offer_room(self) -> Block {
+        if self.page.is_large() && self.page.kind().is_zeroed() {
+            self.page.set_asked_size(self.size());
+        }
+        self
+    }
+
     /// Whether `size` bytes fit, and a smaller block would not save much.
     #[inline(always)]
     pub fn suits(self, size: usize) -> bool {
@@ -82,8 +91,10 @@ impl Heap {
                 self.store.lock().shorten(&self.directory, page, size.div_ceil(PAGE));
             }
             if is_zeroed {
+                // Pages that were left as room to grow are zero already.
+                let rest = Span::new(page.address_of(0) + size, page.address_of(0) + size.next_multiple_of(PAGE));
                 // SAFETY: the caller owns the block, and gives up these bytes.
-                unsafe { memory::clear_sparingly(Span::new(page.address_of(0) + size, page.span().end)) };
+                unsafe { memory::clear(rest) };
             }
         }
         self.count_large(page, page.pages() as isize - before as isize);

@@ -21,7 +21,9 @@ pub fn base_of(address: Address) -> Option<Address> {
 /// The bytes that the program may use of the live block that starts at `address`.
 #[inline(always)]
 pub fn size_at(address: Address) -> Option<usize> {
-    arch::holding(address, || AnyHeap::find_start(address).map(|(_, block)| records::of(block).size_of(block)))
+    arch::holding(address, || {
+        AnyHeap::find_start(address).map(|(_, block)| records::of(block).size_of(block.offer_room()))
+    })
 }
 
 /// The type of the live block that starts at `address`.

@@ -4,8 +4,8 @@
 
 use core::cell::UnsafeCell;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, compiler_fence};
 
 use super::thread::Busy;
 use crate::os::kernel::futex;
@@ -78,7 +78,7 @@ unsafe impl<T: Send> Sync for Lock<T> {}
 /// Access to a locked value.
 pub struct Guard<'a, T> {
     lock: &'a Lock<T>,
-    is_locked: bool,
+    is_shared: bool,
     _busy: Busy,
 }
 
@@ -93,7 +93,8 @@ impl<T> Lock<T> {
         unsafe { self.lock_if(true) }
     }
 
-    /// Takes the lock only if the value `is_shared`, which saves two atomic updates. The thread is busy either way.
+    /// Competes for the lock only if the value `is_shared`, which saves two atomic updates. Either way the thread is busy, and
+    /// the child of another thread's `fork` finds the lock held.
     ///
     /// # Safety
     /// If it is not, no other thread may use the value while the guard exists.
@@ -102,13 +103,16 @@ impl<T> Lock<T> {
         let _busy = Busy::enter();
         if is_shared {
             self.raw.acquire();
+        } else {
+            self.raw.0.store(HELD, Relaxed);
+            compiler_fence(SeqCst);
         }
-        Guard { lock: self, is_locked: is_shared, _busy }
+        Guard { lock: self, is_shared, _busy }
     }
 
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         let _busy = Busy::enter();
-        self.raw.try_acquire().then(|| Guard { lock: self, is_locked: true, _busy })
+        self.raw.try_acquire().then(|| Guard { lock: self, is_shared: true, _busy })
     }
 
     pub const fn value_address(&self) -> *const T {
@@ -154,9 +158,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.is_locked {
-            self.lock.raw.release();
-        }
+        if self.is_shared { self.lock.raw.release() } else { self.lock.raw.0.store(FREE, Release) }
     }
 }
 

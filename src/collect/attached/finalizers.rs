@@ -89,7 +89,7 @@ impl Finalizers {
     }
 
     pub(super) fn for_each_context(&self, mut each: impl FnMut(Address)) {
-        self.all.iter().for_each(|(_, entry)| each(entry.finalizer.context))
+        self.all.values().for_each(|entry| each(entry.finalizer.context))
     }
 
     /// Calls `each` with the unmarked blocks that have finalizers.

@@ -153,6 +153,9 @@ impl Weaks {
 
     /// Keeps the values that lie in `block` within its first `size` bytes.
     pub fn cut_values(&mut self, directory: &Directory, block: Block, size: usize) {
+        if self.all.is_empty() {
+            return;
+        }
         self.hint_all(directory);
         self.change_references_to(directory, block, |Targets { value, .. }| {
             if block.span().contains(*value) {

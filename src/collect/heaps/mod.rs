@@ -267,6 +267,12 @@ impl AnyHeap {
         // SAFETY: one thread at a time uses a private heap, and a process's only thread starts none under the guard.
         unsafe { self.collector().attachments.lock_if(is_shared) }
     }
+
+    /// The attachments, for a thread that has stopped the world. After a `fork`, a thread that is gone may have left them
+    /// half changed, and then there are none.
+    pub fn attachments_if_whole(self) -> Option<Guard<'static, Attachments>> {
+        self.collector().attachments.try_lock()
+    }
 }
 
 pub fn progress_at_fork(step: Fork) {

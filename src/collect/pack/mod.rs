@@ -35,7 +35,7 @@ pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut 
     let moves =
         Moves { directory: &condemned.heap().directory, words: &words, forward: &|address| plan.forward(address) };
     let scope = attachments.scope(condemned);
-    if plan.is_empty() || attachments.prepare_to_pack(scope, &moves).is_err() {
+    if plan.is_empty() || pause.reshape_attachments(|| attachments.prepare_to_pack(scope, &moves)).is_err() {
         return;
     }
     let moved = copy(&plan, condemned);
@@ -43,7 +43,7 @@ pub fn pack(pause: &Pause, condemned: &mut Condemned, exact_roots: &dyn Fn(&mut 
         exact_roots(marker);
         typed_survivors(condemned).for_each(|address| marker.add_block(plan.forward(address)));
     });
-    attachments.finish_pack(scope, &moves);
+    pause.reshape_attachments(|| attachments.finish_pack(scope, &moves));
     for page in condemned.pages().filter(|page| page.has(Note::Moving)) {
         if moves_all {
             // SAFETY: these blocks have moved, and nothing reads their old places any more.

@@ -76,10 +76,7 @@ fn for_each_context(pause: &Pause, mut each: impl FnMut(Address)) {
     registered::for_each_context(&mut each);
     for private in slots::all() {
         each(private.context);
-        // Its thread may have been stopped while a collection was changing the tables.
-        if !private.heap.is_tracing() {
-            AnyHeap::Private(private).attachments().for_each_context(&mut each);
-        }
+        AnyHeap::Private(private).attachments_if_whole().inspect(|it| it.for_each_context(&mut each));
     }
 }
 

@@ -137,7 +137,7 @@ pub unsafe fn discard(span: Span) -> bool {
 }
 
 /// Moves system pages from the start of `source` to `target` without copying, and leaves their old place mapped but empty.
-/// Returns their bytes. Locked pages stay, since older kernels would unlock their neighbours.
+/// Returns their bytes. None moves to a target that is locked, since that cannot be emptied.
 ///
 /// # Safety
 /// Both ranges must be the caller's, and the target's contents unneeded.
