@@ -5,7 +5,7 @@ TEST_PREFIX ?= build
 TEST_INCLUDE ?= include
 export TEST_PREFIX TEST_INCLUDE
 
-.PHONY: test test-c test-checked test-programs
+.PHONY: test test-c test-checked test-pauses test-pauses-kernel test-pauses-barrier test-programs
 
 test: all
 	@c_tests/run --rust '$(CARGO_TEST)'
@@ -25,6 +25,20 @@ test-checked: build/bin/hunkgc
 	cd build/checked && rm -rf build/lib && $(MAKE) -s -o build/link/libhunkgc.a build/lib/libhunkgc.so build/lib/libhunkgc.a
 	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 c_tests/run --sources '$(ONLY)'
 	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 TEST_OPTIONS=pause=60us c_tests/run --sources '$(IN_SLICES)'
+
+# The collector's tests in each mode of short pauses. Those for the barrier are built again, in a folder of their own.
+WITH_BARRIER := build/barrier
+RUN_IN_SLICES = MARKERS="$${MARKERS:-1 2}" TEST_SLOWNESS=3 TEST_OPTIONS=pause=60us \
+  c_tests/run '^collector/.*($(or $(ONLY),.))'
+
+test-pauses: test-pauses-kernel test-pauses-barrier
+
+test-pauses-kernel: all
+	@$(RUN_IN_SLICES)
+
+test-pauses-barrier: all
+	@mkdir -p $(WITH_BARRIER) && ln -sft $(WITH_BARRIER) ../bin ../lib
+	@TEST_PREFIX=$(WITH_BARRIER) TEST_SKIPPED=$$(cat c_tests/support/barrier/left_out.txt) NO_SKIPS= $(RUN_IN_SLICES)
 
 test-programs: all
 	@c_tests/run --programs '$(ONLY)'
@@ -49,12 +63,22 @@ TEST_FLAGS_linking := -fno-builtin
 $(TEST_OUT)/linking/static_%: TEST_FLAGS_linking += $(TEST_LIB)/libhunkgc.a -lpthread -ldl -lm
 $(patsubst c_tests/%.c,$(TEST_OUT)/%,$(wildcard c_tests/linking/static_*.c)): $(TEST_LIB)/libhunkgc.a
 
+# -Wp hands the sanitizer's option to the compiler proper, so the driver does not link the sanitizer's runtime.
+BARRIER_TESTS := $(patsubst c_tests/%,$(WITH_BARRIER)/tests/%,$(basename $(wildcard c_tests/collector/*)))
+$(BARRIER_TESTS): $(WITH_BARRIER)/tests/support/reports.o
+$(BARRIER_TESTS): TEST_FLAGS_collector := -Wp,-fsanitize=thread --param=tsan-instrument-func-entry-exit=0 \
+  -U_FORTIFY_SOURCE -fno-builtin-memcpy -fno-builtin-memmove $(WITH_BARRIER)/tests/support/reports.o \
+  -Wl,--wrap=gc_heap_new,--wrap=memcpy,--wrap=memmove,--wrap=read $(TEST_LINKED)
+
 # $(1) is the compiler and $(2) any further flags. The old program goes first, so that a stale one is never run.
 define build_test
 @mkdir -p $(@D) && rm -f $@
 $(1) -O2 -g -pthread -Wall -Wextra -Werror -Ic_tests/support -I$(TEST_INCLUDE) -MMD -MP -MF $@.d $(2) $< -o $@ \
   $(TEST_FLAGS_$(notdir $(@D))) $(shell sed -n 's|^// flags: ||p' $<) $(TEST_LIBS)
 endef
+
+$(WITH_BARRIER)/tests/support/reports.o: c_tests/support/barrier/reports.c c_tests/tests.mk
+	$(call build_test,$(CC),-c)
 
 $(TEST_OUT)/%.so: c_tests/%.c c_tests/tests.mk
 	$(call build_test,$(CC),-DPLUGIN -shared -fPIC)

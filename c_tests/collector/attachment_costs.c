@@ -1,8 +1,8 @@
 // Finalizers and weak references are kept outside the heap's blocks, take little memory, and count towards a
 // collection.
-#include "cells.h"
 #include "measure.h"
 #include "scenario.h"
+#include "slices.h"
 
 enum { MILLION = 1000000, FEW = 3000 };
 static void **volatile blocks;
@@ -15,7 +15,8 @@ static uint64_t collections_for_garbage(void) {
 }
 
 // Each collection passes over the tables, so their size and the number of collections bound the added work.
-SCENARIO(a_million_live_finalizers_add_little) {
+// The number of young collections would depend on the machine's speed.
+SCENARIO_WITH(a_million_live_finalizers_add_little, "pause=off") {
   blocks = gc_alloc(MILLION * sizeof *blocks);
   for (int i = 0; i < MILLION; i++) blocks[i] = gc_alloc(16);
   uint64_t without = collections_for_garbage();
@@ -51,7 +52,7 @@ SCENARIO(they_count_towards_a_collection) {
   for (struct cell *cell = list; cell; cell = cell->next)
     CHECK(gc_set_finalizer(cell, count_run, &runs) == 0 && gc_hash(cell));
   gc_heap_safepoint(heap);
-  CHECK(collection_count(heap) == 2 && runs == 0);
+  CHECK(step_count(heap) == 2 && runs == 0);
 }
 
 SCENARIO(freed_ones_do_not_pile_up_between_collections) {

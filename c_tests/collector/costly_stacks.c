@@ -75,8 +75,8 @@ static long kib_read_from_files(void) {
   return atol(read_text("/proc/self/io", text, sizeof text) + strlen("rchar:")) / 1024;
 }
 
-// Here the work is to read the list of mappings.
-SCENARIO(beside_sleeping_coroutines_and_many_mappings) {
+// Here the work is to read the list of mappings. Slices would read from /proc at each of their many stops.
+SCENARIO_WITH(beside_sleeping_coroutines_and_many_mappings, "pause=off") {
   for (int i = 0; i < 20000; i++) guarded_stack();
   for (int i = 0; i < 4; i++) start_thread(sleep_on, address(guarded_stack()));
   await(&sleepers, 4);

@@ -78,7 +78,8 @@ static long poll_while_allocating(gc_heap *heap, long count, size_t size) {
   return polls;
 }
 
-SCENARIO(a_heap_that_polls_stays_small) {
+// Each slice would need a safepoint, and one slow collection is enough to start them.
+SCENARIO_WITH(a_heap_that_polls_stays_small, "pause=off") {
   gc_heap *heap = heap_rooted_at(NULL, 0);
   at_most("safepoints for a million blocks", poll_while_allocating(heap, 1000000, 32), 2000);
   poll_while_allocating(heap, 100, MIB / 2);

@@ -156,7 +156,8 @@ static uint64_t idle_mib_after_thinning(void) {
   return gc_heap_stat(NULL, GC_STAT_IDLE_BYTES) / MIB;
 }
 
-SCENARIO(a_safepoint_packs_a_sparse_process_heap) {
+// A heap that is marked in slices is not packed unasked.
+SCENARIO_WITH(a_safepoint_packs_a_sparse_process_heap, "pause=off") {
   at_most("idle MiB", idle_mib_after_thinning(), 12);
   at_most("packs", gc_heap_stat(NULL, GC_STAT_PACKS), 3);
 }

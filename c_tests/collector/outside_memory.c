@@ -1,8 +1,8 @@
 // Memory that blocks keep alive outside the heap counts towards a collection: what the program accounts for, and in a
 // heap with finalizers the growth of malloc memory.
-#include "cells.h"
 #include "measure.h"
 #include "scenario.h"
+#include "slices.h"
 
 static void release(void *handle, void *context UNUSED) { free(*(void **)handle); }
 
@@ -60,6 +60,6 @@ SCENARIO(shrinking_cancels_growth_but_is_no_credit) {
   for (int i = 0; i < 2; i++) CHECK(gc_heap_account(heap, PTRDIFF_MAX) == 0);
   CHECK(gc_heap_account(heap, 2) == 0);
   gc_heap_safepoint(heap);
-  CHECK(collection_count(heap) == 2);
+  CHECK(step_count(heap) == 2);
   CHECK_ERROR(gc_heap_account((gc_heap *)&heap, 1), -1, EINVAL);
 }

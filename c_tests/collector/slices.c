@@ -32,12 +32,14 @@ SCENARIO_WITH(the_heap_keeps_its_usual_size, SHORT_PAUSE) {
   finish(NULL);
   until_collections(NULL, 5);
   at_most("percent of the live bytes", committed_bytes(NULL) * 100 / (CELLS * sizeof *list), 260);
-  CHECK(pause_mode(NULL) == GC_PAUSE_SLICES && slice_count(NULL) > 4 * whole_count(NULL));
+  CHECK(pause_mode(NULL) == SLICED_MODE && slice_count(NULL) > 4 * whole_count(NULL));
   uint64_t median = gc_heap_stat(NULL, GC_STAT_PAUSE_MEDIAN_NS), high = gc_heap_stat(NULL, GC_STAT_PAUSE_P99_NS);
   CHECK(median > 0 && median <= high && high <= gc_heap_stat(NULL, GC_STAT_PAUSE_MAX_NS));
 }
 
 SCENARIO(it_is_off_by_default) {
+  // Only a target that the whole suite was given is undone, so that other runs see the real default.
+  if (strstr(getenv("TEST_OPTIONS") ?: "", "pause=")) CHECK(gc_set_option("pause", "off") == 0);
   list = sparse_list(NULL, CELLS, 4);
   CHECK(collection_count(NULL) > 0 && slice_count(NULL) == 0 && pause_mode(NULL) == GC_PAUSE_NO_TARGET);
   CHECK(gc_set_option("pause", "10m") == 0);
@@ -46,10 +48,11 @@ SCENARIO(it_is_off_by_default) {
   CHECK_ERROR(gc_heap_set_option(NULL, "pause", "2"), -1, EINVAL);
 }
 
-SCENARIO(a_private_heap_makes_slices_at_safepoints) {
+SCENARIO_WITH(a_private_heap_makes_slices_at_safepoints, "pause=off") {
   gc_heap *heap = heap_rooted_at(&list, 0);
   CHECK(gc_heap_set_option(heap, "pause", "60us") == 0 && pause_mode(NULL) == GC_PAUSE_NO_TARGET);
   start(heap);
+  CHECK(pause_mode(heap) == SLICED_MODE);
   finish(heap);
   until_marking(heap);
   CHECK(gc_heap_enter(heap) == 0);

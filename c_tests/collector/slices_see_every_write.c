@@ -34,7 +34,10 @@ static void **new_place(int i) {
     case 0: return owners[i] = gc_alloc(16);
     case 1: return owners[i] = (void **)new_cell(NULL, NULL, 0);
     case 2: return owners[i] = gc_alloc_typed(with_callback, 16);
-    case 3: return test_barrier ? calloc(1, 8) : (*(owners[i] = gc_alloc_typed(with_outside, 16)) = &outside[i]);
+    case 3:
+      // A barrier would have to be told of the block whose callback reads this place.
+      if (test_barrier || SLICED_MODE == GC_PAUSE_BARRIER) return calloc(1, 8);
+      return *(owners[i] = gc_alloc_typed(with_outside, 16)) = &outside[i];
     case 4: return &long_block[i];
     case 5: return &long_array[i];
     case 6: return &long_manual[i];

@@ -30,8 +30,11 @@ static inline gc_type cell_type(void) {
   return LOAD(type);
 }
 
-// A roots callback whose context is the address of one pointer.
-static inline void visit_slot(gc_visitor *visitor, void *slot) { *(void **)slot = gc_visit(visitor, *(void **)slot); }
+// A roots callback whose context is the address of one pointer. The hooks of barrier/reports.c must not report its
+// store, or each block that a callback traces would count as written.
+__attribute__((no_sanitize_thread)) static inline void visit_slot(gc_visitor *visitor, void *slot) {
+  *(void **)slot = gc_visit(visitor, *(void **)slot);
+}
 
 // A private heap whose only root is the pointer at `slot`, or that has none.
 static inline gc_heap *heap_rooted_at(void *slot, size_t limit) {

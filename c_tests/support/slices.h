@@ -5,11 +5,24 @@
 // So short that a heap of a few MiB needs dozens of slices, on any machine.
 #define SHORT_PAUSE "pause=60us"
 
+// The mode of a large heap for which the test itself declares no barrier: see barrier/reports.c.
+#ifdef __SANITIZE_THREAD__
+#define SLICED_MODE GC_PAUSE_BARRIER
+#else
+#define SLICED_MODE GC_PAUSE_SLICES
+#endif
+
 static inline uint64_t pause_mode(gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_PAUSE_MODE); }
+static inline int has_target(gc_heap *heap) { return pause_mode(heap) != GC_PAUSE_NO_TARGET; }
 static inline uint64_t young_count(gc_heap *heap) { return gc_heap_stat(heap, GC_STAT_YOUNG_COLLECTIONS); }
 static inline uint64_t whole_count(gc_heap *heap) { return collection_count(heap) - young_count(heap); }
 static inline uint64_t slice_count(gc_heap *heap) {
   return gc_heap_stat(heap, GC_STAT_PAUSES) - collection_count(heap);
+}
+
+// The collections, and with a pause target the slices too, since one of those may come in a collection's place.
+static inline uint64_t step_count(gc_heap *heap) {
+  return has_target(heap) ? gc_heap_stat(heap, GC_STAT_PAUSES) : collection_count(heap);
 }
 
 // Allocates until the heap has made one more slice or collection.
