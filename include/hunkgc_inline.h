@@ -67,6 +67,8 @@ static inline void *gc_inline_alloc(gc_heap *heap, gc_type type, size_t size) {
       __atomic_store_n(&cursor->next, next, __ATOMIC_RELEASE);
       __asm__ volatile("" : "+r"(block) : "m"(cursor->next));
       if (!block) __builtin_unreachable();
+      // The library will probably zero that line soon.
+      __builtin_prefetch((const void *)(block + 8192), 1, 2);
       return (void *)block;
     }
   }

@@ -1,7 +1,7 @@
 //! Marking item by item, depth first.
 //!
 //! That suits a list, which leaves nothing to prefetch. It also suits any structure whose blocks lie side by side in the
-//! order of the walk, as a tree does that was built from the top: those need no look-up, and the processor fetches ahead.
+//! order of the walk, as a tree does that was built from the top: those need no look-up, and can be fetched ahead.
 
 use core::mem::MaybeUninit;
 
@@ -24,6 +24,8 @@ const CACHED: usize = 8 << 20;
 /// So much from the start of a later item is prefetched. More serves larger structures, and wastes more on small ones.
 const PREFETCHED: usize = 768;
 const CACHE_LINE: usize = 64;
+/// A step to a neighbour prefetches this many blocks further on. Fewer come too late; more are wasted at the end of a structure.
+const BLOCKS_AHEAD: usize = 64;
 /// The most of such blocks that are kept in hand.
 pub(super) const MOST_NEARNESS: isize = 32 * WORTH_A_MISS;
 /// Where that has not paid, it is tried again on a few items after this many polls.
@@ -145,7 +147,13 @@ impl Marker<'_> {
                 // SAFETY: the places below the depth have been written.
                 (next, depth) = (unsafe { waiting.get_unchecked(top).assume_init() }, top);
             }
-            jumps += usize::from((next + page.size).offset_from(block) > 2 * page.size);
+            if (next + page.size).offset_from(block) > 2 * page.size {
+                jumps += 1;
+            } else {
+                // The processor's own prefetching stops at each system page, and does not keep up.
+                let step = next.offset_from(block);
+                arch::prefetch(Address::new(next.get().wrapping_add(step.wrapping_mul(BLOCKS_AHEAD))));
+            }
             (block, found) = (next, found + 1);
         }
     }

@@ -19,7 +19,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::page::class::divide;
 use crate::heap::page::kind::{Kind, TypeId};
 use crate::heap::page::{Page, State};
-use crate::os::arch::materialize;
+use crate::os::arch::{self, materialize};
 use crate::os::kernel::memory;
 use crate::os::sanitizer;
 
@@ -76,7 +76,10 @@ impl BumpBin {
             cursor = self.next_run()?;
         }
         let address = materialize(self.open_hunk(cursor, type_id));
-        self.cursor.store(cursor + step, Release);
+        // Where the two are the same, naming the address saves a copy.
+        self.cursor.store(if type_id.kind() == Kind::Typed { cursor } else { address.get() } + step, Release);
+        // The next claim probably lies there. Its memory then comes while the program works, and not all while it is zeroed.
+        arch::prefetch_early::<CLAIM_BYTES>(address);
         Some(address)
     }
 
@@ -154,7 +157,8 @@ impl BumpBin {
         }
         if page.is_traced() {
             core::hint::cold_path();
-            (0..=more).for_each(|offset| page.unmark_claimed(word + offset, if offset == 0 { bits } else { u64::MAX }));
+            page.unmark_claimed(word, bits);
+            (1..more + 1).for_each(|offset| page.unmark_claimed(word + offset, u64::MAX));
         }
         self.change(|| {
             self.bin.next_word.set(word as u32);

@@ -205,6 +205,15 @@ pub fn prefetch(address: Address) {
     unsafe { asm!("prfm pldl1keep, [{0}]", in(reg) address.get(), options(nostack, readonly, preserves_flags)) }
 }
 
+/// Like [`prefetch`], for the line `OFFSET` bytes on, and only as far as the second-level cache.
+#[inline(always)]
+pub fn prefetch_early<const OFFSET: usize>(address: Address) {
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        asm!("prfm pstl2keep, [{0}, #{1}]", in(reg) address.get(), const OFFSET, options(nostack, readonly, preserves_flags))
+    }
+}
+
 /// Like [`prefetch`], for a line that is about to be written.
 #[inline(always)]
 pub fn prefetch_to_write(address: Address) {

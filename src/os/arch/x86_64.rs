@@ -219,6 +219,15 @@ pub fn prefetch(address: Address) {
     unsafe { core::arch::x86_64::_mm_prefetch(address.as_ptr(), core::arch::x86_64::_MM_HINT_T0) }
 }
 
+/// Like [`prefetch`], for the line `OFFSET` bytes on, and only as far as the second-level cache.
+#[inline(always)]
+pub fn prefetch_early<const OFFSET: usize>(address: Address) {
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        asm!("prefetcht1 [{0} + {1}]", in(reg) address.get(), const OFFSET, options(nostack, readonly, preserves_flags))
+    }
+}
+
 /// Like [`prefetch`], for a line that is about to be written.
 #[inline(always)]
 pub fn prefetch_to_write(address: Address) {
