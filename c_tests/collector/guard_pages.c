@@ -64,6 +64,15 @@ SCENARIO(whole_small_blocks) {
   for (int i = 0; i < 64; i++) CHECK(intact(*neighbours[i], i));
 }
 
+SCENARIO(among_collectable_blocks_that_fill_their_pages) {
+  static void **volatile blocks[64];
+  for (int i = 0; i < 64; i++) *(blocks[i] = gc_alloc(page_size())) = stamped(i);
+  collect_checked();
+  for (int i = 0; i < 64; i += 5) CHECK(mprotect(blocks[i], page_size(), PROT_NONE) == 0);
+  collect_checked();
+  for (int i = 0; i < 64; i++) CHECK(i % 5 == 0 || intact(*blocks[i], i));
+}
+
 static void on_fault(int number) { FAIL("the program's handler got signal %d", number); }
 
 SCENARIO(without_troubling_the_programs_fault_handler) {

@@ -168,7 +168,9 @@ pub fn collectable(type_id: TypeId, size: usize) -> Answer {
 pub fn quickly_in(road: &Bins, number: u32, size: usize) -> Option<Address> {
     match types::registered(number) {
         Some(type_id) => road.take_small(type_id, size),
-        None => road.take_small(types::built_in(number)?, size),
+        // With a kind that varies, the function would need a frame.
+        None if number == u32::from(TypeId::LEAF.0) => road.take_small(TypeId::LEAF, size),
+        None => types::built_in(number).and_then(|_| road.take_small(TypeId::CONSERVATIVE, size)),
     }
 }
 

@@ -41,6 +41,8 @@ pub(super) struct Buffers {
     /// For markers that work together: the last batch's hunks, and those of them that were not marked.
     pub waiting: [Hunk; 2 * BATCH_LEN],
     pub unmarked: [Hunk; 2 * BATCH_LEN],
+    /// What a walk within one page has put off.
+    pub found: [Address; follow::FOUND_LEN],
     /// System pages that this trace has found readable, each in a place that its number picks.
     pub readable: [Address; 64],
 }

@@ -82,6 +82,8 @@ pub struct Tracer<'a> {
     rest: Option<AtRest<'a>>,
     beside: Option<Beside>,
     pub heap: &'a Heap,
+    /// No other tracer has it, and it is not 0.
+    number: usize,
     /// For trace callbacks.
     pub context: *mut c_void,
     /// The thread that asked for the trace.
@@ -134,7 +136,9 @@ impl<'a> Tracer<'a> {
         context: *mut c_void,
         own: &'a Context,
     ) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
         Tracer {
+            number: NEXT.fetch_add(1, core::sync::atomic::Ordering::Relaxed),
             rest,
             beside,
             heap,

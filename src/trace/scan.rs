@@ -344,9 +344,19 @@ impl Marker<'_> {
                     self.add_long_block(Task::Words, block, 0);
                 }
             }
+            // SAFETY: the kernel has said that the block can be read, and the program has not run since.
+            Kind::Conservative if self.is_in_readable_page(block) => unsafe { self.scan_words(block.span()) },
             // SAFETY: the span is a block's.
             Kind::Manual | Kind::Conservative => unsafe { self.scan_blocks(block.size(), block.span()) },
         }
+    }
+
+    /// Spares each block that could hold a guard page a system call of its own.
+    #[inline(always)]
+    fn is_in_readable_page(&self, block: Block) -> bool {
+        block.size() >= memory::LEAST_SYSTEM_PAGE
+            && self.tracer.beside.is_none()
+            && block.page.is_wholly_readable(self.tracer.number)
     }
 
     #[inline(always)]

@@ -117,7 +117,8 @@ impl BumpBin {
     /// Goes on to the next run that is claimed already, if there is one. Returns its position.
     #[inline(always)]
     pub(in crate::heap) fn next_run(&self) -> Option<usize> {
-        let (rest, step) = (self.rest.get(), self.step.get());
+        // SAFETY: only this thread writes it.
+        let (rest, step) = (self.rest.get(), unsafe { self.step.settled() });
         let start = (rest != 0).then(|| rest.trailing_zeros() as usize)?;
         let base = self.bin.page.get()?.first.get().get() + self.bin.next_word.get() as usize * 64 * step;
         // Adding the run's lowest bit carries through the run, and leaves a bit just past it.

@@ -32,6 +32,8 @@ pub(in crate::heap) struct Extra {
     pub asked_size: AtomicUsize,
     /// Where the page's part starts in a table that a trace or a pack has made, in bitmap words.
     pub first_word: AtomicUsize,
+    /// Twice the number of the last trace that asked whether the whole run can be read, plus 1 if it could.
+    pub probed: AtomicUsize,
 }
 
 impl Page {
@@ -91,7 +93,7 @@ impl Page {
     /// For a page that does not hold manual hunks.
     #[inline(always)]
     pub(in crate::heap) fn extra(&self) -> &'static Extra {
-        // SAFETY: these are two words of the table.
+        // SAFETY: these are three words of the table.
         unsafe { &*self.bitmap_word(3, 0).as_ptr().cast() }
     }
 

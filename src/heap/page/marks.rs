@@ -14,7 +14,7 @@ use super::kind::{Kind, TypeId};
 use super::{Note, Page, State};
 use crate::base::address::Address;
 use crate::base::relaxed::Relaxed;
-use crate::os::kernel::memory;
+use crate::os::kernel::{memory, probe};
 use crate::runtime::thread::Busy;
 
 /// A marker may be running beside the program, whose changes to marks must then lose none of the marker's. The marker may
@@ -82,6 +82,20 @@ impl Page {
     #[inline]
     pub fn may_hold_guard_page(&self) -> bool {
         self.block_size() >= memory::LEAST_SYSTEM_PAGE || self.is_mixed()
+    }
+
+    /// Whether one system call, made once in the trace with this `number`, has shown that every hunk can be read.
+    ///
+    /// It asks only about a full page of collectable hunks, since asking maps the system pages that have no memory.
+    pub fn is_wholly_readable(&self, number: usize) -> bool {
+        if self.kind() == Kind::Manual || self.is_large() || self.free(0).get() != 0 {
+            return false;
+        }
+        let probed = &self.extra().probed;
+        if probed.get() / 2 != number {
+            probed.set(2 * number + usize::from(probe::populates(self.span())));
+        }
+        probed.get() == 2 * number + 1
     }
 
     /// Includes the page in a trace that outlasts the pause, with all its blocks marked or with none.

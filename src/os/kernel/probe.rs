@@ -70,7 +70,7 @@ fn populate_checks() -> bool {
 }
 
 /// Whether one system call shows that all of a long `span` can be read. Kernels before 5.14 never say so.
-fn populates(span: Span) -> bool {
+pub fn populates(span: Span) -> bool {
     let start = span.start.align_down(system_page());
     // SAFETY: the advice only reads.
     let populate =
