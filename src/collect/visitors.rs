@@ -3,10 +3,11 @@
 use super::attached::weak::Weaks;
 use super::attached::{Attachments, Scope};
 use crate::base::address::Address;
+use crate::base::relaxed::Relaxed;
 use crate::heap::page::block::Block;
 use crate::heap::page::directory::Directory;
 use crate::heap::page::{Note, Page};
-use crate::trace::{Marker, Offsets, Reference, Thoroughness, Tracer, Treat, Visitor};
+use crate::trace::{BLOCKS_VISIT_WEAKLY, Marker, Offsets, Reference, Thoroughness, Tracer, Treat, Visitor};
 
 /// Sees what a [`MarkVisitor`] does.
 pub trait Observer: Sync {
@@ -153,7 +154,8 @@ pub fn clear_weak_slots(
     roots: &dyn Fn(&mut Marker),
     has_died: &(dyn Fn(Block) -> bool + Sync),
 ) {
-    let mut pages = pages.filter(|page| page.has(Note::VisitsWeakly)).peekable();
+    let may_have_any = BLOCKS_VISIT_WEAKLY.get();
+    let mut pages = pages.take_while(|_| may_have_any).filter(|page| page.has(Note::VisitsWeakly)).peekable();
     if tracer.roots_visit_weakly() || pages.peek().is_some() {
         tracer.trace(&WeakClearer { tracer, has_died }, |marker| {
             if tracer.roots_visit_weakly() {

@@ -76,6 +76,9 @@ pub trait Visitor: Sync {
     fn notice(&self, _marker: &mut Marker, _block: Block) {}
 }
 
+/// The callback of a block has made a weak visit, in any heap and at any time.
+pub static BLOCKS_VISIT_WEAKLY: AtomicBool = AtomicBool::new(false);
+
 /// A heap that is ready to be traced, as often as needed.
 pub struct Tracer<'a> {
     /// The heap is either at rest, or marked beside the program.

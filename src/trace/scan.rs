@@ -5,7 +5,7 @@ use core::ffi::c_void;
 use super::marker::{BATCH_LEN, Buffers, Marker};
 use super::types::{self, Type};
 use super::work::{LONGEST_PART, LONGEST_SPAN, SHORT_SPAN, Task, Work};
-use super::{Reference, Treat, filter};
+use super::{BLOCKS_VISIT_WEAKLY, Reference, Treat, filter};
 use crate::base::WORD;
 use crate::base::address::{Address, Span};
 use crate::base::bits::{low_bits, ones};
@@ -193,7 +193,12 @@ impl Marker<'_> {
     /// Visits a reference that keeps nothing, and returns the value to store back.
     pub fn visit_weak(&mut self, value: Address) -> Address {
         match self.page_in_callback {
-            Some(page) => page.note(Note::VisitsWeakly),
+            Some(page) => {
+                if !BLOCKS_VISIT_WEAKLY.get() {
+                    BLOCKS_VISIT_WEAKLY.set(true);
+                }
+                page.note(Note::VisitsWeakly)
+            }
             None => self.tracer.roots_visit_weakly.set(true),
         }
         self.visitor.visit_weak(value)

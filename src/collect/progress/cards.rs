@@ -8,6 +8,7 @@ use core::sync::atomic::{AtomicU8, AtomicU64};
 use crate::base::address::{Address, Span};
 use crate::base::fallible::Zeroable;
 use crate::base::relaxed::Relaxed;
+use crate::os::arch;
 
 /// `hunkgc_inline.h` promises these two.
 const CARD: usize = 512;
@@ -15,6 +16,8 @@ const COUNT: usize = 1 << 24;
 const PERIOD: usize = CARD * COUNT;
 /// Cards are searched in groups of this many words, most of which are zero.
 const GROUP: usize = 8;
+/// The search fetches this many cards ahead, since the processor does not cross system pages by itself.
+const AHEAD: usize = 4096;
 
 #[repr(transparent)]
 pub struct Cards([AtomicU64; COUNT / 8]);
@@ -51,6 +54,7 @@ impl Cards {
         let mut open = Span::EMPTY;
         for start in span.within(Span::sized(heap.start, PERIOD)).step_by(GROUP * 8 * CARD) {
             let words = &self.0[start.get() / CARD % COUNT / 8..][..GROUP];
+            arch::prefetch(Address::of(words.as_ptr()) + AHEAD);
             // SAFETY: nobody writes cards while the heap is at rest.
             if words.iter().fold(0, |any, word| any | unsafe { word.settled() }) == 0 {
                 continue;

@@ -147,7 +147,7 @@ fn add_written(pause: &Pause, span: Span, then: Then, backlog: &mut Backlog) -> 
 }
 
 fn add_manual(pause: &Pause, backlog: &mut Backlog) -> Result<(), Errno> {
-    let mut manual = pause.manual_roots().filter(|page| !page.holds_guests());
+    let mut manual = pause.owner().heap().directory.manual_runs().take_while(|_| pause.world().is_some());
     manual.try_for_each(|page| backlog.add_page(page)).ok_or(Errno::NO_MEMORY)
 }
 

@@ -5,18 +5,37 @@
 
 use crate::base::relaxed::Relaxed;
 use core::mem::offset_of;
-use core::sync::atomic::{AtomicUsize, Ordering};
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use hunkgc_report_format::outline::DirectoryFields;
 
 use super::block::Block;
 use super::class::{self, PAGE};
 use super::index::{PageIndex, Run};
+use super::kind::Kind;
 use super::mixed::MixedPage;
 use super::{Page, State};
 use crate::base::address::{Address, AtomicAddress, Span};
 use crate::base::extent::Position;
 use crate::os::kernel::memory;
+
+/// A bit for each *district* of addresses in which a run of manual blocks has ever started. Districts that lie a multiple of the
+/// table's length apart share one.
+static MANUAL_DISTRICTS: [AtomicU64; 64] = [const { AtomicU64::new(0) }; _];
+const DISTRICT: usize = 32 * PAGE;
+
+fn district_bit(address: Address) -> (&'static AtomicU64, u64) {
+    let number = address.get() / DISTRICT;
+    (&MANUAL_DISTRICTS[number / 64 % MANUAL_DISTRICTS.len()], 1 << (number % 64))
+}
+
+/// Notes that a run of manual blocks starts at `start`.
+pub(in crate::heap) fn note_manual_run(start: Address) {
+    let (word, bit) = district_bit(start);
+    if word.get() & bit == 0 {
+        word.fetch_or(bit, Ordering::Relaxed);
+    }
+}
 
 pub struct Directory {
     base: AtomicAddress,
@@ -168,6 +187,14 @@ impl Directory {
         let entries =
             if span.is_empty() { 0..0 } else { numbers }.map(|number| unsafe { self.entry_unchecked(number) });
         entries.filter(|entry| entry.is_in_use())
+    }
+
+    /// The first page of each run of manual blocks. In a heap with few, it reads few entries.
+    pub fn manual_runs(&self) -> impl Iterator<Item = &'static Page> {
+        let districts = Span::new(self.span().start.align_down(DISTRICT), self.span().end).pieces(DISTRICT);
+        let used =
+            districts.filter(|district| matches!(district_bit(district.start), (word, bit) if word.get() & bit != 0));
+        used.flat_map(|district| self.runs_starting_in(district)).filter(|page| page.kind() == Kind::Manual)
     }
 
     #[inline]

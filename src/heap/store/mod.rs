@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 
 use super::page::class::{Class, PAGE};
-use super::page::directory::Directory;
+use super::page::directory::{Directory, note_manual_run};
 use super::page::index::{PageIndex, Run};
 use super::page::kind::Kind;
 use super::page::list::PageList;
@@ -198,6 +198,9 @@ impl Store {
         let span = self.addresses(run);
         page.first.set(class.map_or(span.start, |class| span.end - hunks * class.size()));
         page.kind.set(kind as u8);
+        if kind == Kind::Manual {
+            note_manual_run(span.start);
+        }
         let dirty_parts = self.occupy(directory, page, run, usage);
         page.free_bit.set((table + before_free).get() * 8);
         page.len.set(pages as u32);
