@@ -48,31 +48,41 @@ static inline volatile unsigned char *gc_inline_card(gc_barrier *barrier, uintpt
   return (volatile unsigned char *)(void *)barrier + ((address >> GC_INLINE_CARD_SHIFT) & (GC_INLINE_CARDS - 1));
 }
 
+// The next block of a cursor, or NULL. `sort` is 2 for a registered type.
+static inline __attribute__((always_inline)) void *gc_inline_take(gc_heap *heap, unsigned sort, gc_type type,
+                                                                  size_t size) {
+  size_t offset = gc_inline_cursors[sort][(size + 15) / 16];
+  struct gc_inline_cursor *cursor = (struct gc_inline_cursor *)(void *)(gc_inline_state_of(heap) + offset);
+  uintptr_t block = cursor->next, next = block + cursor->step;
+  if (__builtin_expect(block >= cursor->end, 0)) return NULL;
+  if (sort == 2) {
+    cursor->types[block >> GC_INLINE_INDEX_SHIFT] = (uint16_t)type;
+    block &= ((uintptr_t)1 << GC_INLINE_INDEX_SHIFT) - 1;
+  }
+  // One store makes the block live, and a collection may come on either side of it. So the block's address is in a
+  // register before that store, and nothing is written to the block until after it.
+  __asm__ volatile("" : "+r"(block), "+r"(next));
+  __atomic_store_n(&cursor->next, next, __ATOMIC_RELEASE);
+  __asm__ volatile("" : "+r"(block) : "m"(cursor->next));
+  if (!block) __builtin_unreachable();
+  // The library will probably zero that line soon.
+  __builtin_prefetch((const void *)(block + 8192), 1, 2);
+  return (void *)block;
+}
+
 // As `gc_heap_alloc`, except that the heap and the type are not checked. It is quickest where they and the size are
 // constants, or the heap is known not to be NULL.
 static inline void *gc_inline_alloc(gc_heap *heap, gc_type type, size_t size) {
-  int is_registered = type > GC_LEAF;
-  if (__builtin_expect(size <= GC_INLINE_LARGEST && type - 1u < UINT16_MAX, 1)) {
-    size_t offset = gc_inline_cursors[is_registered ? 2 : type - 1][(size + 15) / 16];
-    struct gc_inline_cursor *cursor = (struct gc_inline_cursor *)(void *)(gc_inline_state_of(heap) + offset);
-    uintptr_t block = cursor->next, next = block + cursor->step;
-    if (__builtin_expect(block < cursor->end, 1)) {
-      if (is_registered) {
-        cursor->types[block >> GC_INLINE_INDEX_SHIFT] = (uint16_t)type;
-        block &= ((uintptr_t)1 << GC_INLINE_INDEX_SHIFT) - 1;
-      }
-      // One store makes the block live, and a collection may come on either side of it. So the block's address is in a
-      // register before that store, and nothing is written to the block until after it.
-      __asm__ volatile("" : "+r"(block), "+r"(next));
-      __atomic_store_n(&cursor->next, next, __ATOMIC_RELEASE);
-      __asm__ volatile("" : "+r"(block) : "m"(cursor->next));
-      if (!block) __builtin_unreachable();
-      // The library will probably zero that line soon.
-      __builtin_prefetch((const void *)(block + 8192), 1, 2);
-      return (void *)block;
-    }
+  void *block = NULL;
+  if (__builtin_expect(size <= GC_INLINE_LARGEST, 1)) {
+    // Where the type varies, a branch costs less than working out the sort.
+    if (__builtin_expect(type - (GC_LEAF + 1u) < UINT16_MAX - GC_LEAF, 1))
+      block = gc_inline_take(heap, 2, type, size);
+    else if (type - 1u < GC_LEAF)
+      block = gc_inline_take(heap, type - 1, type, size);
   }
-  if (__builtin_constant_p(!heap && !is_registered) && !heap && type - 1u < GC_LEAF)
+  if (__builtin_expect(block != NULL, 1)) return block;
+  if (__builtin_constant_p(!heap && type <= GC_LEAF) && !heap && type - 1u < GC_LEAF)
     return type == GC_LEAF ? gc_alloc_leaf(size) : gc_alloc(size);
   return gc_heap_alloc(heap, type, size);
 }
