@@ -4,7 +4,7 @@ LIBGC := $(OUT)/lib/hunkgc/libgc.so.1
 
 all: $(if $(filter glibc,$(LIBC)),$(LIBGC))
 
-$(ARCHIVES)/libgc.a: $(SOURCES) libgc/Cargo.toml $(wildcard libgc/src/*.rs)
+$(ARCHIVES)/libgc.a: $(SOURCES) libgc/Cargo.toml $(wildcard libgc/src/*.rs libgc/src/*/*.rs)
 	$(CARGO) rustc --release --locked --package hunkgc-libgc --crate-type staticlib
 	install -D -m 644 $(CARGO_TARGET_DIR)/release/libhunkgc_libgc.a $@
 

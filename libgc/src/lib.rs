@@ -1,72 +1,26 @@
 //! `libgc.so.1`: the ABI of Boehm's collector 8.2, on hunkgc's heap and marker.
 //!
 //! Boehm's headers document the exported names, and `docs/boehm.md` says where this differs. Each module exports the
-//! names of its subject, and uses only those below it:
+//! names of its subject, and each folder uses only those below it:
 //!
-//! | Module | Job |
+//! | Folder | Job |
 //! |---|---|
-//! | [`gcj`], [`finalized`] | Blocks with a class; blocks with their finalizer |
-//! | [`debug`] | Blocks with guards around them |
-//! | [`typed`], [`strings`] | Blocks with a layout; copies of strings |
-//! | [`resize`] | `GC_free` and `GC_realloc` |
-//! | [`allocate`] | New blocks, and running out of memory |
-//! | [`collection`] | One collection, and what the client hears of it |
-//! | [`incremental`] | Collections in slices |
-//! | [`disclaim`], [`dump`] | Procedures that hear of dead blocks; printing |
-//! | [`marks`], [`free`] | Mark bits; freeing one block |
-//! | [`pthreads`], [`suspension`] | Starting threads; keeping them from running |
-//! | [`roots`] | The roots outside threads |
-//! | [`world`], [`threads`] | Stopping threads; those that need no stopping |
-//! | [`startup`], [`registry`] | The environment; the registered threads |
-//! | [`finalizers`], [`links`], [`toggles`], [`leaks`], [`guards`] | The tables that a collection consults |
-//! | [`pointers`] | What an address is |
-//! | [`stats`], [`tables`] | Statistics; locking, counting and shrinking tables |
-//! | [`budget`], [`time_limit`] | The heap's size, and when to collect; the pause to aim for |
-//! | [`kinds`], [`descriptors`] | How blocks are scanned |
-//! | [`lock`], [`block_set`] | The allocation lock; a bitmap of blocks |
-//! | [`messages`], [`settings`] | Warnings, and the client's variables |
+//! | [`blocks`] | Blocks, as the client makes them |
+//! | [`collect`] | Collections, and what they leave |
+//! | [`process`] | The start, the threads and the roots |
+//! | [`attached`] | The tables that a collection consults |
+//! | [`base`] | Settings, kinds and counts |
 //!
 //! All that it uses of the core comes through `hunkgc::embed`.
 //!
 //! Nothing that runs with the world stopped uses a `thread_local!`: reaching one may call `malloc`.
 #![allow(non_snake_case, non_upper_case_globals)]
 
-mod allocate;
-mod block_set;
-mod budget;
-mod collection;
-mod debug;
-mod descriptors;
-mod disclaim;
-mod dump;
-mod finalized;
-mod finalizers;
-mod free;
-mod gcj;
-mod guards;
-mod incremental;
-mod kinds;
-mod leaks;
-mod links;
-mod lock;
-mod marks;
-mod messages;
-mod pointers;
-mod pthreads;
-mod registry;
-mod resize;
-mod roots;
-mod settings;
-mod startup;
-mod stats;
-mod strings;
-mod suspension;
-mod tables;
-mod threads;
-mod time_limit;
-mod toggles;
-mod typed;
-mod world;
+mod attached;
+mod base;
+mod blocks;
+mod collect;
+mod process;
 
 use core::ffi::c_int;
 
