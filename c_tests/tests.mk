@@ -15,6 +15,7 @@ test-c: all
 
 # These run again with every collection in slices, which the checked build compares with a second marking.
 IN_SLICES ?= collector/(threads_|weak_|finalizers_|types_|roots_|garbage|fork)|hardening/soak
+WITHOUT_LIBGC := ^(collector|hardening|leaks|linking|malloc|misuse)/
 
 # The project's own rules link the checked library and run the tests, in a tree of links with a build folder of its own.
 test-checked: build/bin/hunkgc
@@ -22,8 +23,9 @@ test-checked: build/bin/hunkgc
 	install -C -D -m 644 $(CARGO_TARGET_DIR)/checked/libhunkgc.a build/checked/build/link/libhunkgc.a
 	install -C -D build/bin/hunkgc build/checked/build/bin/hunkgc
 	ln -sft build/checked $(addprefix ../../,Makefile Cargo.toml c_tests cli include link packaging report-format src)
-	cd build/checked && rm -rf build/lib && $(MAKE) -s -o build/link/libhunkgc.a build/lib/libhunkgc.so build/lib/libhunkgc.a
-	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 c_tests/run --sources '$(ONLY)'
+	cd build/checked && rm -rf build/lib && $(MAKE) -s -o build/link/libhunkgc.a build/lib/libhunkgc.so build/lib/libhunkgc.a \
+	  build/lib/hunkgc-children/libhunkgc.so
+	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 c_tests/run --sources '$(or $(ONLY),$(WITHOUT_LIBGC))'
 	@cd build/checked && MARKERS=2 TEST_SLOWNESS=3 TEST_OPTIONS=pause=60us c_tests/run --sources '$(IN_SLICES)'
 
 # The collector's tests in each mode of short pauses. Those for the barrier are built again, in a folder of their own.

@@ -47,6 +47,28 @@ SCENARIO_WITH(it_trims_a_thread_that_sleeps, QUICKLY) {
   CHECK(all_bytes(kept, 32 * KIB, 2));
 }
 
+enum { SLEEPERS = 48, BLOCKS = 32, BLOCK = 16 * KIB };
+static char *sleepers_blocks[SLEEPERS][BLOCKS];
+static int asleep;
+
+static void *fill_and_sleep(void *blocks) {
+  for (int i = 0; i < BLOCKS; i++) ((char **)blocks)[i] = memset(memalign(BLOCK, BLOCK), 1, BLOCK);
+  for (INCREMENT(asleep);;) pause();
+  return NULL;
+}
+
+// They are more than one round trims, and each of their pages keeps a block.
+SCENARIO_WITH(it_trims_every_sleeper_whose_blocks_another_thread_frees, QUICKLY) {
+  if (page_size() > BLOCK) skip("a block is smaller than a system page");
+  for (int i = 0; i < SLEEPERS; i++) start_thread(fill_and_sleep, address(sleepers_blocks[i]));
+  await(&asleep, SLEEPERS);
+  usleep(500000);
+  for (int i = 0; i < SLEEPERS; i++)
+    for (int j = 0; j < BLOCKS; j++)
+      if (j % 4) free(sleepers_blocks[i][j]);
+  for (int i = 0; i < SLEEPERS; i++) sleep_until_given_back(address(sleepers_blocks[i][BLOCKS / 2 + 1]), BLOCK);
+}
+
 SCENARIO_WITH(it_serves_private_heaps, QUICKLY) {
   gc_heap *heap = gc_heap_new(0, NULL, NULL);
   uintptr_t start = address(memset(gc_heap_alloc(heap, GC_LEAF, 2 * MIB), 1, 2 * MIB));

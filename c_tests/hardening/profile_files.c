@@ -6,6 +6,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 SITE(in_parent, malloc(size))
 SITE(in_the_child, malloc(size))
@@ -78,6 +79,10 @@ SCENARIO(as_a_command) {
   if (is_run_again()) in_the_child(9);
 }
 
+SCENARIO(as_a_shell) {
+  if (is_run_again()) syscall(SYS_exit_group, 0);
+}
+
 SCENARIO(a_restart_keeps_the_last_run_even_through_a_wrapper) {
   enter_folder();
   pid_t first = run_again("as_a_service"), second = run_again("as_a_wrapper");
@@ -92,6 +97,15 @@ SCENARIO(a_command_before_the_restart_does_not_oust_the_killed_run) {
   run_again("as_a_command"), run_again("as_a_command"), run_again("as_a_service");
   CHECK_BYTES(read_profile("heap.killed"), in_the_child, killed, killed, killed);
   CHECK_BYTES(read_profile("heap.previous"), in_the_child, 9, 9, 9);
+}
+
+SCENARIO(nor_does_a_shell) {
+  enter_folder();
+  pid_t killed = run_again("as_a_service"), shell = fork();
+  if (shell == 0) exec_self("profile=heap:profile_rate=1T", "as_a_shell");
+  CHECK(wait_for_child(shell) == 0);
+  run_again("as_a_service");
+  CHECK_BYTES(read_profile("heap.killed"), in_the_child, killed, killed, killed);
 }
 
 static void exit_at_once(int signal_number UNUSED) { exit(0); }

@@ -3,6 +3,10 @@
 #include "libgc.h"
 #include "scenario.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
 enum { HOLDERS = 100000 };
 static uintptr_t **holders[HOLDERS];
 static long starts, pushes;
@@ -64,6 +68,31 @@ SCENARIO_WITH(by_the_option, "pause=100us") {
 SCENARIO_WITH(the_option_overrides_the_call, "pause=off") {
   GC_enable_incremental();
   CHECK(!shuffle() && !GC_is_incremental_mode());
+}
+
+// The filter allows every call, but the library cannot know that.
+static void enable_under_a_filter(void) {
+  struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}))
+    skip("no seccomp");
+  GC_enable_incremental();
+}
+
+SCENARIO(under_a_filter_the_call_does_nothing) {
+  enable_under_a_filter();
+  CHECK(!shuffle() && !GC_is_incremental_mode());
+}
+
+SCENARIO_WITH(but_the_option_works, "pause=100us") {
+  enable_under_a_filter();
+  shuffle_in_slices();
+}
+
+SCENARIO(a_variable_sets_the_time_limit) {
+  given("GC_PAUSE_TIME_TARGET", "7");
+  GC_INIT();
+  CHECK(GC_get_time_limit() == 7);
 }
 
 static void **volatile ballast;

@@ -67,7 +67,7 @@ pub fn set_finalizer(address: Address, finalizer: Option<Finalizer>) -> Result<(
     let mut attachments = owner.attachments();
     attachments.finalizers.set(collectable_at(owner, address)?, finalizer)?;
     if finalizer.is_some() {
-        owner.collector().pacer.watch_malloc(true);
+        owner.collector().pacer.count_malloc(true);
         let malloc_now = store::manual_bytes();
         let has_grown = core::mem::replace(&mut attachments.malloc_seen, malloc_now) < malloc_now;
         count_addition(owner, attachments);

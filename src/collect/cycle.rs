@@ -127,7 +127,7 @@ pub fn collect(owner: AnyHeap, terms: Terms, rules: &dyn Rules) -> Option<Collec
         Collected { swept: swept.unwrap_or_default(), given_back: None }
     };
     let collected = in_pause(owner, terms, rules, work, |collected| collected.unwrap_or_else(sweep));
-    collected.inspect(|_| keep_house(owner, terms.paced_by.is_none()))
+    collected.inspect(|_| give_back_if_due(owner, terms.paced_by.is_none()))
 }
 
 /// Makes the slice that is due in a heap with this `budget`.
@@ -140,12 +140,12 @@ pub fn slice(owner: AnyHeap, terms: Terms, rules: &dyn Marking, budget: usize) {
         slices::run(pause, budget, rules.offsets(), &roots);
         Ok(())
     };
-    in_pause(owner, terms, rules, work, |()| ()).inspect(|()| keep_house(owner, false));
+    in_pause(owner, terms, rules, work, |()| ()).inspect(|()| give_back_if_due(owner, false));
 }
 
-/// Does the housekeeping that is due. A `pause` target limits its time, unless the program `has_asked` for the collection:
+/// Gives back the memory that is due. A `pause` target limits its time, unless the program `has_asked` for the collection:
 /// that may be the only call that it makes.
-fn keep_house(owner: AnyHeap, has_asked: bool) {
+fn give_back_if_due(owner: AnyHeap, has_asked: bool) {
     let (heap, collector) = (owner.heap(), owner.collector());
     let limit_ns = collector.target_ns().filter(|_| collector.mode() == Mode::Slices).map(|ns| ns / 4);
     heap.limit_stalls(limit_ns.filter(|_| !has_asked));
@@ -192,7 +192,7 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
         Some(head_start) => head_start.end(pause, census, rules.shows_marks()),
         None => {
             pause.owner().collector().progress.note_marking(pause.elapsed_ns());
-            let keeps_marks = slices::watch_for_young(pause).is_some() || rules.shows_marks();
+            let keeps_marks = slices::track_for_young(pause).is_some() || rules.shows_marks();
             // These are counted now, since the sweep would have to open a descriptor while the program runs.
             let survivors = pause.pages().filter(|page| page.is_large() && page.is_traced() && page.marked(0) != 0);
             let untouched_leaves = sweeper::untouched_leaves(&pause.tracer().pagemap, survivors);
@@ -204,7 +204,7 @@ fn mark_for_late_sweep(pause: &Pause, rules: &dyn Rules, resumes: bool) -> Resul
 }
 
 fn start_afresh<'a>(pause: &Pause<'a>) -> Tracing<'a> {
-    pause.stop_watching();
+    pause.stop_tracking();
     pause.owner().collector().progress.note_fresh_start();
     let tracing = pause.begin_tracing();
     tracing.clear_marks();

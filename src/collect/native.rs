@@ -119,7 +119,7 @@ impl Rules for Native<'_> {
         cycle.pause.reshape_attachments(|| attachments.forget_dead(&tracer.heap.directory, scope));
         if cycle.condemned.is_whole_heap() && cycle.condemned.age() == Age::Any {
             attachments.note_collection();
-            collector.pacer.watch_malloc(!attachments.finalizers.is_empty());
+            collector.pacer.count_malloc(!attachments.finalizers.is_empty());
         }
         Ok(())
     }

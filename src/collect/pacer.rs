@@ -17,7 +17,7 @@ const LEAST_POSTPONEMENT: usize = 4 << 20;
 const POSTPONED_SHARE: usize = 4;
 /// More than any budget, and little enough for sums not to overflow.
 const MOST_OUTSIDE: usize = 1 << 56;
-const UNWATCHED: usize = usize::MAX;
+const UNCOUNTED: usize = usize::MAX;
 
 /// What a collection had to look at.
 #[derive(Clone, Copy, Default)]
@@ -90,7 +90,7 @@ impl Pacer {
         Pacer {
             last: [const { zero() }; _],
             outside: zero(),
-            malloc_floor: AtomicUsize::new(UNWATCHED),
+            malloc_floor: AtomicUsize::new(UNCOUNTED),
             scans_malloc,
             postponed_to: zero(),
             chances: zero(),
@@ -107,7 +107,7 @@ impl Pacer {
     pub(super) fn record(&self, census: Census) {
         self.revise(census);
         self.outside.set(0);
-        if self.malloc_floor.get() != UNWATCHED {
+        if self.malloc_floor.get() != UNCOUNTED {
             self.malloc_floor.set(store::manual_bytes());
         }
         self.postponed_to.set(0);
@@ -145,16 +145,16 @@ impl Pacer {
 
     /// Says whether the growth of `malloc` memory counts as allocated.
     #[inline]
-    pub(super) fn watch_malloc(&self, is_on: bool) {
-        if is_on == (self.malloc_floor.get() == UNWATCHED) {
-            self.malloc_floor.set(if is_on { store::manual_bytes() } else { UNWATCHED });
+    pub(super) fn count_malloc(&self, is_on: bool) {
+        if is_on == (self.malloc_floor.get() == UNCOUNTED) {
+            self.malloc_floor.set(if is_on { store::manual_bytes() } else { UNCOUNTED });
         }
     }
 
     #[inline]
     fn malloc_growth(&self) -> usize {
         let floor = self.malloc_floor.get();
-        if floor == UNWATCHED {
+        if floor == UNCOUNTED {
             return 0;
         }
         let now = store::manual_bytes();

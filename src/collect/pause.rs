@@ -203,13 +203,13 @@ impl<'a> Pause<'a> {
     /// Leaves no page traced, and nothing that relies on a mark.
     pub(super) fn drop_marks(&self) {
         if self.owner.heap().marks() != Marks::Off {
-            self.stop_watching();
+            self.stop_tracking();
             self.begin_tracing().drop_marks();
         }
     }
 
     /// Ends all that relies on the marks, and the tracking of writes.
-    pub(super) fn stop_watching(&self) {
+    pub(super) fn stop_tracking(&self) {
         sweeper::abandon_marks(self.owner);
         sweeper::finish(self.owner);
     }

@@ -33,7 +33,7 @@ pub(super) fn begin(owner: AnyHeap, tracing: &Tracing, ending: Ending) {
         collector.pacer.resume();
     }
     collector.progress.lock().ending = Some(ending);
-    collector.progress.has_chores.set(true);
+    collector.progress.has_work_left.set(true);
 }
 
 /// Does a part of what is left, if anything is, before an allocation of `size` bytes.
@@ -45,19 +45,19 @@ pub fn help(owner: AnyHeap, size: usize) {
         for _ in (0..size.saturating_mul(SPEED).max(1)).step_by(STEP) {
             step(owner);
             let is_late = collector.target_ns().is_some_and(|target_ns| time::now_ns() - start_ns > target_ns / 2);
-            if is_late || !collector.progress.has_chores.get() {
+            if is_late || !collector.progress.has_work_left.get() {
                 return;
             }
         }
     }
-    if owner.collector().progress.has_chores.get() && !Busy::now() && !owner.heap().is_tracing() {
+    if owner.collector().progress.has_work_left.get() && !Busy::now() && !owner.heap().is_tracing() {
         help_now(owner, size);
     }
 }
 
 /// Does all that is left.
 pub fn finish(owner: AnyHeap) {
-    while owner.collector().progress.has_chores.get() {
+    while owner.collector().progress.has_work_left.get() {
         step(owner);
     }
 }
@@ -94,7 +94,7 @@ fn step(owner: AnyHeap) {
             state.releasing = Some(part.end);
         }
     }
-    progress.has_chores.set(state.ending.is_some() || state.releasing.is_some());
+    progress.has_work_left.set(state.ending.is_some() || state.releasing.is_some());
 }
 
 /// Tells the pacer what the sweep has found, and decides whether a young collection comes next.
@@ -138,9 +138,9 @@ pub fn abandon_marks(owner: AnyHeap) {
     release(owner, state);
 }
 
-/// Starts to release the heap from being watched, if it is.
+/// Starts to end the tracking of the heap's writes, if there is any.
 pub(super) fn release(owner: AnyHeap, state: &mut State) {
     state.releasing = state.writes.as_ref().map(|_| owner.heap().directory.span().start);
     owner.collector().progress.plan_young(None);
-    owner.collector().progress.has_chores.set(state.releasing.is_some());
+    owner.collector().progress.has_work_left.set(state.releasing.is_some());
 }

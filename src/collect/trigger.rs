@@ -155,7 +155,7 @@ pub(super) fn hasten(owner: AnyHeap) {
 
 /// Whether an option has to see each allocation.
 #[inline(always)]
-fn is_watched(owner: AnyHeap) -> bool {
+fn needs_slow_path(owner: AnyHeap) -> bool {
     let options = &owner.collector().options;
     options.moves() == Move::Always || (options.collect_every() != 0 && owner.collects_in_allocations())
 }
@@ -169,8 +169,8 @@ pub fn allocate(owner: AnyHeap, type_id: TypeId, size: usize) -> Option<Address>
 /// Allocates a collectable block from `cache`. If it collects first, the blocks in `kept` survive that.
 #[inline(always)]
 pub fn allocate_in(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
-    if is_watched(owner) {
-        return allocate_watched(owner, cache, request, kept);
+    if needs_slow_path(owner) {
+        return allocate_singly(owner, cache, request, kept);
     }
     let nearby = Class::of(request.size).and_then(|class| cache.allocate_nearby(request.type_id, class));
     nearby.or_else(|| allocate_slowly(owner, cache, request, kept))
@@ -187,7 +187,7 @@ pub fn allocate_many(owner: AnyHeap, type_id: TypeId, size: usize, blocks: &mut 
         let _busy = Busy::enter();
         blocks[made] = address;
         made += 1;
-        if !(owner.heap().is_private() && is_watched(owner)) {
+        if !(owner.heap().is_private() && needs_slow_path(owner)) {
             made += owner.heap().allocate_many(cache, request, &mut blocks[made..]);
         }
         owner.collector().barrier.note(Span::of(&blocks[..made]));
@@ -195,14 +195,14 @@ pub fn allocate_many(owner: AnyHeap, type_id: TypeId, size: usize, blocks: &mut 
             break;
         }
     }
-    if is_watched(owner) {
+    if needs_slow_path(owner) {
         owner.drop_claims();
     }
     made
 }
 
 #[cold]
-fn allocate_watched(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
+fn allocate_singly(owner: AnyHeap, cache: &Cache, request: Request, kept: &[Address]) -> Option<Address> {
     if owner.collects_in_allocations() && request.size <= owner.heap().limit() && owner.collector().is_forced() {
         collect_in_place(owner, kept, Terms::default());
     }

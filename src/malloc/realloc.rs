@@ -22,26 +22,33 @@ use crate::trace::types::WEAK;
 #[inline(always)]
 pub fn realloc(address: Address, size: usize) -> Answer {
     #[inline(never)]
-    extern "C" fn by_moving(address: Address, size: usize, usable: usize) -> Answer {
-        move_own_hunk(address, usable, size).map_or_else(|| without_record(address, size), Address::as_ptr)
+    unsafe extern "C" fn by_moving(address: Address, size: usize, usable: usize) -> Answer {
+        // SAFETY: the caller has checked the hunk.
+        unsafe { move_own_hunk(address, usable, size) }.map_or_else(|| without_record(address, size), Address::as_ptr)
     }
     #[inline(never)]
     extern "C" fn without_record(address: Address, size: usize) -> Answer {
         answer(unrecorded(address, size))
     }
     #[inline(always)]
-    fn own_hunk(address: Address, size: usize, usable: usize) -> Answer {
-        if resize::suits(usable, size) { address.as_ptr() } else { by_moving(address, size, usable) }
+    unsafe fn own_hunk(address: Address, size: usize, usable: usize) -> Answer {
+        // SAFETY: the caller has checked the hunk.
+        if resize::suits(usable, size) { address.as_ptr() } else { unsafe { by_moving(address, size, usable) } }
     }
     // Inlined, it would cost the fast path a register.
     #[inline(never)]
-    extern "C" fn counted(address: Address, size: usize, usable: usize) -> Answer {
-        sampler::pass(size, || Some(())).map_or_else(|| slowly(address, size), |()| own_hunk(address, size, usable))
+    unsafe extern "C" fn counted(address: Address, size: usize, usable: usize) -> Answer {
+        // SAFETY: the caller has checked the hunk.
+        let resize = |()| unsafe { own_hunk(address, size, usable) };
+        sampler::pass(size, || Some(())).map_or_else(|| slowly(address, size), resize)
     }
-    match own_bins().size_of(address) {
-        Some(usable) if size != 0 && record::is_idle() => own_hunk(address, size, usable),
-        Some(usable) if size != 0 => counted(address, size, usable),
-        _ => slowly(address, size),
+    // SAFETY: only a live hunk of this thread's, with nothing attached, has a size in its bins.
+    unsafe {
+        match own_bins().size_of(address) {
+            Some(usable) if size != 0 && record::is_idle() => own_hunk(address, size, usable),
+            Some(usable) if size != 0 => counted(address, size, usable),
+            _ => slowly(address, size),
+        }
     }
 }
 
@@ -55,8 +62,11 @@ extern "C" fn slowly(address: Address, size: usize) -> Answer {
 }
 
 /// Moves a hunk of the calling thread's, which has `usable` bytes and nothing attached, if a new one is nearby.
+///
+/// # Safety
+/// The address must be that of such a hunk.
 #[inline(always)]
-fn move_own_hunk(address: Address, usable: usize, size: usize) -> Option<Address> {
+unsafe fn move_own_hunk(address: Address, usable: usize, size: usize) -> Option<Address> {
     let new = process::cache()?.allocate_nearby(TypeId::MANUAL, Class::of_manual(size)?)?;
     // SAFETY: the caller owns both blocks.
     unsafe { memory::copy(Span::sized(address, size.min(usable)), new) };

@@ -126,13 +126,11 @@ impl Symbols {
 
     /// The object's definition of `name`, in its default version.
     pub fn find(&self, name: &str) -> Option<Definition> {
-        match (self.gnu_hash.non_null(), self.hash.non_null()) {
-            (Some(table), _) => self.find_by_gnu_hash(table, name),
-            (_, table) => self.find_by_hash(table?, name),
-        }
+        if self.gnu_hash.is_null() { self.find_by_hash(name) } else { self.find_by_gnu_hash(name) }
     }
 
-    fn find_by_gnu_hash(&self, table: Address, name: &str) -> Option<Definition> {
+    fn find_by_gnu_hash(&self, name: &str) -> Option<Definition> {
+        let table = self.gnu_hash.non_null()?;
         // SAFETY: each index comes from the table's own counts, or follows a link that is not its chain's last.
         let word = |index: usize| unsafe { *table.as_ptr::<u32>().add(index) } as usize;
         let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into())) as usize;
@@ -144,7 +142,8 @@ impl Symbols {
             .find_map(|index| self.definition(index, name))
     }
 
-    fn find_by_hash(&self, table: Address, name: &str) -> Option<Definition> {
+    fn find_by_hash(&self, name: &str) -> Option<Definition> {
+        let table = self.hash.non_null()?;
         // SAFETY: each index comes from the table's own count or links.
         let word = |index: usize| unsafe { *table.as_ptr::<u32>().add(index) } as usize;
         let hash = name.bytes().fold(0, |hash: usize, byte| {

@@ -77,7 +77,7 @@ impl Weaks {
         key.page.note_attachment();
         if self.hints_all || !value.is_null() {
             self.drop_stale_hints(directory);
-            watch(&mut self.hints, self.hints_all, directory, weak.address(), targets)?;
+            add_hints(&mut self.hints, self.hints_all, directory, weak.address(), targets)?;
         }
         self.all.insert(weak, targets)
     }
@@ -89,7 +89,7 @@ impl Weaks {
         if self
             .all
             .iter()
-            .all(|(weak, targets)| watch(&mut hints, hints_all, directory, weak.address(), targets).is_ok())
+            .all(|(weak, targets)| add_hints(&mut hints, hints_all, directory, weak.address(), targets).is_ok())
         {
             (self.hints, self.hints_all) = (hints, hints_all);
         }
@@ -197,7 +197,7 @@ impl Weaks {
         self.all.for_each(scope, |weak, old| {
             let (address, new) = (forward(weak.address()), old.forwarded(forward));
             if outcome.is_ok() && (address, new.key, new.value) != (weak.address(), old.key, old.value) {
-                outcome = watch(&mut self.hints, self.hints_all, directory, address, new);
+                outcome = add_hints(&mut self.hints, self.hints_all, directory, address, new);
             }
         });
         outcome
@@ -217,7 +217,7 @@ impl Weaks {
 
 /// Sees to it that a `free` of a reference's targets comes here, and adds the hints that it needs.
 #[inline]
-fn watch(
+fn add_hints(
     hints: &mut Hints,
     hints_all: bool,
     directory: &Directory,

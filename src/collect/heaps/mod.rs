@@ -17,6 +17,7 @@ use crate::heap::Heap;
 use crate::heap::cache::Cache;
 use crate::heap::page::block::Block;
 use crate::heap::process::{self, HEAP};
+use crate::os::kernel::time;
 use crate::os::libc::internals;
 use crate::os::libc::threads::Fork;
 use crate::os::output::say;
@@ -268,10 +269,14 @@ impl AnyHeap {
         unsafe { self.collector().attachments.lock_if(is_shared) }
     }
 
-    /// The attachments, for a thread that has stopped the world. After a `fork`, a thread that is gone may have left them
-    /// half changed, and then there are none.
+    /// The attachments, for a thread that has stopped the world. A marking thread, which no stop holds, may have them for a
+    /// moment. After a `fork`, a thread that is gone may have left them half changed, and then there are none.
     pub fn attachments_if_whole(self) -> Option<Guard<'static, Attachments>> {
-        self.collector().attachments.try_lock()
+        const TRIES: u32 = 1000;
+        (0..TRIES).find_map(|round| {
+            (round > 0).then(|| time::back_off(round));
+            self.collector().attachments.try_lock()
+        })
     }
 }
 

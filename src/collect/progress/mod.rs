@@ -38,7 +38,7 @@ pub(super) const YOUNG_IS_RUNNING: usize = NEVER - 1;
 /// What the next slice does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// Starts to watch for writes from this address on, and perhaps clears the marks there.
+    /// Starts to track writes from this address on, and perhaps clears the marks there.
     Prepare {
         from: Address,
         clears: bool,
@@ -159,7 +159,7 @@ pub struct State {
 pub struct Progress {
     state: Lock<State>,
     /// A sweep or a release is under way, which allocation has to help with.
-    pub has_chores: AtomicBool,
+    pub has_work_left: AtomicBool,
     /// A thread is waiting for the lock, which the marking thread would otherwise take again and again.
     pub is_awaited: AtomicBool,
     /// The allocation at which the next slice is due, or 0 with none under way; and that at which the marking must end.
@@ -182,7 +182,7 @@ impl Progress {
         let state = State { sliced: None, ending: None, writes: None, releasing: None, account: young::Account::NEW };
         Progress {
             state: Lock::new(state),
-            has_chores: AtomicBool::new(false),
+            has_work_left: AtomicBool::new(false),
             is_awaited: AtomicBool::new(false),
             next_at: AtomicUsize::new(0),
             last_at: AtomicUsize::new(0),

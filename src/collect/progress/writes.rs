@@ -29,9 +29,9 @@ pub enum Writes {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Then {
     /// It counts as unwritten until its next write, which costs the program a fault.
-    Watch,
+    Track,
     /// The same, unless it is being allocated from. Such a part is sure to be written, and may as well count so.
-    WatchOld,
+    TrackOld,
     /// It may be reported again.
     Leave,
 }
@@ -78,7 +78,7 @@ impl Writes {
         let mut protected = 0;
         for_each_suspect(heap, pagemap, span, |suspect| {
             let pages = Span::new(suspect.start.align_down(PAGE), suspect.end);
-            for (part, is_young) in parts_in_use(heap, pages, then != Then::Watch) {
+            for (part, is_young) in parts_in_use(heap, pages, then != Then::Track) {
                 if is_young {
                     each(part.within(suspect));
                     continue;
@@ -122,7 +122,7 @@ impl Writes {
         }
     }
 
-    /// Stops watching `span`. The program may be running.
+    /// Stops tracking `span`. The program may be running.
     pub fn release(&self, heap: &Heap, span: Span) {
         if let Writes::Pages { tracker, .. } = self {
             let _ = heap.try_for_each_mapped::<()>(span, |part| {

@@ -28,7 +28,7 @@ use crate::trace::{Backlog, Marker, Offsets, block_with_callback};
 
 /// A slice looks at the clock after this much of the heap. Less costs more system calls.
 const STEP: usize = 2 * CHUNK;
-/// A young collection that needs more rounds than this has many survivors, and watches their pages too.
+/// A young collection that needs more rounds than this has many survivors, and tracks their pages too.
 const ROUNDS_THAT_SPARE: u32 = 2;
 
 /// Makes one slice. `roots` gives the marker as many of the roots as it can.
@@ -163,7 +163,7 @@ fn prepare(pause: &Pause, sliced: &mut Sliced, mut from: Address, clears: bool, 
     let tracing = pause.begin_tracing();
     while let Some(step) = step_at(pause, from) {
         clears.then(|| tracing.clear_marks_in(step));
-        report(pause, step, Then::Watch, |_| {})?;
+        report(pause, step, Then::Track, |_| {})?;
         from = step.end;
         if time::now_ns() >= deadline_ns {
             sliced.phase = Phase::Prepare { from, clears };
@@ -183,7 +183,7 @@ fn mark(
 ) -> Result<(), Errno> {
     let (_tracing, tracer, mut backlog) = (pause.begin_tracing(), pause.tracer(), core::mem::take(&mut sliced.backlog));
     let visitor = MarkVisitor::new(tracer, false).at_offsets(sliced.offsets);
-    let then = if sliced.age == Age::Young && sliced.rounds < ROUNDS_THAT_SPARE { Then::WatchOld } else { Then::Watch };
+    let then = if sliced.age == Age::Young && sliced.rounds < ROUNDS_THAT_SPARE { Then::TrackOld } else { Then::Track };
     let (start_ns, mut searching_ns, mut outcome) = (time::now_ns(), 0, Ok(false));
     let mut work = |marker: &mut Marker, backlog: &mut Backlog| {
         if sliced.phase == Phase::Roots {
@@ -219,13 +219,13 @@ fn mark(
     Ok(())
 }
 
-/// Starts to watch a heap whose live blocks have all been marked in this pause, if a young collection could come next.
-pub(super) fn watch_for_young(pause: &Pause) -> Option<()> {
+/// Starts to track writes to a heap whose live blocks have all been marked in this pause, if a young collection could come next.
+pub(super) fn track_for_young(pause: &Pause) -> Option<()> {
     let (heap, collector) = (pause.owner().heap(), pause.owner().collector());
     collector.progress.wants_slices(collector.target_ns()).then(|| open_writes(pause))??;
     let covered = with_writes(pause, |writes| writes.cover(heap));
-    let watched = covered.and_then(|()| report(pause, heap.directory.span(), Then::Watch, |_| {}));
-    watched.inspect_err(|_| sweeper::release(pause.owner(), &mut collector.progress.lock())).ok().map(drop)
+    let tracked = covered.and_then(|()| report(pause, heap.directory.span(), Then::Track, |_| {}));
+    tracked.inspect_err(|_| sweeper::release(pause.owner(), &mut collector.progress.lock())).ok().map(drop)
 }
 
 /// Marks that slices have made, with all that has been written since in their backlog.

@@ -133,8 +133,9 @@ impl Heap {
         if registry.parked.is_empty() && holder != SOLE_THREAD {
             threads.probe(&mut registry);
         }
-        let is_wanted = |cache: &&Cache| wanted.is_none_or(|wanted| core::ptr::eq(*cache, wanted));
-        let cache = match registry.parked.iter().rposition(is_wanted) {
+        let is_wanted = |cache: &&Cache| wanted.is_some_and(|wanted| core::ptr::eq(*cache, wanted));
+        let position = wanted.and_then(|_| registry.parked.iter().rposition(is_wanted));
+        let cache = match position.or(registry.parked.len().checked_sub(1)) {
             Some(position) => registry.parked.remove(position),
             None => threads.add_cache(&mut registry)?,
         };

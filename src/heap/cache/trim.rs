@@ -38,6 +38,8 @@ pub enum Depth {
 const AWAKE: u64 = 0;
 const NAPPING: u64 = 1;
 const ASLEEP: u64 = 2;
+/// Asleep, and other threads have freed its blocks.
+const ASLEEP_AND_DUE: u64 = 3;
 const STAGE: u64 = 3;
 
 /// A count of blocks on a logarithmic scale, with eight steps to a doubling. It is never 0.
@@ -136,6 +138,11 @@ impl Cache {
         now.saturating_sub(self.tidied_ns.get()) >= retention::period_ns().max(giveback::round_ns())
     }
 
+    /// Enters a `stage`, unless the thread has been at work since its time was read as `active`.
+    fn change_stage(&self, active: u64, stage: u64) -> bool {
+        self.active_ns.compare_exchange(active, active & !STAGE | stage, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
     /// Starts the cache's next period. Returns whether it has had one.
     pub(in crate::heap) fn restart_period(&self, now: u64) -> bool {
         self.tidied_ns.replace(now) != 0
@@ -146,23 +153,26 @@ impl CacheRegistry {
     /// Trims the threads that have not used the heap for a while. Returns false if it has left some for the next call.
     pub(in crate::heap) fn trim_sleepers(&self, heap: &Heap, now: u64, is_new_period: bool) -> bool {
         let (period, mut trimmed) = (retention::period_ns().max(giveback::round_ns()), 0);
-        for cache in self.caches().filter(|cache| options::DECAY_NS.get() != NEVER && cache.has_thread()) {
+        let caches = || self.caches().filter(|cache| options::DECAY_NS.get() != NEVER && cache.has_thread());
+        // All are noted at once, since this call may not get to each.
+        for cache in caches().take_while(|_| is_new_period) {
+            let active = cache.active_ns.get();
+            if active & STAGE == ASLEEP && cache.lists.lock().pending_pages() > 0 {
+                cache.change_stage(active, ASLEEP_AND_DUE);
+            }
+        }
+        for cache in caches() {
             let active = cache.active_ns.get();
             let (stage, depth) = match (active & STAGE, now.saturating_sub(active)) {
                 (AWAKE | NAPPING, idle) if idle / 2 >= period => (ASLEEP, Depth::All),
                 (AWAKE, idle) if idle >= period / 4 => (NAPPING, Depth::Nap),
-                // Other threads may go on freeing its blocks.
-                (ASLEEP, _) if is_new_period && cache.lists.lock().pending_pages() > 0 => (ASLEEP, Depth::Aged),
+                (ASLEEP_AND_DUE, _) => (ASLEEP, Depth::Aged),
                 _ => continue,
             };
             if trimmed == MOST_SLEEPERS {
                 return false;
             }
-            if cache
-                .active_ns
-                .compare_exchange(active, active & !STAGE | stage, Ordering::Relaxed, Ordering::Relaxed)
-                .is_ok()
-            {
+            if cache.change_stage(active, stage) {
                 cache.trim_from_outside(heap, depth);
                 trimmed += 1;
             }

@@ -1,6 +1,6 @@
 //! Under AddressSanitizer, free pages and free collectable hunks are poisoned, so that a use of one is reported.
 //!
-//! No fast path knows of this. A bin claims one hunk at a time, and every collectable page is watched, so each
+//! No fast path knows of this. A bin claims one hunk at a time, and every collectable page is flagged, so each
 //! allocation and each free takes a slow path.
 
 use super::Page;

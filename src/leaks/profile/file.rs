@@ -32,7 +32,7 @@ impl Sheet for Mapped {
 }
 
 /// Each method gives nothing if the file can no longer be written.
-pub struct Ledger {
+pub struct ProfileFile {
     writer: Writer<Mapped>,
     sites: Table<StackKey, SiteId>,
     /// Each module that was entered: its start, and its epochs.
@@ -42,8 +42,8 @@ pub struct Ledger {
     footprint: Footprint,
 }
 
-impl Ledger {
-    pub fn create(pattern: &Pattern, is_child: bool) -> Result<Ledger, Errno> {
+impl ProfileFile {
+    pub fn create(pattern: &Pattern, is_child: bool) -> Result<ProfileFile, Errno> {
         let (name, executable) =
             fallible::try_collect(environment::program_name()).zip(images::executable()).ok_or(Errno::NO_MEMORY)?;
         let program = Program { name, executable };
@@ -51,8 +51,8 @@ impl Ledger {
         let writer = place::claim(pattern, is_child, begin)?;
         IS_FULL.set(false);
         let (sites, modules, footprint) = (table(), Vec::new(), Footprint { in_use: 0, free: 0 });
-        let ledger = Ledger { writer, sites, modules, module_changes: 0, start_ns: time::now_ns(), footprint };
-        ledger.note_rate().map(|()| ledger).ok_or(Errno(libc::ENOSPC))
+        let file = ProfileFile { writer, sites, modules, module_changes: 0, start_ns: time::now_ns(), footprint };
+        file.note_rate().map(|()| file).ok_or(Errno(libc::ENOSPC))
     }
 
     /// Whether this process made the file.

@@ -1,10 +1,10 @@
 //! The samples that are live, and the profile that follows them.
 //!
 //! `record/sampler.rs` chooses the samples. A manual block's record says that it is one, and a collectable block has a
-//! [`Tag`]. With the option `profile`, each sample that comes or goes is entered in the [`ledger`], whose file [`place`]
+//! [`Tag`]. With the option `profile`, each sample that comes or goes is entered in the [`mod@file`], whose name [`place`]
 //! finds. A file that fails is given up, and the program runs on.
 
-mod ledger;
+mod file;
 mod place;
 
 use core::num::NonZeroU64;
@@ -27,7 +27,7 @@ use crate::os::libc::threads::Fork;
 use crate::os::output::say;
 use crate::runtime::lock::Lock;
 use crate::runtime::options;
-use ledger::Ledger;
+use file::ProfileFile;
 use place::Pattern;
 
 /// How often the heap's totals are entered while blocks are freed and none is sampled.
@@ -46,37 +46,37 @@ struct Samples {
     option: Option<&'static [u8]>,
     pattern: Option<Pattern>,
     /// The child of a `fork` has none until its first sample, since most children only call `exec`.
-    ledger: Option<Ledger>,
+    file: Option<ProfileFile>,
 }
 
-static SAMPLES: Lock<Samples> = Lock::new(Samples { live: table(), option: None, pattern: None, ledger: None });
+static SAMPLES: Lock<Samples> = Lock::new(Samples { live: table(), option: None, pattern: None, file: None });
 
 impl Samples {
-    /// The ledger, unless it is that of a process which this one was forked from.
-    fn own_ledger(&mut self) -> Option<&mut Ledger> {
-        self.ledger.take_if(|ledger| !ledger.is_own());
-        self.ledger.as_mut()
+    /// The file, unless it is that of a process which this one was forked from.
+    fn own_file(&mut self) -> Option<&mut ProfileFile> {
+        self.file.take_if(|file| !file.is_own());
+        self.file.as_mut()
     }
 
     /// Starts a file if one is wanted and there is none. It begins with the samples that are live.
     fn open(&mut self, is_child: bool) -> Result<(), Errno> {
-        let (None, Some(pattern)) = (self.own_ledger().map(drop), &self.pattern) else { return Ok(()) };
-        match Ledger::create(pattern, is_child) {
-            Ok(ledger) => self.ledger = Some(ledger),
+        let (None, Some(pattern)) = (self.own_file().map(drop), &self.pattern) else { return Ok(()) };
+        match ProfileFile::create(pattern, is_child) {
+            Ok(file) => self.file = Some(file),
             Err(error) => {
                 say!("cannot keep a profile in {}: {}", Escaped(pattern.as_bytes()), place::explain(error));
                 self.give_up();
                 return Err(error);
             }
         }
-        let enter = |ledger: &mut Ledger| self.live.values().try_for_each(|&it| ledger.enter(it, Change::Allocated));
-        let outcome = self.ledger.as_mut().and_then(enter);
+        let enter = |file: &mut ProfileFile| self.live.values().try_for_each(|&it| file.enter(it, Change::Allocated));
+        let outcome = self.file.as_mut().and_then(enter);
         self.check(outcome);
         Ok(())
     }
 
-    fn write(&mut self, work: impl FnOnce(&mut Ledger) -> Option<()>) {
-        let outcome = self.own_ledger().map_or(Some(()), work);
+    fn write(&mut self, work: impl FnOnce(&mut ProfileFile) -> Option<()>) {
+        let outcome = self.own_file().map_or(Some(()), work);
         self.check(outcome);
     }
 
@@ -91,19 +91,19 @@ impl Samples {
     fn give_up(&mut self) {
         options::PROFILE.clear();
         options::settle_sample_rate();
-        (self.option, self.pattern, self.ledger) = (None, None, None);
+        (self.option, self.pattern, self.file) = (None, None, None);
     }
 
     fn add(&mut self, key: usize, sample: Sample, change: Change, footprint: Footprint) -> Option<()> {
         let _ = self.open(true);
         try_entry(&mut self.live, key)?.insert_entry(sample);
-        self.write(|ledger| ledger.enter(sample, change).and_then(|()| ledger.note_totals(Some(footprint))));
+        self.write(|file| file.enter(sample, change).and_then(|()| file.note_totals(Some(footprint))));
         Some(())
     }
 
     fn remove(&mut self, key: usize) -> Option<Sample> {
         let sample = self.live.remove(&key)?;
-        self.write(|ledger| ledger.enter(sample, Change::Freed));
+        self.write(|file| file.enter(sample, Change::Freed));
         Some(sample)
     }
 }
@@ -115,12 +115,12 @@ pub fn apply_options() -> Result<(), Errno> {
     if option != samples.option {
         samples.pattern = option.map(|option| Pattern::new(option).ok_or(Errno::NO_MEMORY)).transpose()?;
         samples.option = option;
-        if let Some(ledger) = samples.ledger.take().filter(Ledger::is_own) {
-            ledger.close();
+        if let Some(file) = samples.file.take().filter(ProfileFile::is_own) {
+            file.close();
         }
         samples.open(false)?;
     }
-    samples.write(|ledger| ledger.note_rate());
+    samples.write(|file| file.note_rate());
     drop(samples);
     option.inspect(|_| note_totals());
     Ok(())
@@ -152,7 +152,7 @@ pub fn add_collectable(address: Address, sample: Sample) -> Option<()> {
     static REMOVE: OnDrop = |number| {
         let mut samples = SAMPLES.lock();
         samples.remove(number.get() as usize);
-        samples.write(|ledger| ledger.note_totals(None));
+        samples.write(|file| file.note_totals(None));
     };
     let _ = ON_DROP.set(&REMOVE);
     let (number, footprint) = (NonZeroU64::MIN | TAGS.fetch_add(2, Ordering::Relaxed), HEAP.footprint());
@@ -165,7 +165,7 @@ pub fn add_collectable(address: Address, sample: Sample) -> Option<()> {
 pub fn note_totals() {
     if options::PROFILE.get().is_some() {
         let footprint = HEAP.footprint();
-        SAMPLES.lock().write(|ledger| ledger.note_totals(Some(footprint)));
+        SAMPLES.lock().write(|file| file.note_totals(Some(footprint)));
     }
 }
 
@@ -184,13 +184,13 @@ pub fn tick() {
 
 /// Whether the file has no room for another stack.
 pub fn is_full() -> bool {
-    ledger::IS_FULL.get()
+    file::IS_FULL.get()
 }
 
 pub fn note_exit() {
     if options::PROFILE.get().is_some() {
         note_totals();
-        SAMPLES.lock().write(|ledger| ledger.note_exit());
+        SAMPLES.lock().write(|file| file.note_exit());
     }
 }
 
@@ -199,7 +199,7 @@ pub fn copy() -> Result<Vec<u8>, Errno> {
     note_totals();
     let mut samples = SAMPLES.lock();
     samples.open(true)?;
-    samples.own_ledger().ok_or(Errno::INVALID)?.copy()
+    samples.own_file().ok_or(Errno::INVALID)?.copy()
 }
 
 pub fn at_fork(step: Fork) {

@@ -3,7 +3,7 @@
 //! | The name has | What happens |
 //! |---|---|
 //! | Nothing, or an empty file | It is taken |
-//! | The profile of a process that has ended | That becomes `NAME.previous`. If it exited and the one before did not, that one becomes `NAME.killed` |
+//! | The profile of a process that has ended | That becomes `NAME.previous`. If only the one before may explain a kill, that becomes `NAME.killed` |
 //! | This process's profile from before an `exec` | That becomes `NAME.before-exec`, so a wrapper script does not oust the last run's |
 //! | The profile of a process that runs, or anything else | `NAME.PID` is tried, then `NAME.PID.2` and so on |
 //!
@@ -119,7 +119,9 @@ fn empty_file(name: &CStr, own: ProcessId) -> Result<Option<File>, Errno> {
                 if header.has_samples() { keep_as(b".before-exec") } else { file::remove(name) }?
             }
             Ok(header) if is_running(header.process) => return Ok(None),
-            Ok(header) if header.has_exited => set_killed_aside(name).and_then(|()| keep_as(b".previous"))?,
+            Ok(header) if !may_explain_a_kill(&header) => {
+                set_killed_aside(name).and_then(|()| keep_as(b".previous"))?
+            }
             _ if start.starts_with(&MAGIC) => keep_as(b".previous")?,
             _ => {
                 say!("{} is not a profile, and is left alone; this one gets a suffix", Escaped(name.to_bytes()));
@@ -134,12 +136,19 @@ fn suffixed(name: &CStr, suffix: &[u8]) -> Result<Vec<u8>, Errno> {
     fallible::try_concat(&[name.to_bytes(), suffix, b"\0"]).ok_or(Errno::NO_MEMORY)
 }
 
-/// Saves the previous profile if its process did not exit. The one that ousts it may be that of a mere helper of a restart.
+/// A shell ends by `_exit`, as if it had been killed, but seldom has a sample.
+fn may_explain_a_kill(header: &Header) -> bool {
+    header.has_samples() && !header.has_exited
+}
+
+/// Saves the previous profile if it may explain a kill. The one that ousts it may be that of a mere helper of a restart.
 fn set_killed_aside(name: &CStr) -> Result<(), Errno> {
     let (previous, mut start) = (suffixed(name, b".previous")?, [0; HEADER_SIZE]);
     let len = File::open_at_once(until_nul(&previous)).and_then(|file| file.read_at(0, &mut start)).unwrap_or(0);
     match Header::read(&start[..len]) {
-        Ok(header) if !header.has_exited => file::rename(until_nul(&previous), until_nul(&suffixed(name, b".killed")?)),
+        Ok(header) if may_explain_a_kill(&header) => {
+            file::rename(until_nul(&previous), until_nul(&suffixed(name, b".killed")?))
+        }
         _ => Ok(()),
     }
 }

@@ -15,10 +15,10 @@ const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 /// No system page is smaller.
 pub const LEAST_SYSTEM_PAGE: usize = 4096;
 
-/// The protection of new mappings for a heap's pages.
+/// The protection that [`map_pages_at`] gives.
 static PAGE_PROTECTION: AtomicUsize = AtomicUsize::new(READ_WRITE);
 
-/// Says whether code may run in the pages that heaps map from now on.
+/// Says whether code may run in what [`map_pages_at`] maps from now on.
 pub fn set_pages_executable(is_executable: bool) {
     PAGE_PROTECTION.store(READ_WRITE | if is_executable { libc::PROT_EXEC as usize } else { 0 }, Ordering::Relaxed);
 }
@@ -56,7 +56,7 @@ pub fn map_at(span: Span) -> Result<(), Errno> {
     map_protected_at(span, READ_WRITE)
 }
 
-/// Like [`map_at`], for a heap's pages.
+/// Like [`map_at`], for memory that the program will get, and so may run code in.
 pub fn map_pages_at(span: Span) -> Result<(), Errno> {
     map_protected_at(span, PAGE_PROTECTION.load(Ordering::Relaxed))
 }

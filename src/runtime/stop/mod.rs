@@ -128,7 +128,9 @@ impl<'a> World<'a> {
             let (process, blocked) = (ThreadId::first(), StopsBlocked::new());
             let (gate, _) = world.gate.insert((ClosedGate::close(process), time::now_ns()));
             let exempt = &|thread| exempt(thread) || absent.iter().any(|it| it.id == thread);
-            Stop { process, own: own.id, exempt, patience, blocked }.run(gate)?;
+            let stop = Stop { process, own: own.id, exempt, patience, blocked };
+            // The gate opens before the signal is let in: its handler may wait for the threads that the gate holds.
+            stop.run(gate).inspect_err(|_| world.gate = None)?;
         }
         Ok(world)
     }
