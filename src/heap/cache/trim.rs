@@ -114,8 +114,8 @@ impl Cache {
     /// Trims the pages on these `lists`, which are the cache's own and locked. Returns about how many bytes went back.
     pub(super) fn trim(&self, heap: &Heap, lists: &PageLists, depth: Depth, is_still: bool) -> usize {
         let most = if depth == Depth::Nap { MOST_PAGES_FOR_NAP } else { usize::MAX };
-        // A full page may have large hunks that are free, or on the stack.
-        let filed = lists.with_room().chain((depth != Depth::Aged).then_some(lists.full));
+        // A full page may have large hunks that are free or on the stack, and any number that other threads have freed.
+        let filed = lists.with_room().chain((depth != Depth::Aged || lists.pending_pages() > 0).then_some(lists.full));
         let filed = filed.flat_map(|list| list.iter(&heap.directory).take(most));
         let current = lists.opened().filter(|_| depth != Depth::Aged).filter_map(|id| self.bins.get(id).page.get());
         let pages = filed.chain(current).take_while(|_| depth == Depth::All || !heap.is_out_of_time());
