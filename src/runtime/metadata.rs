@@ -19,7 +19,8 @@ use crate::os::kernel::memory;
 use crate::os::libc::threads::Fork;
 
 const SMALLEST: usize = 16;
-const LARGEST: usize = 32 << 10;
+/// A larger request takes two system calls.
+pub const LARGEST: usize = 32 << 10;
 const SIZES: usize = (LARGEST / SMALLEST).ilog2() as usize + 1;
 const CHUNK: usize = 256 << 10;
 /// The room for a header, and so the greatest alignment.
@@ -112,7 +113,8 @@ pub const FIELDS: MappingFields =
 
 impl Pool {
     fn map(&mut self, size: usize) -> Option<Span> {
-        let size = size.checked_add(HEADER)?;
+        // A leak check would take the rest of the last system page for the program's.
+        let size = size.checked_add(HEADER)?.checked_next_multiple_of(memory::system_page())?;
         let header = memory::map(size).ok()?.as_ptr::<Header>();
         if options::huge_pages() == HugePages::Never {
             // Even small mappings merge into one that a huge page fits.
@@ -255,15 +257,16 @@ pub fn room_around(address: Address) -> Span {
     })
 }
 
-/// The library's own mappings, including the one that holds the list returned.
-pub fn mappings() -> Option<Vec<Span>> {
+/// The library's own mappings, including the one that holds the list returned. They stay so during `work`, which must
+/// not allocate: no stop holds the threads that mark another heap.
+pub fn mappings_during<T>(work: impl FnOnce() -> T) -> Option<(Vec<Span>, T)> {
     let mut spans = Vec::new();
     loop {
         let pool = POOL.lock();
         let count = pool.mappings().count();
         if count <= spans.capacity() {
             spans.extend(pool.mappings());
-            return Some(spans);
+            return Some((spans, work()));
         }
         drop(pool);
         spans.try_reserve(count + 2).ok()?;
@@ -272,4 +275,21 @@ pub fn mappings() -> Option<Vec<Span>> {
 
 pub fn at_fork(step: Fork) {
     POOL.at_fork(step);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_mapping_covers_the_system_pages_of_its_piece() {
+        let layout = Layout::from_size_align(LARGEST + 100, 8).unwrap();
+        // SAFETY: the layout has a size.
+        let piece = Address::of(unsafe { Metadata.alloc(layout) });
+        let (all, ()) = mappings_during(|| ()).unwrap();
+        let own = all.into_iter().find(|span| span.contains(piece)).unwrap();
+        assert!(own.contains(piece + (LARGEST + 99)) && memory::whole_pages(own).len() == own.len());
+        // SAFETY: it was allocated above.
+        unsafe { Metadata.dealloc(piece.as_ptr(), layout) };
+    }
 }

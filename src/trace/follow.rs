@@ -30,7 +30,7 @@ pub(super) const MOST_NEARNESS: isize = 32 * WORTH_A_MISS;
 const POLLS_PER_TRY: usize = 16;
 const TRIED: isize = 8;
 /// How many words a walk within a page can put off: see [`Walk`].
-pub(super) const FOUND_LEN: usize = 2 * SHORT_SPAN / WORD;
+pub(super) const FOUND_LEN: usize = SHORT_SPAN / WORD + 32;
 
 impl Marker<'_> {
     /// Does the work item by item, while that pays and no poll is due. All is marked before and after.

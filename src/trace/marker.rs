@@ -18,6 +18,7 @@ use crate::base::relaxed::Relaxed;
 use crate::heap::page::Page;
 use crate::heap::page::block::Block;
 use crate::os::arch;
+use crate::runtime::metadata;
 use crate::runtime::thread::local;
 
 const STACK_LEN: usize = 2048;
@@ -46,6 +47,8 @@ pub(super) struct Buffers {
     /// System pages that this trace has found readable, each in a place that its number picks.
     pub readable: [Address; 64],
 }
+
+const _: () = assert!(size_of::<Buffers>() <= metadata::LARGEST, "no trace has to map memory");
 
 // SAFETY: numbers and pointers only.
 unsafe impl Zeroable for Buffers {}

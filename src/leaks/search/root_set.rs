@@ -124,13 +124,14 @@ fn program_mappings(mut excluded: Vec<Span>) -> Result<Vec<Span>, Failure> {
     };
     list(&mut |_| count += 1)?;
     mappings.try_reserve(count + 16).map_err(|_| Failure::NoMemory)?;
-    let own_mappings = metadata::mappings().ok_or(Failure::NoMemory)?;
-    list(&mut |mapping| {
+    let mut add = |mapping: proc::Mapping| {
         if (mapping.is_private_data && mapping.is_anonymous) || mapping.is_ring {
             has_room &= mappings.len() < mappings.capacity();
             mappings.extend(has_room.then_some(mapping.span));
         }
-    })?;
+    };
+    let (own_mappings, listed) = metadata::mappings_during(|| list(&mut add)).ok_or(Failure::NoMemory)?;
+    listed?;
     if !has_room {
         return Err(Failure::NoMemory);
     }
