@@ -5,6 +5,12 @@
 (define (in-threads count work) (map join-thread (map (lambda (k) (begin-thread (work k))) (iota count))))
 (define (message n) (list n (number->string (* n n)) (make-vector (modulo n 30) (/ n 7)) (expt 3 (modulo n 90))))
 
+;; Guile 3.0.8's lock-mutex can miss its wake-up if it runs the after-gc hook while it waits. That hook is queued for one
+;; thread at a time, so this thread takes it and never runs it.
+(define has-hook (make-atomic-box #f))
+(begin-thread (call-with-blocked-asyncs (lambda () (gc) (atomic-box-set! has-hook #t) (while #t (sleep 1000)))))
+(while (not (atomic-box-ref has-hook)) (usleep 1000))
+
 ;; Each message is checked by another thread than the one that made it.
 (define queue (make-q))
 (define lock (make-mutex))
