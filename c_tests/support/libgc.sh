@@ -24,6 +24,9 @@ run_workload() {
   ((status == 0)) || fail "$1 ended with status $status on $2 ${options:-}: $(grep -v '^hunkgc:  ' "$scratch/errors" | tail)"
 }
 
+# hunkgc must have collected in the last workload, which is named $1.
+check_collected() { grep -q '^hunkgc: [1-9][0-9]* collections' "$scratch/errors" || fail "$1: hunkgc never collected"; }
+
 # check_like_boehm FUNCTION OPTIONS...: it must print the same on Boehm as on hunkgc in slices and with each of these sets
 # of options, and hunkgc must have collected.
 check_like_boehm() {
@@ -34,7 +37,7 @@ check_like_boehm() {
   for options in pause=60us "$@"; do
     run_workload "$workload" hunkgc
     diff "$scratch/Boehm" "$scratch/hunkgc" | head -n 20 || fail "$workload differs from Boehm with '$options'"
-    grep -q '^hunkgc: [1-9][0-9]* collections' "$scratch/errors" || fail "$workload: hunkgc never collected"
+    check_collected "$workload"
   done
 }
 
