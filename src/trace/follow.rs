@@ -119,9 +119,9 @@ struct Walk {
     /// The blocks that it has come to, and how many of them were no neighbour of the one before.
     blocks: usize,
     jumps: usize,
-    /// What it has found has marked hunks that are still to be scanned below the first of these slots, and from the second on
-    /// words that point into other pages.
+    /// The slots of `found` below this hold marked hunks that are still to be scanned.
     waiting: usize,
+    /// The slots from this one on hold words that point into other pages.
     outside: usize,
 }
 
